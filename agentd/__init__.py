@@ -1,0 +1,1 @@
+"""A personal agent daemon. Plug-ins build on `agentd.core`; everything else is private."""

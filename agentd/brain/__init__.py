@@ -1,0 +1,1 @@
+"""Runs: their context, model calls, and the built-in tools."""

@@ -1,0 +1,1 @@
+"""Types, state machines and plug-in contracts. Nothing here does I/O."""

@@ -1,0 +1,24 @@
+"""What a call would do, in the terms that the gate decides on."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Effect = Literal["read", "own", "change", "authority"]
+TargetKind = Literal["folder", "host", "recipient", "mailbox", "command"]
+
+
+class Target(NamedTuple):
+    """Something that a grant can name."""
+
+    kind: TargetKind
+    name: str
+
+
+@dataclass(frozen=True)
+class Need:
+    effect: Effect
+    summary: str = ""  # one line for the owner: "Send mail to ann@example.org"
+    detail: str = ""  # what the owner needs to decide: the diff, the whole message
+    targets: tuple[Target, ...] = ()  # a change runs unasked if grants cover all of these
+    state: str = ""  # a fingerprint of the target; if it changes, an approval no longer holds
+    trace: str = ""  # how the effect looks to a Loop (see `Item.trace`)

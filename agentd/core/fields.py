@@ -1,0 +1,52 @@
+"""Field types shared by settings, Loops, Tasks and tools."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from agentd.core.errors import Invalid
+from agentd.core.units import parse_duration, parse_rate
+
+SECRET_SCHEMES = ("secret:", "env:", "file:")
+
+
+class Strict(BaseModel):
+    """Input that refuses unknown keys, so that a typo is never silently ignored."""
+
+    model_config = ConfigDict(
+        extra="forbid", defer_build=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+
+def checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Accept what `parse` accepts, and keep it as it was written."""
+
+    def check(text: str) -> str:
+        try:
+            parse(text)
+        except Invalid as error:
+            raise ValueError(str(error)) from None
+        return text
+
+    return AfterValidator(check)
+
+
+def _name(text: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", text):
+        raise Invalid("use 1 to 64 letters, digits, '-' and '_', and do not start with '-'")
+
+
+def _secret(text: str) -> None:
+    if not text.startswith(SECRET_SCHEMES):
+        raise Invalid(
+            'write "secret:NAME", "env:NAME" or "file:PATH" here, never the secret itself; '
+            "`agentd secret set NAME` stores one"
+        )
+
+
+Name = Annotated[str, checked_by(_name)]
+Duration = Annotated[str, checked_by(parse_duration)]
+RateText = Annotated[str, checked_by(parse_rate)]
+SecretRef = Annotated[str, checked_by(_secret)]

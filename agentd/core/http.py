@@ -1,0 +1,67 @@
+"""HTTP as plug-ins see it: one call, with a deadline and a size limit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from agentd.core.errors import Permanent, Transient
+
+MAX_BODY = 10 * 2**20
+_LONGEST_RETRY_AFTER = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: Mapping[str, str]  # looked up without regard to case
+    body: bytes
+    url: str  # after redirects
+    moved: bool = False  # there were redirects, and all were permanent
+
+    def raise_for_status(self, now: datetime) -> None:
+        """Sort a failure into its class. A 404 is often a deploy in progress, so it is retried."""
+        if self.status < 400:
+            return
+        message = f"{urlsplit(self.url).hostname} answered {self.status}"
+        if self.status in (401, 410):
+            fix = "check the credentials" if self.status == 401 else "the address is gone for good"
+            raise Permanent(f"{message}; {fix}")
+        raise Transient(message, retry_after(self.headers, now))
+
+
+class Http(Protocol):
+    async def request(
+        self,
+        url: str,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        limit: int = MAX_BODY,
+        timeout: float = 30,
+    ) -> Response:
+        """Follow redirects and return the answer, whatever its status.
+
+        Raises `Transient` if nothing was sent, `Ambiguous` if the answer never came, `TooLarge`
+        past `limit` bytes (after decompression) and `Refused` for an address that is off limits.
+        """
+
+    async def resolve(self, host: str) -> list[str]:
+        """The addresses that `host` may be reached at, for clients of other protocols."""
+
+
+def retry_after(headers: Mapping[str, str], now: datetime) -> timedelta | None:
+    """Read Retry-After, which holds either seconds or a date."""
+    value = headers.get("Retry-After", "").strip()
+    try:
+        if value[:1].isdecimal():
+            wait = timedelta(seconds=float(value))
+        else:
+            date = parsedate_to_datetime(value)
+            wait = date.replace(tzinfo=date.tzinfo or UTC) - now
+    except (ValueError, OverflowError):
+        return None
+    return min(max(wait, timedelta(0)), _LONGEST_RETRY_AFTER)

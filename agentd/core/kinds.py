@@ -1,0 +1,113 @@
+"""The contract of a Loop kind. A kind knows nothing of SQL, timing, retries or models."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, ClassVar
+
+from agentd.core.errors import NotFound
+from agentd.core.fields import Strict
+from agentd.core.services import Services
+
+Checkpoint = dict[str, Any]
+MAX_CHECKPOINT = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing that a source holds."""
+
+    keys: Sequence[str]  # aliases, best first; the item is new if none has been seen
+    title: str = ""
+    text: str = ""
+    url: str = ""
+    author: str = ""
+    time: datetime | None = None
+    data: Any = field(default_factory=dict)  # JSON
+    skip: str = ""  # a reason to record the item without waking or notifying anyone
+    trace: str = ""  # if an Action left the same trace, the item is the agent's own doing
+
+
+@dataclass(frozen=True)
+class Found:
+    """The result of a check. The host commits all of it, or none."""
+
+    items: Sequence[Item] = ()  # in the source's order
+    checkpoint: Checkpoint = field(default_factory=dict)  # a small cursor, as JSON
+    known: Sequence[str] = ()  # keys to remember without an event, once `items` are sorted out
+    again: datetime | None = None  # check next at exactly this time, in place of the interval
+    not_before: datetime | None = None  # the source asks to be left alone until then
+    ended: str = ""  # why there will be nothing more
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """An inbound HTTP request."""
+
+    headers: Mapping[str, str]  # looked up without regard to case
+    query: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Context:
+    services: Services
+    name: str
+    source: str
+    created: datetime
+    seen: Callable[[str], bool]  # whether this Loop has stored a key
+    limit: int = 50  # with no checkpoint: how many of the latest items are wanted in full
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What a Loop would touch. The gate reads it when the model asks for one."""
+
+    urls: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    command: str = ""
+
+
+class Kind(Strict):
+    """A kind of source. The fields are a Loop's `options`; the model reads the docstring.
+
+    An instance lives for one call, so it keeps no state. Failures are raised as `Transient`
+    (try again), `Permanent` (stop and tell the owner) or `Invalid` (the Loop is written wrongly).
+    """
+
+    every: ClassVar[timedelta | None] = timedelta(minutes=15)  # None: the source is not polled
+    baseline: ClassVar[bool] = True  # what the first check finds is remembered, not announced
+    listens: ClassVar[bool] = False
+    punctual: ClassVar[bool] = False  # its events are times that the owner set
+    secrets: ClassVar[tuple[str, ...]] = ()  # the options that hold a secret's reference
+
+    @classmethod
+    async def recognise(cls, services: Services, source: str) -> int:
+        """How sure it is that `source` is of this kind, from 0 (it is not) to 100."""
+        return 0
+
+    def vet(self, context: Context) -> str:
+        """Return the source as it should be stored, or raise `Invalid`. No network here."""
+        return context.source
+
+    def describe(self, context: Context) -> str:
+        """What the Loop waits for, as a phrase: "new mail in work/INBOX"."""
+        return f"changes in {context.source}"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach()
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        """Return what came after `checkpoint`, or with None what the source holds now.
+
+        Returning an item again is harmless, since the host decides what is new.
+        """
+        return Found()
+
+    def listen(self, context: Context) -> AsyncIterator[Item | None]:
+        """With `listens`: yield items as they come, or None as a hint to check now."""
+        raise NotImplementedError
+
+    async def receive(self, context: Context, delivery: Delivery) -> Sequence[Item]:
+        """Verify and read a request to the Loop's URL. Items without keys are always new."""
+        raise NotFound("this Loop takes no webhooks")

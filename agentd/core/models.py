@@ -1,0 +1,70 @@
+"""The contract of a model connector."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from agentd.core.errors import Permanent
+
+
+class Rejected(Permanent):
+    """The provider refused this one request. Others may work."""
+
+    code = "rejected"
+
+
+class ContextOverflow(Rejected):
+    code = "context_overflow"
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, which need not be valid JSON
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    calls: Sequence[ToolCall] = ()
+    answers: str = ""  # for a tool result: the id of its call
+    extra: dict[str, Any] = field(default_factory=dict)  # what the provider wants replayed
+
+
+@dataclass(frozen=True)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema] = ()
+    shape: dict[str, Any] | None = None  # a JSON schema that the answer's text should follow
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    input_tokens: int | None = None  # None: the provider did not say
+    output_tokens: int | None = None
+    usd: float | None = None  # None: the price is unknown, which is not the same as free
+    truncated: bool = False  # it stopped at the output limit
+
+
+class Model(Protocol):
+    """Built as `Model(settings: ModelSettings, services: Services)`."""
+
+    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        """Make exactly one attempt, passing text to `on_text` as it streams.
+
+        Raises `Transient`, `Rejected`, or `Permanent` when no request can work (a bad key, no
+        credit). Cancelling it stops the request.
+        """
+
+    async def warm(self) -> None:
+        """A call is likely soon."""

@@ -1,0 +1,102 @@
+"""What `config.toml` may hold."""
+
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import tzlocal
+from pydantic import Field, model_validator
+
+from agentd.core.errors import Invalid
+from agentd.core.fields import Duration, SecretRef, Strict, checked_by
+
+
+def parse_zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise Invalid(f"{name!r} is not an IANA time zone; write it like Europe/Berlin") from None
+
+
+def parse_listen(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65_535:
+        raise Invalid("write a host and a port, like 127.0.0.1:7410")
+    return host.strip("[]"), int(port)
+
+
+def _address(*schemes: str) -> Any:
+    def parse(url: str) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
+            raise Invalid(f"write an address that starts with {':// or '.join(schemes)}://")
+        if parts.password:
+            raise Invalid("leave the password out of the address; it has a key of its own")
+
+    return checked_by(parse)
+
+
+def _host_zone() -> str:
+    try:
+        return parse_zone(tzlocal.get_localzone_name() or "UTC").key
+    except (Invalid, ZoneInfoNotFoundError):
+        return "UTC"
+
+
+class ModelSettings(Strict):
+    model: str = Field(min_length=1)
+    api_base: Annotated[str, _address("http", "https")] | None = None
+    api_key: SecretRef | None = None
+    usd_per_million_input: float | None = Field(None, ge=0)
+    usd_per_million_output: float | None = Field(None, ge=0)
+    context_tokens: int = Field(32_000, ge=4000)
+    max_output_tokens: int = Field(4096, ge=64)
+    timeout: Duration = "5m"
+    fallbacks: list[str] = []
+
+
+class BudgetSettings(Strict):
+    daily_usd: float = Field(2.0, ge=0)
+    daily_tokens: int = Field(1_000_000, ge=0)
+    reserve_usd: float = Field(0.25, ge=0)
+    reserve_tokens: int = Field(100_000, ge=0)
+
+
+class LimitSettings(Strict):
+    run_steps: int = Field(30, ge=1)
+    run_time: Duration = "30m"
+    repeated_calls: int = Field(3, ge=1)
+    parallel_runs: int = Field(3, ge=1)
+    approval_expiry: Duration = "7d"
+    backlog_mib: float = Field(128, gt=0)
+
+
+class MailSettings(Strict):
+    address: str
+    imap: Annotated[str, _address("imaps", "imap")] | None = None
+    smtp: Annotated[str, _address("smtps", "smtp")] | None = None
+    user: str | None = None
+    password: SecretRef | None = None
+    ca_file: str | None = None
+
+
+class Settings(Strict):
+    listen: Annotated[str, checked_by(parse_listen)] = "127.0.0.1:7410"
+    timezone: Annotated[str, checked_by(parse_zone)] = Field(default_factory=_host_zone)
+    rules: list[str] = []
+    models: dict[str, ModelSettings] = {}
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    limits: LimitSettings = Field(default_factory=LimitSettings)
+    mail: dict[str, MailSettings] = {}
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @model_validator(mode="after")
+    def _fallbacks_exist(self) -> Self:
+        for role, model in self.models.items():
+            for name in model.fallbacks:
+                if name not in self.models:
+                    raise ValueError(f"models.{role}.fallbacks: add a [models.{name}] table")
+        return self

@@ -1,0 +1,24 @@
+"""Small helpers that keep outside text short and harmless."""
+
+import re
+
+# Control codes (a terminal obeys them) and bidirectional overrides (they disguise what is shown).
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SURROGATES = re.compile("[\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text that can be stored as UTF-8 and shown in a terminal."""
+    return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", text))
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    return clip(" ".join(printable(text[: limit * 20]).split()), limit)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""What the agent may do: policy, grants, approvals, the ledger, devices and secrets."""

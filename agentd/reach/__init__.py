@@ -1,0 +1,1 @@
+"""Talking with the owner: the outbox and the conversation."""

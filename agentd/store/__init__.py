@@ -1,0 +1,1 @@
+"""SQLite: migrations, one writer, the journal and the tables."""

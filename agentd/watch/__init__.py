@@ -1,0 +1,1 @@
+"""Hosts Loops: timing, dedupe, filter, wake budget and health."""
