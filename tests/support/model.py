@@ -1,0 +1,313 @@
+"""A scripted model behind a real server that speaks OpenAI's chat completions."""
+
+import asyncio
+import inspect
+import itertools
+import json
+import re
+from collections import deque
+from dataclasses import dataclass, field
+
+import jsonschema
+from aiohttp import web
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str
+    text: str = ""
+    name: str = ""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def say(text):
+    return Step("say", text)
+
+
+def think(text):
+    """Reasoning, which goes in a list before what the model says or calls."""
+    return Step("think", text)
+
+
+def call(tool_name, /, **arguments):
+    return raw_call(tool_name, json.dumps(arguments))
+
+
+def raw_call(name, arguments_text):
+    return Step("call", arguments_text, name)
+
+
+def out_of_tokens():
+    """Ends a list: the reply stops at the output limit."""
+    return Step("length")
+
+
+def fail(status, message="", code="", retry_after=None):
+    headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
+    return Step("fail", message or f"scripted failure {status}", code, status, headers)
+
+
+def hang():
+    """Wait until the client goes away. At the end of a list, what comes before it is streamed."""
+    return Step("hang")
+
+
+def cut():
+    """Break the connection in the middle of a reply."""
+    return Step("cut")
+
+
+def verbatim(body, content_type="text/event-stream", status=200):
+    """Answer with exactly this text, to imitate the habits of one server."""
+    return Step("verbatim", body, status=status, headers={"Content-Type": content_type})
+
+
+class Violation(Exception):
+    """A request that the real service would answer with 400."""
+
+
+def require(condition, message):
+    if not condition:
+        raise Violation(message)
+
+
+def check_schema(schema):
+    require(isinstance(schema, dict) and schema.get("type") == "object", "schema is no object")
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise Violation(f"invalid schema: {error.message}") from None
+
+
+def check_tool_name(name):
+    require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), f"invalid tool name {name!r}")
+
+
+def text_of(content):
+    if isinstance(content, list):
+        return "\n".join(text_of(part.get("text") or part.get("content")) for part in content)
+    return content or ""
+
+
+def pieces(text):
+    size = len(text) // 3 + 1
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+class Received:
+    """One request, as the model saw it."""
+
+    def __init__(self, body, headers):
+        self.body, self.headers, self.messages = body, headers, body.get("messages", [])
+        self.tools = [tool.get("function", tool).get("name") for tool in body.get("tools") or []]
+        texts = [text_of(message.get("content")) for message in self.messages]
+        self.text, self.last = "\n".join(texts), "".join(texts[-1:])
+        self.results = [
+            text_of(message.get("content"))
+            for message in self.messages
+            if message.get("role") == "tool"
+        ]
+        self.tokens = len(json.dumps([self.messages, body.get("tools")], ensure_ascii=False)) // 4
+
+    def __repr__(self):
+        return f"<request ending in {self.last[-300:]!r}>"
+
+
+class ScriptedModel:
+    """Answers from `script`, then from `respond`. Leaving it asserts that there were no faults."""
+
+    path = "/v1/chat/completions"
+
+    def __init__(self, key=None, context_tokens=None):
+        self.key, self.context_tokens = key, context_tokens
+        self.requests, self.faults = [], []
+        self.respond = self.usage = None
+        self.abandoned = 0
+        self._steps, self._ids, self._schemas = deque(), itertools.count(1), set()
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=64 * 2**20)
+        app.router.add_route("*", "/{path:.*}", self._serve)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = f"{self.origin}/v1"
+        return self
+
+    async def __aexit__(self, kind, error, traceback):
+        await self._runner.cleanup()
+        if error is None:
+            assert not self.faults, self.faults
+        elif self.faults:
+            error.add_note(f"the scripted model recorded faults: {self.faults}")
+
+    def settings(self, **extra):
+        return {"model": "openai/scripted", "api_base": self.url, **extra}
+
+    def script(self, *steps):
+        self._steps.extend(steps)
+
+    async def _serve(self, http):
+        if (http.method, http.path) != ("POST", self.path):
+            return self._fault(f"no such endpoint: {http.method} {http.path}", 404)
+        if self.key and self._key_in(http.headers) != self.key:
+            shown = f"Incorrect API key provided: {self._key_in(http.headers)}"
+            return self._error(fail(401, shown, "invalid_api_key"))
+        try:
+            request = Received(await http.json(), http.headers)
+            self.requests.append(request)
+            self._check(request.body)
+        except (Violation, LookupError, TypeError, ValueError, AttributeError) as error:
+            return self._fault(f"invalid request: {error!r}")
+        if self.context_tokens and request.tokens > self.context_tokens:
+            return self._error(self._overflow(request))
+        try:
+            steps = await self._next(request)
+        except Exception as error:
+            return self._fault(f"the script failed on {request}: {error!r}")
+        if steps is None:
+            return self._fault(f"unscripted: {request}")
+        return await self._play(http, request, steps)
+
+    async def _next(self, request):
+        step = self._steps.popleft() if self._steps else self.respond
+        while callable(step):
+            step = step(request)
+            if inspect.isawaitable(step):
+                step = await step
+        return [step] if isinstance(step, Step) else step
+
+    async def _play(self, http, request, steps):
+        last = steps[-1] if steps else say("")
+        if last.kind == "fail":
+            return self._error(last)
+        if last.kind == "verbatim":
+            return web.Response(body=last.text.encode(), status=last.status, headers=last.headers)
+        streamed, broken = request.body.get("stream"), last.kind in ("hang", "cut")
+        usage = self.usage or (request.tokens, sum(len(step.text) for step in steps) // 4 + 1)
+        if not streamed and not broken:
+            return web.json_response(self._whole(request, steps, usage))
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        try:
+            if streamed and steps != [hang()]:
+                await response.prepare(http)
+                sent = [say("I was about to"), last] if steps == [cut()] else steps
+                for event in self._events(request, sent, usage, finish=not broken):
+                    await response.write(event.encode())
+            if last.kind == "hang":
+                await asyncio.Future()
+        except (asyncio.CancelledError, ConnectionError):
+            self.abandoned += last.kind == "hang"
+            raise
+        if last.kind == "cut":
+            http.transport.close()
+        return response
+
+    def _fault(self, message, status=400):
+        self.faults.append(message)
+        return self._error(fail(status, message))
+
+    # What follows is the wire protocol, which a subclass replaces.
+
+    def _key_in(self, headers):
+        return headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def _overflow(self, request):
+        message = f"This model's maximum context length is {self.context_tokens} tokens."
+        return fail(400, message, "context_length_exceeded")
+
+    def _error(self, step):
+        kind = "server_error" if step.status >= 500 else "invalid_request_error"
+        error = {"message": step.text, "type": kind, "param": None, "code": step.name or None}
+        return web.json_response({"error": error}, status=step.status, headers=step.headers)
+
+    def _check(self, body):
+        require(body["model"] and body["messages"], "model and messages may not be empty")
+        require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
+        require(body.get("tools") != [], "tools may not be empty")
+        require(not {"max_tokens", "max_completion_tokens"} <= set(body), "two output limits")
+        names = [tool["function"]["name"] for tool in body.get("tools", [])]
+        require(len(set(names)) == len(names) <= 128, "tools are repeated or too many")
+        for tool in body.get("tools", []):
+            require(tool["type"] == "function", "a tool's type must be function")
+            check_tool_name(tool["function"]["name"])
+            # Checking a schema takes milliseconds, and the same ones come with every request.
+            if (schema := json.dumps(tool["function"]["parameters"])) not in self._schemas:
+                check_schema(tool["function"]["parameters"])
+                self._schemas.add(schema)
+        if (shape := body.get("response_format", {})).get("type") == "json_schema":
+            check_tool_name(shape["json_schema"]["name"])
+            check_schema(shape["json_schema"]["schema"])
+        unanswered = []
+        for message in body["messages"]:
+            role, calls = message["role"], message.get("tool_calls")
+            require(role in ("system", "developer", "user", "assistant", "tool"), f"role {role}")
+            require(calls or isinstance(message["content"], str | list), "content is missing")
+            if role == "tool":
+                require(message["tool_call_id"] in unanswered, "a tool message answers no call")
+                unanswered.remove(message["tool_call_id"])
+                continue
+            require(not unanswered, f"tool calls {unanswered} have no tool message")
+            require(calls is None or (calls and role == "assistant"), "misplaced tool_calls")
+            for made in calls or []:
+                check_tool_name(made["function"]["name"])
+                require(isinstance(made["function"]["arguments"], str), "arguments must be text")
+                require(made["id"] and made["id"] not in unanswered, "empty or repeated call id")
+                unanswered.append(made["id"])
+        require(not unanswered, f"tool calls {unanswered} have no tool message")
+
+    def _whole(self, request, steps, usage):
+        def joined(kind):
+            return "".join(step.text for step in steps if step.kind == kind)
+
+        message = {"role": "assistant", "content": joined("say") or None}
+        if joined("think"):
+            message["reasoning_content"] = joined("think")
+        if calls := [self._call(step.name, step.text) for step in steps if step.kind == "call"]:
+            message["tool_calls"] = calls
+        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(steps)}
+        return _envelope(request, "chat.completion", choices=[choice], usage=_usage(*usage))
+
+    def _events(self, request, steps, usage, finish):
+        def chunk(**fields):
+            return f"data: {json.dumps(_envelope(request, 'chat.completion.chunk', **fields))}\n\n"
+
+        def delta(reason=None, **fields):
+            return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": reason}])
+
+        yield delta(role="assistant", content="")
+        indexes = itertools.count()
+        for step in steps:
+            if step.kind == "call":
+                index = next(indexes)
+                yield delta(tool_calls=[{"index": index, **self._call(step.name, "")}])
+                for piece in pieces(step.text):
+                    yield delta(tool_calls=[{"index": index, "function": {"arguments": piece}}])
+            else:
+                name = "reasoning_content" if step.kind == "think" else "content"
+                yield from (delta(**{name: piece}) for piece in pieces(step.text))
+        if finish:
+            yield delta(_finish_reason(steps))
+            if request.body.get("stream_options", {}).get("include_usage"):
+                yield chunk(choices=[], usage=_usage(*usage))
+            yield "data: [DONE]\n\n"
+
+    def _call(self, name, arguments):
+        function = {"name": name, "arguments": arguments}
+        return {"id": f"call_{next(self._ids)}", "type": "function", "function": function}
+
+
+def _envelope(request, kind, **fields):
+    model = request.body["model"]
+    return {"id": "chatcmpl-1", "object": kind, "created": 1_700_000_000, "model": model, **fields}
+
+
+def _usage(read, written):
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+def _finish_reason(steps):
+    kinds = {step.kind for step in steps}
+    return "length" if "length" in kinds else "tool_calls" if "call" in kinds else "stop"
