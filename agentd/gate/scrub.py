@@ -1,0 +1,43 @@
+"""Take known secrets out of text, however a library may have spelled them."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus
+
+PLACEHOLDER = "[secret]"
+SHORTEST = 6  # anything shorter turns up in ordinary text
+
+
+class Scrubber:
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+
+    def learn(self, value: str) -> None:
+        if len(value) >= SHORTEST and value not in self._values:
+            self._values.add(value)
+            self._pattern = None
+
+    def scrub(self, text: str) -> str:
+        if not self._values:
+            return text
+        if (pattern := self._pattern) is None:
+            forms = {form for value in tuple(self._values) for form in _spellings(value)}
+            longest_first = sorted(forms, key=len, reverse=True)
+            pattern = self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+        return pattern.sub(PLACEHOLDER, text)
+
+
+def _spellings(value: str) -> Iterator[str]:
+    raw = value.encode(errors="surrogateescape")
+    yield from (value, json.dumps(value)[1:-1], repr(value)[1:-1], repr(raw)[2:-1])
+    yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
+    yield quote(raw, safe="/?:@!$'()*,")  # as yarl leaves a query
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).decode()
+        # Within longer text, as in Basic auth, it starts at any of three offsets. The characters
+        # at either end also depend on its neighbours.
+        for offset, start in enumerate((0, 2, 3)):
+            yield encode(bytes(offset) + raw).decode()[start : (offset + len(raw)) * 4 // 3]

@@ -1,0 +1,122 @@
+"""Events that other programs send to the Loop's URL."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from agentd.core.errors import Invalid
+from agentd.core.fields import SecretRef
+from agentd.core.kinds import Context, Delivery, Item, Kind
+from agentd.core.text import one_line
+from connectors.bodies import gather, read_body
+from connectors.signatures import SCHEMES, Scheme, verify
+
+MAX_ID = 256
+_FORGE_IDS = ("X-GitHub-Delivery", "X-Gitea-Delivery", "X-Forgejo-Delivery")
+# webhook-id comes first because a Standard Webhooks signature covers it.
+_IDS = ("webhook-id", "Idempotency-Key", *_FORGE_IDS, "X-Idempotency-Key")
+
+_TITLE = ("title", "subject", "summary")
+_TEXT = ("text", "message", "msg", "body", "content", "description")
+_LABEL = ("name", "event", "type", "action", "status")
+_URL = ("url", "html_url", "link")
+_AUTHOR = ("author", "sender", "from", "user", "username")
+_PERSON = ("login", "username", "email", "name")
+
+
+class Webhook(Kind):
+    """Requests to a URL that the Loop is given: JSON, a form or text. It has no source."""
+
+    every = None
+    baseline = False
+    secrets = ("secret",)
+
+    secret: SecretRef | None = Field(None, description="what the sender must prove that it knows")
+    signature: str | None = Field(None, description=f"{', '.join(SCHEMES)}; default: any of them")
+
+    @field_validator("signature")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        if name is not None and (name := name.strip().lower()) not in SCHEMES:
+            raise ValueError(f"use one of {', '.join(SCHEMES)}")
+        return name
+
+    @model_validator(mode="after")
+    def _signature_has_a_secret(self) -> Self:
+        if self.signature and not self.secret:
+            raise ValueError("a signature needs a secret; add the option `secret`")
+        return self
+
+    def vet(self, context: Context) -> str:
+        if context.source:
+            raise Invalid("a webhook has no source; leave it out, and send to the Loop's url")
+        return ""
+
+    def describe(self, context: Context) -> str:
+        return "requests to its URL" + (" that prove the secret" if self.secret else "")
+
+    async def receive(self, context: Context, delivery: Delivery) -> Sequence[Item]:
+        scheme, services = None, context.services
+        if self.secret:
+            secret = await services.secret(self.secret)
+            scheme = verify(self.signature, secret, delivery, services.now())
+        if delivery.body:
+            content = read_body(delivery.headers.get("Content-Type", ""), delivery.body)
+        else:  # no signature covers the query
+            content = {} if scheme and scheme.signs else gather(delivery.query.items())
+        fields = content if isinstance(content, dict) else {}
+        is_text = isinstance(content, str)
+        text = content.strip() if is_text else _first(fields, _TEXT)
+        title = _first(fields, _TITLE) or text.partition("\n")[0] or _outline(content, delivery)
+        item = Item(
+            keys=_keys(delivery, scheme, fields),
+            title=one_line(title) or f"A request to {context.name}",
+            text=text,
+            url=url if (url := _first(fields, _URL)).startswith(("https://", "http://")) else "",
+            author=_author(fields),
+            data={} if is_text else content,
+        )
+        return [item]
+
+
+def _keys(delivery: Delivery, scheme: Scheme | None, fields: dict[str, Any]) -> list[str]:
+    key, header = _first(fields, scheme.id_fields) if scheme else "", ""
+    if not key:
+        for header in _IDS:
+            if key := delivery.headers.get(header, "").strip():
+                break
+        else:
+            return []
+    if len(key) > MAX_ID or not key.isprintable():
+        raise Invalid(f"a delivery id has at most {MAX_ID} printable characters")
+    if header in _FORGE_IDS and scheme and scheme.signs:
+        # A forge signs the body but not the id, so the same body under a new id is a repeat.
+        return [key, "sha256:" + hashlib.sha256(delivery.body).hexdigest()]
+    return [key]
+
+
+def _first(fields: dict[str, Any], names: Sequence[str]) -> str:
+    for name in names:
+        value = fields.get(name) or fields.get(name.title())
+        if isinstance(value, str) and (value := value.strip()):
+            return value
+    return ""
+
+
+def _author(fields: dict[str, Any]) -> str:
+    for name in _AUTHOR:
+        if isinstance(person := fields.get(name), dict) and (found := _first(person, _PERSON)):
+            return found
+    return _first(fields, _AUTHOR)
+
+
+def _outline(content: Any, delivery: Delivery) -> str:
+    """A title for a body that has none: what it calls itself, or how it starts."""
+    label = _first(content, _LABEL) if isinstance(content, dict) else ""
+    event = delivery.headers.get("X-GitHub-Event") or delivery.headers.get("X-Gitlab-Event", "")
+    if event or label:
+        return f"{event} {label}"
+    return json.dumps(content, ensure_ascii=False)[:200] if content else ""
