@@ -1,0 +1,1 @@
+"""Model connectors: one for OpenAI-compatible servers, and one for all that litellm knows."""
