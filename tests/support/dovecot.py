@@ -37,14 +37,16 @@ DIALECT_2_4 = """
 dovecot_config_version = 2.4.0
 dovecot_storage_version = 2.4.0
 mail_driver = maildir
-mail_home = {root}/mail/%{{user}}
 mail_path = ~/Maildir
-mail_uid = {user}
-mail_gid = {group}
 passdb static {{
   password = {password}
 }}
 userdb static {{
+  fields {{
+    uid = {user}
+    gid = {group}
+    home = {root}/mail/%{{user}}
+  }}
 }}
 """
 TLS_2_3 = "ssl = yes\nssl_cert = <{root}/server.pem\nssl_key = <{root}/server.pem\n"
@@ -108,8 +110,8 @@ def compose(subject="Hello", body="Some text.", sender="ann@example.org", **head
 class Dovecot:
     """With a trustme `certificate`, `url` offers STARTTLS and `tls_url` speaks TLS."""
 
-    def __init__(self, certificate=None):
-        self.certificate = certificate
+    def __init__(self, certificate=None, password=PASSWORD):
+        self.certificate, self.password = certificate, password
         self.port, self.tls_port = free_port(), free_port() if certificate else 0
         self.url = f"imap://127.0.0.1:{self.port}"
         self.tls_url = f"imaps://127.0.0.1:{self.tls_port}"
@@ -160,7 +162,7 @@ class Dovecot:
     def client(self, user):
         """A logged-in `IMAPClient`, to act as the owner's mail program. Use it in `with`."""
         client = IMAPClient("127.0.0.1", self.port, ssl=False, timeout=60)
-        client.login(user, PASSWORD)
+        client.plain_login(user, self.password)
         return client
 
     def deliver(self, user, raw_bytes, folder="INBOX"):
@@ -198,5 +200,5 @@ class Dovecot:
             tls_port=self.tls_port,
             user=self._owner.pw_name,
             group=grp.getgrgid(self._owner.pw_gid).gr_name,
-            password=PASSWORD,
+            password=self.password,
         )

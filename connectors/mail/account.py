@@ -1,0 +1,100 @@
+"""A mail account from the settings, and how its servers are reached."""
+
+import ipaddress
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from agentd.core.errors import Invalid, Permanent
+from agentd.core.services import Services
+from agentd.core.settings import MailSettings
+from agentd.core.text import one_line
+
+Protocol = Literal["imap", "smtp"]
+_PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    settings: MailSettings
+
+    @classmethod
+    def find(cls, services: Services, name: str, protocol: Protocol) -> "Account":
+        """The account called `name`, or the only one. It must have a `protocol` server."""
+        accounts = services.settings.mail
+        if not accounts:
+            raise Invalid("there is no mail account; add a [mail.NAME] table to config.toml")
+        if not name and len(accounts) == 1:
+            (name,) = accounts
+        if name not in accounts:
+            problem = f"there is no mail account {one_line(name)!r}" if name else "name an account"
+            raise Invalid(f"{problem}; the mail accounts are: {', '.join(accounts)}")
+        if not getattr(accounts[name], protocol):
+            raise Invalid(f"add an {protocol} address to [mail.{name}] in config.toml")
+        return cls(name, accounts[name])
+
+    async def server(self, services: Services, protocol: Protocol) -> "Server":
+        url = urlsplit(getattr(self.settings, protocol))
+        host, reference = url.hostname or "", self.settings.password
+        implicit_tls = url.scheme != protocol
+        return Server(
+            account=self,
+            host=host,
+            port=url.port or _PORTS[url.scheme],
+            implicit_tls=implicit_tls,
+            starttls=not implicit_tls and not is_loopback(host),
+            user=self.settings.user or self.settings.address,
+            password=await services.secret(reference) if reference else "",
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Server:
+    """What it takes to log in, and the words for what can go wrong."""
+
+    account: Account
+    host: str
+    port: int
+    implicit_tls: bool
+    starttls: bool
+    user: str
+    password: str
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def tls_context(self) -> ssl.SSLContext:
+        ca_file = self.account.settings.ca_file
+        try:
+            return ssl.create_default_context(cafile=ca_file and Path(ca_file).expanduser())
+        except OSError as error:
+            raise self.misconfigured(f"cannot read {ca_file}", error, "check ca_file") from None
+
+    def quote(self, reply: object) -> str:
+        """A server's words, which may echo the password, made fit for an error."""
+        text = reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply)
+        return one_line(text.replace(self.password, "***") if self.password else text)
+
+    def misconfigured(self, problem: str, reply: object, fix: str) -> Permanent:
+        return Permanent(f"{problem} ({self.quote(reply)}); {fix} in [mail.{self.account.name}]")
+
+    def untrusted(self, error: ssl.SSLCertVerificationError) -> Permanent:
+        fix = "check the host name or, for a private CA, set ca_file"
+        return self.misconfigured(f"cannot trust {self}", error.verify_message, fix)
+
+    def unencrypted(self) -> Permanent:
+        fix = "use its imaps:// or smtps:// address"
+        return self.misconfigured(f"{self} offers no encryption", "no STARTTLS", fix)
+
+    def locked_out(self, reply: object) -> Permanent:
+        return self.misconfigured(f"{self} refused the login", reply, "check user and password")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,156 @@
+"""Operations for `Connection.run`. Each takes the client first; none marks mail as read."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from imapclient import SEEN, IMAPClient
+from imapclient.exceptions import IMAPClientError
+from imapclient.imapclient import SENT
+
+from agentd.core.errors import Permanent
+from agentd.core.text import one_line
+from connectors.mail.imap import is_refusal
+from connectors.mail.parse import MAX_LISTED, Attachment, Mail, file_name, parse
+
+LARGEST_WHOLE = 5 * 2**20
+EXCERPT = 256 * 2**10  # how much is read of a mail that is not downloaded whole
+SEARCH_WINDOW = 50_000  # the UIDs come in one line, and imaplib refuses a line past 1 MB
+
+
+@dataclass(frozen=True)
+class Folder:
+    validity: int  # UIDVALIDITY: when it changes, the mail has been renumbered
+    count: int
+
+
+@dataclass(frozen=True)
+class Stub:
+    """What is cheap to know about a mail."""
+
+    uid: int
+    size: int
+    arrived: datetime | None
+    headers: bytes  # Message-ID, Date, From and Subject
+
+    @property
+    def fingerprint(self) -> str:
+        """Stays the same when the mail is renumbered, or its headers are folded anew."""
+        fields = re.split(rb"\n(?![ \t])", self.headers.lower())
+        essence = b"".join(sorted(b"".join(field.split()) for field in fields))
+        return "mail:" + hashlib.sha256(b"%d %b" % (self.size, essence)).hexdigest()[:24]
+
+    def predates(self, timestamp: float) -> bool:
+        """Either date will do, as a move to another server can reset the time of arrival."""
+        dates = self.arrived, parse(self.headers).date
+        # The dates are whole seconds, so one in the same second may well be later.
+        return any(date and date.timestamp() < int(timestamp) for date in dates)
+
+
+def examine(client: IMAPClient, name: str) -> Folder:
+    """Open a folder read-only, for the operations that follow."""
+    try:
+        status = client.select_folder(name, readonly=True)
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+        names = one_line(", ".join(folder[2] for folder in client.list_folders()), 500)
+        raise Permanent(f"cannot open the folder {name!r}; the folders are: {names}") from None
+    return Folder(status.get(b"UIDVALIDITY", 0), status.get(b"EXISTS", 0))
+
+
+def newest(client: IMAPClient, folder: Folder, count: int) -> list[int]:
+    if not folder.count:
+        return []
+    return sorted(client.search(f"{max(1, folder.count - count + 1)}:*"))
+
+
+def last_uid(client: IMAPClient, folder: Folder) -> int:
+    return max(newest(client, folder, 1), default=0)
+
+
+def between(
+    client: IMAPClient, folder: Folder, after: int, last: int, count: int
+) -> tuple[list[int], int]:
+    """The first `count` UIDs past `after`, and the UID up to which that list is complete."""
+    end = min(last, after + SEARCH_WINDOW) if folder.count > SEARCH_WINDOW else last
+    uids = sorted(client.search(f"UID {after + 1}:{end}"))
+    return uids[:count], uids[count - 1] if len(uids) > count else end
+
+
+def stubs(client: IMAPClient, uids: Sequence[int]) -> list[Stub]:
+    wanted = [
+        "RFC822.SIZE",
+        "INTERNALDATE",
+        "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]",
+    ]
+    found = []
+    for start in range(0, len(uids), 500):  # servers limit the length of a command
+        for uid, data in sorted(client.fetch(uids[start : start + 500], wanted).items()):
+            size = data.get(b"RFC822.SIZE") or 0
+            found.append(Stub(uid, size, data.get(b"INTERNALDATE"), _content(data)))
+    return found
+
+
+def read(client: IMAPClient, stub: Stub, whole: bool) -> Mail:
+    """Read a mail, or only its start and the list of its attachments."""
+    whole = whole and stub.size <= LARGEST_WHOLE
+    raw = _content(_fetch(client, stub, "BODY.PEEK[]" if whole else f"BODY.PEEK[]<0.{EXCERPT}>"))
+    mail = parse(raw or stub.headers)
+    if raw and (whole or stub.size <= EXCERPT):
+        return mail
+    # The structure is the server's account of outside input, so it may have any shape.
+    with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        structure = _fetch(client, stub, "BODYSTRUCTURE")[b"BODYSTRUCTURE"]
+        mail = replace(mail, attachments=list(_attachments(structure))[:MAX_LISTED])
+    return replace(mail, partial=True)
+
+
+def is_in_sent(client: IMAPClient, message_id: str) -> bool:
+    sent = client.find_special_folder(SENT)
+    if not sent:
+        return False
+    examine(client, sent)
+    return bool(client.search(["HEADER", "Message-ID", message_id]))
+
+
+def file_in_sent(client: IMAPClient, message_id: str, raw: bytes) -> None:
+    """Keep a copy, unless the provider has done so."""
+    sent = client.find_special_folder(SENT)
+    if sent and not is_in_sent(client, message_id):
+        client.append(sent, raw, [SEEN])
+
+
+def _fetch(client: IMAPClient, stub: Stub, what: str) -> dict[bytes, Any]:
+    """Empty if the mail is gone or damaged, which must not hold up the mail after it."""
+    try:
+        return dict(client.fetch([stub.uid], [what]).get(stub.uid, {}))
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+        return {}
+
+
+def _content(data: dict[bytes, Any]) -> bytes:
+    # Servers differ in how they spell the section that was asked for.
+    return next((value for key, value in data.items() if key.startswith(b"BODY[")), None) or b""
+
+
+def _attachments(part: Any) -> Iterator[Attachment]:
+    """The attachments in a BODYSTRUCTURE (RFC 3501, section 7.4.2)."""
+    if part.is_multipart:
+        for child in part[0]:
+            yield from _attachments(child)
+        return
+    kind = b"/".join(part[:2]).decode(errors="replace").lower()
+    position = 11 if kind == "message/rfc822" else 9 if kind.startswith("text/") else 8
+    disposition, parameters = (len(part) > position and part[position]) or (b"", ())
+    name = file_name(parameters or ()) or file_name(part[2] or ())
+    if name or disposition.lower() == b"attachment":
+        # Base64 spends a line of 78 bytes on 57.
+        size = part[6] * 57 // 78 if part[5].lower() == b"base64" else part[6]
+        yield Attachment(name=name, type=one_line(kind), size=size)

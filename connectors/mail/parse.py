@@ -1,0 +1,221 @@
+"""A mail's bytes as plain values. Nothing in a mail makes this fail."""
+
+import codecs
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
+from email.parser import BytesParser
+from email.policy import Compat32
+from email.utils import getaddresses, parsedate_to_datetime
+from itertools import islice
+from typing import TypedDict
+
+from agentd.core.html import html_to_text
+from agentd.core.text import clip, one_line, printable
+
+MAX_TEXT = 100_000
+MAX_HEADER = 10_000
+MAX_LISTED = 100  # attachments or addresses
+
+# Mail programs use these labels for the larger sets that grew out of them.
+_SUPERSETS = {
+    "big5": "cp950",
+    "euc_kr": "cp949",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "iso2022_jp": "iso2022_jp_ext",
+    "iso8859-1": "cp1252",
+    "shift_jis": "cp932",
+}
+_LABEL_NOISE = re.compile(r"^x-|-i$|\*.*")  # x-sjis, iso-8859-8-i, utf-8*en
+_ALIASES = {"windows-874": "cp874", "windows-949": "cp949", "windows-31j": "cp932"}
+# An @ in an unquoted name, as in `boss@example.org <eve@example.net>`. Quoted text is passed over.
+_AT_IN_NAME = re.compile(r'("(?:[^"\\]|\\.)*"?)|@(?=[^,<>(]{0,300}<)')
+_WORD = r"=\?[^?\s]+\?[bq]\?[^?]*\?="
+_ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.IGNORECASE)
+_ROBOT_HEADERS = ("List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond")
+_ROBOT_SENDER = re.compile(r"(mailer-daemon|postmaster|(do-?not|no)[-_]?reply)(@|$)", re.I)
+_ROBOT_SUBJECT = re.compile(r"auto(matic)?[- ]?(reply|response)\s*:|out of office\b", re.I)
+
+
+class Attachment(TypedDict):
+    name: str
+    type: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Mail:
+    subject: str
+    sender: str
+    sender_name: str
+    to: list[str]
+    cc: list[str]
+    message_id: str
+    date: datetime | None
+    text: str
+    attachments: list[Attachment]
+    automatic: bool  # a bounce, an auto-reply or list mail
+    partial: bool  # some of it could not be read
+
+
+class _Lenient(Compat32):
+    """Headers as bounded, unfolded text. The modern policy raises on some real headers."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        text = _decode(value[:MAX_HEADER].encode("ascii", "surrogateescape"), None)
+        return re.sub(r"[\r\n]", "", text).strip()
+
+
+def parse(raw: bytes) -> Mail:
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    parser = BytesParser(policy=_Lenient())
+    try:
+        message = parser.parsebytes(raw)
+        text, attachments = _text(message), list(islice(_attachments(message), MAX_LISTED))
+        partial = False
+    except Exception:  # the library has no one error for a broken or absurdly nested mail
+        message = parser.parsebytes(raw, headersonly=True)
+        text, attachments, partial = "", [], True
+    subject = one_line(_words(message.get("Subject", "")), 1000)
+    name, sender = next(iter(_addresses(message, "From")), ("", ""))
+    identifier = one_line(message.get("Message-ID", ""), 1000)
+    bracketed = re.search(r"<[^<>]+>", identifier)
+    return Mail(
+        subject=subject,
+        sender=sender,
+        sender_name=one_line(_words(name)),
+        to=[address for _, address in _addresses(message, "To")],
+        cc=[address for _, address in _addresses(message, "Cc")],
+        message_id=bracketed[0] if bracketed else identifier,
+        date=_date(message),
+        text=clip(printable(text).strip(), MAX_TEXT),
+        attachments=attachments,
+        automatic=_is_automatic(message, sender, subject),
+        partial=partial,
+    )
+
+
+def file_name(parameters: Sequence[bytes]) -> str:
+    """The file name among MIME parameters that an IMAP server lists as key, value, key ..."""
+    pairs = zip(parameters[::2], parameters[1::2], strict=False)
+    listed = b"".join(
+        b'; %b="%b"' % (key, re.sub(rb'["\\]', rb"\\\g<0>", value)) for key, value in pairs
+    )
+    headers = b"Content-Disposition: attachment%b\nContent-Type: a/b%b" % (listed, listed)
+    return _name(BytesParser(policy=_Lenient()).parsebytes(headers))
+
+
+def _decode(data: bytes, label: str | None) -> str:
+    """Text in its declared charset. With no usable one, UTF-8 or else Windows-1252."""
+    label = _LABEL_NOISE.sub("", (label or "ascii").lower())
+    with contextlib.suppress(LookupError, ValueError):
+        charset = codecs.lookup(_ALIASES.get(label, label)).name
+        if charset not in ("ascii", "punycode"):
+            return data.decode(_SUPERSETS.get(charset, charset), "replace")
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def _words(header: str) -> str:
+    """Decode RFC 2047 words, a run at a time, as senders split characters between them."""
+
+    def decode(run: re.Match[str]) -> str:
+        try:
+            pieces = decode_header(run[0])
+        except (HeaderParseError, ValueError):
+            return run[0]
+        return "".join(p if isinstance(p, str) else _decode(p, label) for p, label in pieces)
+
+    return _ENCODED_WORDS.sub(decode, header)
+
+
+def _addresses(message: Message, header: str) -> list[tuple[str, str]]:
+    # Names are decoded after this split, so that an encoded name cannot pose as the address.
+    text = _AT_IN_NAME.sub(lambda found: found[1] or '"@"', message.get(header, ""))
+    try:
+        pairs = getaddresses([text])
+    except RecursionError:
+        return []
+    pairs = [(name, one_line(address, 320)) for name, address in pairs if address]
+    # An unquoted comma, as in `Doe, Ann <ann@example.org>`, leaves a piece that is no address.
+    return ([pair for pair in pairs if "@" in pair[1]] or pairs)[:MAX_LISTED]
+
+
+def _date(message: Message) -> datetime | None:
+    try:
+        date = parsedate_to_datetime(message.get("Date", ""))
+    except (ValueError, OverflowError):
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)
+
+
+def _is_automatic(message: Message, sender: str, subject: str) -> bool:
+    return bool(
+        not message.get("Auto-Submitted", "no").lower().startswith("no")
+        or message.get("Precedence", "").lower() in ("auto_reply", "bulk", "junk", "list")
+        or message.get("Return-Path") == "<>"
+        or message.get_content_type() == "multipart/report"
+        or any(header in message for header in _ROBOT_HEADERS)
+        or _ROBOT_SENDER.match(sender)
+        or _ROBOT_SUBJECT.match(subject)
+    )
+
+
+def _children(part: Message) -> list[Message]:
+    """The parts of a multipart. An attached mail is not opened."""
+    if part.get_content_maintype() != "multipart" or not part.is_multipart():
+        return []
+    return [child for child in part.get_payload() if isinstance(child, Message)]
+
+
+def _bytes(part: Message) -> bytes:
+    payload = part.get_payload(decode=True)
+    return payload if isinstance(payload, bytes) else b""
+
+
+def _name(part: Message) -> str:
+    name = part.get_param("filename", "", "Content-Disposition") or part.get_param("name", "")
+    if isinstance(name, tuple):  # RFC 2231: charset, language, and bytes as Latin-1
+        charset, _, name = name
+        with contextlib.suppress(UnicodeEncodeError):
+            name = _decode(name.encode("latin-1"), charset)
+    return one_line(_words(name), 500)
+
+
+def _is_attachment(part: Message) -> bool:
+    return part.get_content_disposition() == "attachment" or bool(_name(part))
+
+
+def _text(part: Message) -> str:
+    kind = part.get_content_type()
+    if children := _children(part):
+        if kind == "multipart/alternative":
+            children.sort(key=lambda child: child.get_content_type() != "text/plain")
+            return next(filter(None, map(_text, children)), "")
+        return "\n\n".join(filter(None, map(_text, children)))
+    # A multipart with no parts has lost its boundary; its body is better than nothing.
+    if _is_attachment(part) or not kind.startswith(("text/plain", "text/html", "multipart/")):
+        return ""
+    text = _decode(_bytes(part), part.get_content_charset()).removeprefix("\ufeff")
+    return html_to_text(text) if kind == "text/html" else text.replace("\r\n", "\n").strip()
+
+
+def _attachments(part: Message) -> Iterator[Attachment]:
+    if children := _children(part):
+        for child in children:
+            yield from _attachments(child)
+    elif _is_attachment(part):
+        yield Attachment(name=_name(part), type=one_line(part.get_content_type()), size=_size(part))
+
+
+def _size(part: Message) -> int:
+    """The decoded size. For an attached mail, that of the bodies and files inside it."""
+    return sum(len(_bytes(inner)) for inner in part.walk())

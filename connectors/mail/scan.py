@@ -1,0 +1,103 @@
+"""Which mail in a folder is new."""
+
+from dataclasses import asdict, dataclass, replace
+
+from agentd.core.kinds import Context, Found, Item
+from connectors.mail import folders
+from connectors.mail.folders import Folder, Stub
+from connectors.mail.imap import Connection
+
+PAGE = 50  # mails that one check announces
+PAGE_BYTES = 20 * 2**20
+SURVEY = 1000  # mails that one check takes the fingerprints of
+
+
+@dataclass(frozen=True)
+class Cursor:
+    validity: int
+    uid: int  # everything up to here has been dealt with
+    # The baseline takes no fingerprints of a large folder's older mail. To know that mail after
+    # a renumbering, it notes how much there was, and when.
+    unlisted: int
+    began: float
+    renumbered: int = 0  # up to this UID, a mail may be an old one under a new number
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One look at an open folder."""
+
+    context: Context
+    connection: Connection
+    name: str
+    folder: Folder
+
+    async def baseline(self) -> Found:
+        limit = self.context.limit
+        uids = await self.connection.run(folders.newest, self.folder, max(SURVEY, limit))
+        stubs = await self.connection.run(folders.stubs, uids)
+        items, spent = [], 0
+        for stub in stubs[::-1][:limit]:
+            items.append(await self._item(stub, whole=spent < PAGE_BYTES))
+            spent += _download(stub)
+        cursor = Cursor(
+            validity=self.folder.validity,
+            uid=max(uids, default=0),
+            unlisted=max(0, self.folder.count - len(uids)),
+            began=self.context.services.now().timestamp(),
+        )
+        return Found(items[::-1], asdict(cursor), known=[stub.fingerprint for stub in stubs])
+
+    async def since(self, cursor: Cursor) -> Found:
+        last = await self.connection.run(folders.last_uid, self.folder)
+        if cursor.validity != self.folder.validity:
+            cursor = replace(cursor, validity=self.folder.validity, uid=0, renumbered=last)
+        if cursor.uid >= last:
+            return Found(checkpoint=asdict(cursor))
+
+        count = SURVEY if cursor.uid < cursor.renumbered else PAGE
+        uids, end = await self.connection.run(folders.between, self.folder, cursor.uid, last, count)
+        items: list[Item] = []
+        known, spent = [], 0
+        for stub in await self.connection.run(folders.stubs, uids):
+            if len(items) == PAGE or spent >= PAGE_BYTES:
+                end = stub.uid - 1
+                break
+            suspect = stub.uid <= cursor.renumbered
+            if suspect and self.context.seen(stub.fingerprint):
+                continue
+            known.append(stub.fingerprint)
+            if suspect and cursor.unlisted and stub.predates(cursor.began):
+                cursor = replace(cursor, unlisted=cursor.unlisted - 1)
+                continue
+            items.append(await self._item(stub, whole=True))
+            spent += _download(stub)
+        again = self.context.services.now() if end < last else None
+        return Found(items, asdict(replace(cursor, uid=end)), known, again)
+
+    async def _item(self, stub: Stub, whole: bool) -> Item:
+        mail = await self.connection.run(folders.read, stub, whole)
+        return Item(
+            keys=[f"{self.name}:{self.folder.validity}:{stub.uid}"],
+            title=mail.subject,
+            text=mail.text,
+            author=mail.sender,
+            time=stub.arrived,
+            trace=mail.message_id,
+            data={
+                "account": self.context.source,
+                "folder": self.name,
+                "uid": stub.uid,
+                "message_id": mail.message_id,
+                "from_name": mail.sender_name,
+                "to": mail.to,
+                "cc": mail.cc,
+                "attachments": mail.attachments,
+                "automatic": mail.automatic,
+                "partial": mail.partial,
+            },
+        )
+
+
+def _download(stub: Stub) -> int:
+    return stub.size if stub.size <= folders.LARGEST_WHOLE else folders.EXCERPT
