@@ -83,7 +83,7 @@ def _report(problem: ErrorDetails, text: str, path: Path) -> str:
         # Whatever a parser quotes back may be a secret, pasted in the wrong place.
         message = re.sub(
             r"""(['"])(.{2,}?)\1""",
-            lambda quoted: "the value" if quoted[2] in repr(value) else quoted[0],
+            lambda quoted: "the value" if quoted[2].rstrip("…") in repr(value) else quoted[0],
             message.replace(repr(value), "the value"),
         )
     key = one_line(".".join(map(str, location)))

@@ -14,8 +14,9 @@ from agentd.core.nesting import NotJson, parse_json
 
 MAX_FIELDS = 1000
 _MAX_PART_HEADERS = 2048
+_CHARSETS = ("utf-8", "utf-16", "ascii", "iso", "cp", "koi", "gb", "big5", "euc", "shift")
 _TOO_MANY = f"the form has more than {MAX_FIELDS} fields; send JSON instead"
-_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
+_JSON_START = re.compile(r"\s*[{\[]")
 _FORM_START = re.compile(r"[\w.~%+\[\]-]+=")
 
 
@@ -28,14 +29,15 @@ def read_body(content_type: str, body: bytes) -> Any:
     header["Content-Type"] = content_type[:_MAX_PART_HEADERS]
     if media == "multipart/form-data":
         return _form(_parts(header, body))
+    is_utf16 = body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves
+    charset = "utf-16" if is_utf16 else _charset(header)
+    text = body.decode(charset, "replace").removeprefix("\ufeff")
     # Unless told otherwise, curl calls everything a form and fetch() calls everything text.
-    if _JSON_START.match(body):
+    if _JSON_START.match(text):
         try:
-            return parse_json(body)
+            return parse_json(text)
         except NotJson:
             pass  # "[backup] done"
-    charset = _charset(header)
-    text = body.decode(charset, "replace").removeprefix("\ufeff")
     if media == "application/x-www-form-urlencoded" and _FORM_START.match(text):
         if text.count("&") >= MAX_FIELDS:
             raise Invalid(_TOO_MANY)
@@ -93,6 +95,7 @@ def _charset(header: Message) -> str:
     except (LookupError, ValueError):
         charset = ""
     # Python also has codecs that are no charsets, such as zlib and the very slow punycode.
-    if not charset.startswith(("utf", "ascii", "iso", "cp", "koi", "gb", "big5", "euc", "shift")):
+    # UTF-7 can spell half a character, which cannot be stored.
+    if not charset.startswith(_CHARSETS):
         raise Invalid("the body's charset is not known; send UTF-8")
     return charset

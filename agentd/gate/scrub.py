@@ -32,9 +32,10 @@ class Scrubber:
 
 def _spellings(value: str) -> Iterator[str]:
     raw = value.encode(errors="surrogateescape")
-    yield from (value, json.dumps(value)[1:-1], repr(value)[1:-1], repr(raw)[2:-1])
+    yield from (value, repr(value)[1:-1], repr(raw)[2:-1])
+    yield from (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
     yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
-    yield quote(raw, safe="/?:@!$'()*,")  # as yarl leaves a query
+    yield quote_plus(raw, safe="/?:@!$'()*,")  # as yarl leaves a query
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()
         # Within longer text, as in Basic auth, it starts at any of three offsets. The characters

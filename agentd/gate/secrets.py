@@ -93,7 +93,10 @@ class Secrets:
 
     def describe(self) -> str:
         """The stores in use, as a phrase. The keyring is not asked."""
-        places = sorted({*self.names().values()})
+        try:
+            places = sorted({*self.names().values()})
+        except Permanent as error:  # status must still print
+            return str(error)
         return " and ".join(places) or f"{KEYRING} if one answers, else {self._in_file}"
 
     def scrub(self, text: str) -> str:
