@@ -14,6 +14,7 @@ from agentd.core.http import MAX_BODY, Response
 
 USER_AGENT = "agentd/0.1 (personal agent; polls on its owner's behalf)"
 MAX_REDIRECTS = 5
+_HARMLESS = ("accept", "if-", "user-agent")  # headers that may follow a redirect to another host
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -22,7 +23,8 @@ def is_public(address: str) -> bool:
     if isinstance(ip, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else None
         ip = ip.ipv4_mapped or ip.sixtofour or translated or ip
-    return ip.is_global and not ip.is_multicast
+    site_local = isinstance(ip, ipaddress.IPv6Address) and ip.is_site_local
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved or site_local)
 
 
 def parse_url(text: str) -> URL:
@@ -128,9 +130,6 @@ class Network:
             raise Ambiguous(f"{host} broke off its answer ({type(error).__name__})") from None
         except ValueError as error:
             raise Invalid(f"cannot send this request: {error}") from None
-
-
-_HARMLESS = ("accept", "if-", "user-agent")  # headers that may follow a redirect to another host
 
 
 def _redirect(url: URL, location: str) -> URL:

@@ -1,0 +1,127 @@
+"""Tells which of a feed's entries have been seen before, whatever its publisher does to them.
+
+No one field can be believed: guids are regenerated or shared, links are reused, titles and dates
+are edited. So every entry leaves several marks, each a hash of some of its fields. All marks are
+remembered, but only those that this document gives no reason to doubt identify an entry.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from connectors.feeds import Entry
+
+_TRACKING = re.compile(
+    r"(utm_\w+|mc_\w+|at_\w+|pk_\w+|mtm_\w+|_hs\w+|\w*clid|igshid|ref|ref_src|source|cmpid|ncid"
+    r"|phpsessid|jsessionid)=",
+    re.IGNORECASE,
+)
+_COUNTS = re.compile(
+    r"\b(\d[\d,.]{0,9}|no) (comments?|points?|repl(y|ies)|votes?|likes?|views?)\b"
+    r"|\b(comments|points|replies):? \(?\d+"
+)
+_POSITION = re.compile(r"(.*/)?\d{1,2}")
+
+
+class _Marks(NamedTuple):
+    """Each is empty where the entry lacks a field that it needs. Words are title and text."""
+
+    guid: str
+    link: str
+    words: str
+    guid_words: str
+    link_words: str
+    dated_words: str
+    dated_title: str  # with the link
+    dated_text: str  # with the link
+    whole: str
+
+
+def identify(
+    entries: Sequence[Entry], seen: Callable[[str], bool]
+) -> tuple[list[tuple[Entry, list[str]]], list[str]]:
+    """The distinct entries, each with its alias keys, and the further keys to remember."""
+    marked = _distinct(entries)
+    counts = Counter(mark for marks in marked for mark in marks if mark)
+    # A guid or link that two entries ever shared says nothing, even when it later stands alone.
+    shared = {f"shared-{x}" for m in marked for x in (m.guid, m.link) if counts[x] > 1}
+
+    def unshared(mark: str) -> bool:
+        return counts[mark] == 1 and not seen(f"shared-{mark}")
+
+    # Familiar words under another guid or link show that the publisher reissues those.
+    familiar = [m for m in marked if counts[m.words] == 1 and seen(m.words)]
+    new_guids = sum(not seen(m.guid_words) for m in familiar)
+    new_links = sum(not seen(m.link_words) for m in familiar)
+
+    identified = []
+    for marks, entry in marked.items():
+        if unshared(marks.guid) and not new_guids:
+            keys = [marks.guid]
+        elif unshared(marks.link) and not new_links and len(marked) > 1:
+            keys = [marks.link]
+        else:
+            keys = [marks.dated_text]
+        keys += [marks.whole, marks.guid_words if marks.guid else "", marks.link_words]
+        keys += [marks.dated_words, marks.dated_title]
+        if new_links > 1:  # the site has moved; one alone may be a post that repeats an old one
+            keys.append(marks.words)
+        identified.append((entry, [key for key in keys if counts[key] == 1]))
+    used = {key for _, keys in identified for key in keys}
+    return identified, sorted((counts.keys() | shared) - used)
+
+
+def _distinct(entries: Sequence[Entry]) -> dict[_Marks, Entry]:
+    """Drop an entry that is listed again: unchanged, or with both its guid and its link."""
+    marked: dict[_Marks, Entry] = {}
+    listed = set()
+    several_guids = len({entry.guid for entry in entries}) > 1
+    for entry in entries:
+        listing = (entry.guid, entry.link)
+        repeat = several_guids and all(listing) and listing in listed
+        if not repeat:
+            marked.setdefault(_marks(entry), entry)
+        listed.add(listing)
+    return marked
+
+
+def _marks(entry: Entry) -> _Marks:
+    guid, link = _canonical(entry.guid), _canonical(entry.link)
+    title, text = _steady(entry.title), _steady(entry.text)
+    time = entry.time.isoformat() if entry.time else ""
+    worded = title or text
+    # A small number may be only a place in the list, which the next entry will take over.
+    place = link if _POSITION.fullmatch(guid) else ""
+    return _Marks(
+        guid=guid and _hash("guid", guid, place),
+        link=link and _hash("link", link),
+        words=worded and _hash("words", title, text),
+        guid_words=worded and _hash("guid-words", guid, title, text),
+        link_words=worded and _hash("link-words", link, title, text),
+        dated_words=worded and time and _hash("dated-words", title, text, time),
+        dated_title=title and time and _hash("dated-title", link, title, time),
+        dated_text=text and _hash("dated-text", link, text, time),
+        whole=_hash("whole", guid, link, title, text, time),
+    )
+
+
+def _canonical(address: str) -> str:
+    """A web address without what changes while the page stays the same. Other text is kept."""
+    parts = re.fullmatch(r"(?is)https?://(?:www\.)?([^/?#]*)([^?#]*)\??([^#]*)#?(.*)", address)
+    if not parts:
+        return address
+    host, path, query, fragment = parts.groups()
+    kept = sorted(pair for pair in query.split("&") if pair and not _TRACKING.match(pair))
+    fragment = "" if _TRACKING.match(fragment) else fragment
+    return " ".join([host.lower() + path.rstrip("/"), *kept, fragment]).strip()
+
+
+def _steady(text: str) -> str:
+    return _COUNTS.sub("#", " ".join(text.casefold().split()))
+
+
+def _hash(name: str, *fields: str) -> str:
+    digest = hashlib.sha256("\0".join(fields).encode(errors="replace")).hexdigest()
+    return f"{name}:{digest[:20]}"

@@ -1,0 +1,232 @@
+"""Reads RSS, Atom, RDF and JSON Feed documents, and finds the feeds that a page advertises."""
+
+import io
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.message import Message
+from email.utils import parsedate_to_datetime
+from time import struct_time
+from typing import Any
+from urllib.parse import urljoin
+
+from agentd.core.errors import TooLarge, Transient
+from agentd.core.html import html_to_text, parse_html
+from agentd.core.http import Response
+from agentd.core.text import clip, one_line, printable
+
+MAX_ENTRIES = 10_000
+MAX_ELEMENTS = 250_000
+MAX_TEXT = 20_000
+_BYTE_ORDER_MARKS = {b"\xef\xbb": "utf-8", b"\xff\xfe": "utf-16le", b"\xfe\xff": "utf-16be"}
+# Some publishers wrap their feed in an otherwise empty page, which does not count as the root.
+_ROOT = re.compile(
+    rb"<(?!html[^<>]*>\s*<body>\s*<(?:rss|feed)\s)((?:\w{1,20}:)?(?:rss|feed|rdf|html))[\s>]",
+    re.IGNORECASE,
+)
+# An entity that is long, or refers to another, can multiply a document's size.
+_EXPANDING_ENTITY = re.compile(rb"<!ENTITY(?:[^>]{300}|[^>]{0,300}&[^#])")
+_ENTRY_START = re.compile(rb"(?=<(?:item|entry)[\s>/])")
+_CHARACTER = re.compile(rb"&#(?:[xX]([0-9a-fA-F]{4,20})|(\d{5,20}));")
+_FEED_TYPES = ("application/atom+xml", "application/rss+xml", "application/rdf+xml")
+_JSON_TYPES = ("application/feed+json", "application/json")
+
+
+@dataclass(frozen=True)
+class Entry:
+    guid: str = ""
+    link: str = ""
+    title: str = ""
+    text: str = ""
+    author: str = ""
+    time: datetime | None = None
+    tags: tuple[str, ...] = ()
+    enclosures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    entries: list[Entry]
+    expired: bool = False
+
+
+def read_feed(response: Response) -> Document | None:
+    """The feed in `response`, or None if it holds something else. Slow: call it in a thread."""
+    from feedparser.encodings import convert_to_utf8
+
+    # Of the media type only the charset counts, since feeds are served under every type.
+    header = Message()
+    header["Content-Type"] = printable(response.headers.get("Content-Type", ""))
+    marked = _BYTE_ORDER_MARKS.get(response.body[:2])
+    media_type = f"application/xml; charset={marked or header.get_content_charset('')}"
+    declared = convert_to_utf8({"content-type": media_type}, response.body.lstrip(b"\r\n "), {})
+    content = declared.partition(b"?>")[2].lstrip()  # the conversion always adds a declaration
+    read = _read_json if content.startswith(b"{") else _read_xml
+    return read(content, response.url)
+
+
+def advertised_feeds(page: Response) -> list[str]:
+    """The feeds that an HTML page links to, in its own order."""
+    tree = parse_html(page.body[: 2**20].decode(errors="replace"))
+    base = tree.css_first("base[href]")
+    here = _absolute(page.url, base.attributes["href"] if base else "") or page.url
+    links = [
+        _absolute(here, link.attributes["href"])
+        for link in tree.css("link[rel~=alternate i][type][href]")
+        if (link.attributes["type"] or "").lower().startswith(_FEED_TYPES + _JSON_TYPES)
+    ]
+    return list(dict.fromkeys(filter(None, links)))
+
+
+def _read_xml(content: bytes, url: str) -> Document | None:
+    root = _ROOT.search(content)
+    if not root or root[1].lower().endswith(b"html"):
+        return None
+    if _EXPANDING_ENTITY.search(content, 0, root.start()):
+        raise TooLarge("the feed declares XML entities that could expand without limit")
+    # Without its prologue a document can declare no entities and name no outside files.
+    content = _CHARACTER.sub(_possible_character, content[root.start() :])
+    head, *pieces = _ENTRY_START.split(content, MAX_ENTRIES + 1)
+    _limit(len(pieces), MAX_ENTRIES, "entries")
+    _limit(content.count(b"<") - content.count(b"</"), MAX_ELEMENTS, "elements")
+    parsed = _parse(content, url)
+    damaged = not parsed or parsed.bozo
+    # The lenient parser would hand over half an entry, which would then look like a new one.
+    if damaged and b"</" + root[1].lower() not in content.lower():
+        raise Transient("the feed is cut off before its end")
+    entries = parsed.entries if parsed else []
+    if damaged and len(entries) < len(pieces):  # one entry has swallowed others: read each alone
+        opening = head[: head.find(b">", 0, 4096) + 1]
+        alone = (_parse(b"%b%b</%b>" % (opening, piece, root[1]), url) for piece in pieces)
+        entries = [entry for result in alone if result for entry in result.entries]
+        parsed = _parse(head, url)
+    if not parsed:
+        raise Transient("the feed is too malformed to read")
+    title = one_line(_plain(parsed.feed.get("title_detail")))
+    return Document(title, [_xml_entry(entry, url) for entry in entries])
+
+
+def _parse(content: bytes, url: str) -> Any:
+    """feedparser's result, or None where it gives up."""
+    import feedparser
+
+    try:
+        return feedparser.parse(
+            io.BytesIO(b'<?xml version="1.0"?>' + content),  # plain bytes could name a local file
+            response_headers={"content-type": "application/xml", "content-location": url},
+            sanitize_html=False,
+            resolve_relative_uris=False,
+        )
+    except (ValueError, LookupError, OverflowError, AssertionError, AttributeError, TypeError):
+        return None
+
+
+def _possible_character(reference: re.Match[bytes]) -> bytes:
+    """feedparser gives up at half an emoji, or a number past the end of Unicode."""
+    code = int(reference[1], 16) if reference[1] else int(reference[2])
+    return b"&#xFFFD;" if 0xD800 <= code <= 0xDFFF or code > 0x10FFFF else reference[0]
+
+
+def _xml_entry(entry: Any, url: str) -> Entry:
+    texts = [*entry.get("content", []), entry.get("summary_detail")]
+    files = _links(url, entry.get("enclosures"), "href")
+    pages = _links(url, [x for x in entry.get("links", []) if x.get("rel") == "alternate"], "href")
+    # feedparser takes any id for a link, and resolves one such as "42" against the feed's address.
+    link = _absolute(url, entry.get("link"))
+    if entry.get("guidislink") and pages:
+        link = pages[0]
+    return Entry(
+        guid=entry.get("id", ""),
+        link=link or next(iter(files), ""),
+        title=one_line(_plain(entry.get("title_detail")), 1000),
+        text=next(filter(None, map(_plain, texts)), "") or _text(entry.get("summary", ""), True),
+        author=one_line(entry.get("author", "")),
+        time=_xml_time(entry.get("published_parsed") or dict.get(entry, "updated_parsed")),
+        tags=tuple(one_line(tag.term) for tag in entry.get("tags", []) if tag.term),
+        enclosures=files,
+    )
+
+
+def _xml_time(stamp: struct_time | None) -> datetime | None:
+    try:
+        return datetime(*stamp[:6], tzinfo=UTC) if stamp else None
+    except ValueError:
+        return None
+
+
+def _read_json(content: bytes, url: str) -> Document | None:
+    try:
+        feed = json.loads(content, strict=False)
+    except (ValueError, RecursionError):
+        raise Transient("the feed is cut off, or is not valid JSON") from None
+    if "jsonfeed.org" not in _string(feed, "version") or not isinstance(feed.get("items"), list):
+        return None
+    _limit(len(feed["items"]), MAX_ENTRIES, "entries")
+    entries = [_json_entry(item, feed, url) for item in _objects(feed["items"])]
+    return Document(one_line(_string(feed, "title")), entries, feed.get("expired") is True)
+
+
+def _json_entry(item: dict[str, Any], feed: dict[str, Any], url: str) -> Entry:
+    authors = (who for x in (item, feed) for who in _objects(x.get("authors") or [x.get("author")]))
+    tags = item.get("tags")
+    return Entry(
+        guid=_string(item, "id"),
+        link=_absolute(url, _string(item, "url", "external_url")),
+        title=one_line(_string(item, "title"), 1000),
+        text=_text(_string(item, "content_html"), True)
+        or _text(_string(item, "content_text", "summary"), False),
+        author=one_line(_string(next(authors, {}), "name")),
+        time=_json_time(_string(item, "date_published", "date_modified")),
+        tags=tuple(one_line(str(tag)) for tag in tags) if isinstance(tags, list) else (),
+        enclosures=_links(url, item.get("attachments"), "url"),
+    )
+
+
+def _json_time(text: str) -> datetime | None:
+    for parse in (datetime.fromisoformat, parsedate_to_datetime):
+        try:
+            moment = parse(text.strip().upper())
+            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        except (ValueError, OverflowError):
+            continue
+    return None
+
+
+def _string(holder: Mapping[str, Any], *names: str) -> str:
+    """The first of these fields that holds text or a number."""
+    values = (holder.get(name) for name in names)
+    return next((str(x) for x in values if isinstance(x, str | int | float) and x != ""), "")
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [x for x in value if isinstance(x, dict)] if isinstance(value, list) else []
+
+
+def _links(base: str, holders: object, name: str) -> tuple[str, ...]:
+    return tuple(filter(None, (_absolute(base, _string(x, name)) for x in _objects(holders))))
+
+
+def _absolute(base: str, link: str | None) -> str:
+    """`link` as a web address, or nothing if it is another thing, such as `javascript:`."""
+    try:
+        url = urljoin(base, printable(link.strip())) if link else ""
+    except ValueError:
+        return ""
+    return url if url.lower().startswith(("http://", "https://")) else ""
+
+
+def _plain(detail: Any) -> str:
+    return _text(detail.value, "html" in detail.type) if detail else ""
+
+
+def _text(text: str, is_html: bool) -> str:
+    text = text[: MAX_TEXT * 5]
+    return clip(printable(html_to_text(text) if is_html else text).strip(), MAX_TEXT)
+
+
+def _limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise TooLarge(f"the feed has more than the limit of {most:,} {what}")

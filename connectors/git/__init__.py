@@ -1,0 +1,1 @@
+"""Plain git, through the git command."""

@@ -1,0 +1,132 @@
+"""The `feed` kind: new entries in a web feed."""
+
+import asyncio
+import re
+from datetime import datetime, timedelta
+from urllib.parse import urlsplit
+
+from agentd.core.errors import AgentdError, Invalid, Transient
+from agentd.core.http import Response
+from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
+from agentd.core.services import Services
+from agentd.core.text import one_line
+from connectors.feed_identity import identify
+from connectors.feeds import Document, Entry, advertised_feeds, read_feed
+
+_ACCEPT = (
+    "application/atom+xml, application/rss+xml, application/feed+json, "
+    "application/xml;q=0.9, */*;q=0.5"
+)
+_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_LONGEST_REST = timedelta(hours=1)
+_MOST_CANDIDATES = 3
+
+
+class Feed(Kind):
+    """New entries in an RSS, Atom or JSON feed. `source` is the URL of the feed, or of a page that
+    links to one. An event's `data` holds `feed` (the feed's title), `tags` and `enclosures`."""
+
+    @classmethod
+    async def recognise(cls, services: Services, source: str) -> int:
+        try:
+            response = await _get(services, _address(source), {})
+            if await asyncio.to_thread(read_feed, response):
+                return 95
+            await _discover(services, response)
+        except Invalid:  # other errors say why the address could not be read
+            return 0
+        return 50
+
+    def vet(self, context: Context) -> str:
+        return _address(context.source)
+
+    def describe(self, context: Context) -> str:
+        return f"new entries in {context.source}"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach(urls=[context.source])
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        services, last = context.services, checkpoint or {}
+        url = last.get("url", context.source)
+        response = await _get(services, url, last.get("validators", {}))
+        if response.status == 304 and checkpoint:
+            return Found(checkpoint=checkpoint, not_before=_fresh_until(response, services.now()))
+
+        document = await asyncio.to_thread(read_feed, response)
+        if document is None:
+            if checkpoint or not response.body.strip():
+                raise Transient(f"{urlsplit(url).hostname} answered with something that is no feed")
+            url, response, document = await _discover(services, response)
+
+        entries, known = identify(document.entries, context.seen)
+        validators = {
+            ask: value
+            for told, ask in _VALIDATORS.items()
+            if (value := response.headers.get(told)) and value.isprintable()
+        }
+        return Found(
+            items=[_item(entry, keys, document) for entry, keys in entries],
+            checkpoint={
+                "url": response.url if response.moved else url,
+                # A feed that is empty by accident may come back under the same validators.
+                "validators": validators if entries else {},
+            },
+            known=known,
+            not_before=_fresh_until(response, services.now()),
+            ended="the feed says that it has ended" if document.expired else "",
+        )
+
+
+def _address(source: str) -> str:
+    url = re.sub(r"(?i)^feed:(//)?", "", source.strip())
+    if re.match(r"[\w-]+(\.[\w-]+)+(:\d+)?(/|$)", url):
+        url = f"https://{url}"
+    if not (match := re.match(r"(?i)https?://([^/?#\s]+)", url)):
+        raise Invalid("a feed's source is a web address, such as https://example.org/feed.xml")
+    if "@" in match[1]:
+        raise Invalid("remove the user name and password from the address, which is stored openly")
+    return url
+
+
+async def _get(services: Services, url: str, validators: dict[str, str]) -> Response:
+    response = await services.http.request(url, headers={"Accept": _ACCEPT, **validators})
+    response.raise_for_status(services.now())
+    return response
+
+
+async def _discover(services: Services, page: Response) -> tuple[str, Response, Document]:
+    """The first working feed that `page` advertises."""
+    failure: AgentdError = Invalid(
+        "this address is not a feed and links to none; "
+        "give the feed's own address, or watch it with the `page` kind"
+    )
+    for url in (await asyncio.to_thread(advertised_feeds, page))[:_MOST_CANDIDATES]:
+        try:
+            response = await _get(services, url, {})
+            if document := await asyncio.to_thread(read_feed, response):
+                return url, response, document
+        except AgentdError as error:
+            failure = error
+    raise failure
+
+
+def _fresh_until(response: Response, now: datetime) -> datetime | None:
+    control = response.headers.get("Cache-Control", "").lower()
+    match = re.search(r'\bmax-age="?(\d{1,10})', control)
+    if not match or "no-cache" in control or "no-store" in control:
+        return None
+    return now + min(timedelta(seconds=int(match[1])), _LONGEST_REST)
+
+
+def _item(entry: Entry, keys: list[str], document: Document) -> Item:
+    return Item(
+        keys=keys,
+        title=entry.title or one_line(entry.text, 100),
+        text=entry.text,
+        url=entry.link,
+        author=entry.author,
+        time=entry.time,
+        data={"feed": document.title, "tags": [*entry.tags], "enclosures": [*entry.enclosures]},
+        skip="" if entry.title or entry.text or entry.link else "the entry is empty",
+    )
