@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from agentd.core.errors import Invalid
+from agentd.core.errors import Invalid, explain
 from agentd.core.units import parse_duration, parse_rate
 
 SECRET_SCHEMES = ("secret:", "env:", "file:")
@@ -18,6 +18,16 @@ class Strict(BaseModel):
     model_config = ConfigDict(
         extra="forbid", defer_build=True, allow_inf_nan=False, hide_input_in_errors=True
     )
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validated(model: type[M], data: Any) -> M:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise Invalid(explain(error)) from None
 
 
 def checked_by(parse: Callable[[str], object]) -> AfterValidator:

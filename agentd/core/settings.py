@@ -54,6 +54,14 @@ class ModelSettings(Strict):
     timeout: Duration = "5m"
     fallbacks: list[str] = []
 
+    @model_validator(mode="after")
+    def _priced_both_ways(self) -> Self:
+        if (self.usd_per_million_input is None) != (self.usd_per_million_output is None):
+            raise ValueError(
+                "set both usd_per_million_input and usd_per_million_output, or neither"
+            )
+        return self
+
 
 class BudgetSettings(Strict):
     daily_usd: float = Field(2.0, ge=0)

@@ -8,6 +8,7 @@ from typing_extensions import TypeVar
 from agentd.core.effects import Need
 from agentd.core.fields import Strict
 from agentd.core.services import Services
+from agentd.core.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,12 @@ CallT = TypeVar("CallT", bound=Call, default=Call, contravariant=True)
 class Tool(Strict, Generic[CallT]):
     """One call of a tool. The fields are its arguments; the model reads the docstring."""
 
-    name: ClassVar[str]
+    tool: ClassVar[str]  # its name
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        """A tool that cannot work with these settings is not shown to the model."""
+        return True
 
     async def assess(self, call: CallT) -> Need:
         """Say what this call would do, without doing it. Raise `Invalid` if it cannot work."""

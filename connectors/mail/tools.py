@@ -8,6 +8,7 @@ from pydantic import Field
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import AgentdError
+from agentd.core.settings import Settings
 from agentd.core.text import one_line
 from agentd.core.tools import Call, Tool
 from connectors.mail.account import Account
@@ -21,7 +22,7 @@ FILING_DEADLINE = 15.0
 class SendEmail(Tool):
     """Send a plain-text email."""
 
-    name = "send_email"
+    tool = "send_email"
 
     to: list[str] = Field(min_length=1, max_length=50)
     subject: str = Field(max_length=500)
@@ -29,6 +30,10 @@ class SendEmail(Tool):
     account: str | None = None
     cc: list[str] = Field([], max_length=50)
     in_reply_to: str | None = Field(None, description="A message_id")
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        return any(account.smtp for account in settings.mail.values())
 
     async def assess(self, call: Call) -> Need:
         _, letter = self._prepare(call)

@@ -1,0 +1,230 @@
+"""What the database holds. Each class is a table of the same name."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from agentd.core.effects import Effect, TargetKind
+
+Mode = Literal["running", "paused", "killed"]
+Access = Literal["read", "write", "exec"]
+Then = Literal["wake", "notify", "record"]
+LoopState = Literal["active", "paused", "failing", "ended"]
+ApprovalState = Literal["pending", "approved", "denied", "expired", "void"]
+TaskState = Literal["working", "waiting", "monitoring", "needs_review", "paused", "stopped"]
+Outcome = Literal["done", "cancelled", "failed"]
+EventState = Literal["pending", "filtered", "declined", "held", "recorded", "delivered"]
+ActionState = Literal["intended", "started", "done", "failed", "unknown", "denied"]
+_UNSAVED = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(kw_only=True)
+class Row:
+    """A row's id is that of the journal entry that made it, so ids are unique and in order."""
+
+    id: int = 0
+    created: datetime = _UNSAVED
+
+
+@dataclass(kw_only=True)
+class Journal(Row):
+    kind: str  # the table of the row that this is about
+    subject: int | None  # that row, or None if this entry made it
+    what: str
+    cause: int | None  # None: the owner, or the passing of time
+
+
+@dataclass(kw_only=True)
+class Agent(Row):
+    """The one row of state that belongs to the whole agent."""
+
+    mode: Mode = "running"
+
+
+@dataclass(kw_only=True)
+class Alarm(Row):
+    """Something is wrong, and the owner has been told once."""
+
+    key: str
+    text: str
+    expires: datetime | None = None
+
+
+@dataclass(kw_only=True)
+class Task(Row):
+    name: str
+    goal: str
+    done_when: str = ""
+    constraints: list[str] = field(default_factory=list)
+    items: list[str] = field(default_factory=list)
+    check: str = ""
+    by_owner: bool = False  # the owner wrote it, not the model
+    directions: list[str] = field(default_factory=list)  # what the owner has said to it since
+    next_step: str = ""
+    blocker: str = ""
+    notes: str = ""
+    question: str = ""  # what it asked the owner
+    trouble: str = ""  # why the daemon cut its last Run short
+    wake_at: datetime | None = None
+    wait_reason: str = ""
+    paused: bool = False
+    resume_at: datetime | None = None
+    outcome: Outcome | None = None
+    summary: str = ""
+    state: TaskState = "needs_review"  # derived: see `states.derive`
+
+
+@dataclass(kw_only=True)
+class Loop(Row):
+    name: str
+    kind: str
+    source: str
+    when: str
+    ask: str
+    then: Then
+    task: int | None
+    every: str | None
+    wakes: str
+    batch: str
+    urgent: bool
+    options: dict[str, Any]
+    watching: str  # what it waits for, in its kind's words
+    since: datetime  # when it began to watch this source
+    hook: str | None = None  # the unguessable part of its URL
+    private_hosts: list[str] | None = None  # the private hosts it may reach; None for all
+    listens: bool = False
+    state: LoopState = "active"
+    resume_at: datetime | None = None
+    checkpoint: dict[str, Any] | None = None
+    last_check: datetime | None = None
+    next_check: datetime | None = None
+    failures: int = 0
+    error: str = ""
+    release_at: datetime | None = None  # when its undelivered events are next looked at
+    backlog: int = 0  # their size in bytes
+
+    @property
+    def given_up(self) -> bool:
+        """It failed for good, and waits for the owner."""
+        return self.state == "failing" and self.next_check is None
+
+
+@dataclass(kw_only=True)
+class Event(Row):
+    loop: int
+    key: str
+    time: datetime
+    title: str
+    text: str
+    url: str
+    author: str
+    data: Any
+    state: EventState = "pending"
+    reason: str = ""
+    delivery: int | None = None  # the Run or notification that it went to
+
+
+@dataclass(kw_only=True)
+class Run(Row):
+    task: int | None  # None: a turn of the conversation
+    wake: str  # why it started, for the model
+    message: int | None = None  # the owner's message that it answers
+    after: int | None = None  # the Run that is still setting its Task up
+    state: Literal["ready", "parked", "ended"] = "ready"
+    due: datetime | None = None  # when a ready Run may go on; None: once its model works again
+    delay: str = ""  # why it is not going on now
+    failures: int = 0
+    overflows: int = 0
+    seconds: float = 0
+    ending: str = ""
+
+
+@dataclass(kw_only=True)
+class Step(Row):
+    """One reply of the model, kept whole so that a Run resumes and never starts over."""
+
+    run: int
+    text: str
+    extra: dict[str, Any]
+    nudge: str = ""  # what the daemon said back
+
+
+@dataclass(kw_only=True)
+class Action(Row):
+    run: int
+    step: int
+    task: int | None
+    call: str  # the provider's id for it
+    tool: str
+    arguments: str  # JSON as the model wrote it
+    key: str
+    state: ActionState = "intended"
+    effect: Effect | None = None  # known once the gate has seen it
+    summary: str = ""
+    trace: str | None = None
+    attempts: int = 0
+    result: str = ""
+
+
+@dataclass(kw_only=True)
+class Approval(Row):
+    action: int
+    task: int | None
+    summary: str
+    detail: str
+    digest: str
+    expires: datetime
+    state: ApprovalState = "pending"
+
+
+@dataclass(kw_only=True)
+class Grant(Row):
+    task: int
+    kind: TargetKind
+    name: str
+    revoked: bool = False
+
+
+@dataclass(kw_only=True)
+class Device(Row):
+    name: str
+    folders: dict[str, Access] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class Message(Row):
+    role: Literal["owner", "agent"]
+    text: str
+    run: int | None = None  # the Run that wrote it
+    receipts: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Notification(Row):
+    text: str
+    kind: Literal["news", "decision", "health", "reply"] = "news"
+    urgent: bool = False
+    task: int | None = None
+    state: Literal["pending", "delivered"] = "pending"
+
+
+@dataclass(kw_only=True)
+class Usage(Row):
+    """One model call."""
+
+    role: str
+    model: str
+    run: int | None
+    task: int | None
+    input_tokens: int
+    output_tokens: int
+    usd: float | None  # None: the price is unknown, and the tokens count instead
+    reserve: bool  # paid from the reserve for chat
+
+
+@dataclass(kw_only=True)
+class Extension(Row):
+    """The owner raised the cap for the day on which this was made."""
+
+    usd: float
+    tokens: int

@@ -1,0 +1,45 @@
+"""Kinds, models and tools are found by entry point, built in or not, and load on first use."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, cast
+
+from agentd.core.errors import Invalid
+from agentd.core.kinds import Kind
+from agentd.core.models import Model
+from agentd.core.services import Services
+from agentd.core.settings import ModelSettings
+from agentd.core.tools import Tool
+
+
+@cache
+def _installed(group: str) -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=f"agentd.{group}")}
+
+
+@cache
+def _load(group: str, name: str) -> Any:
+    return _installed(group)[name].load()
+
+
+def names(group: str) -> list[str]:
+    return sorted(_installed(group))
+
+
+def kind(name: str) -> type[Kind]:
+    if name not in _installed("kinds"):
+        raise Invalid(f"kind: there is no {name!r}; use one of {', '.join(names('kinds'))}")
+    return cast(type[Kind], _load("kinds", name))
+
+
+def tools(name: str) -> Sequence[type[Tool]]:
+    return cast(Sequence[type[Tool]], _load("tools", name))
+
+
+ModelFactory = Callable[[ModelSettings, Services], Model]
+
+
+def model(settings: ModelSettings, services: Services) -> Model:
+    direct = settings.model.startswith("openai/") and settings.api_base
+    return cast(Model, _load("models", "direct" if direct else "litellm")(settings, services))

@@ -1,0 +1,58 @@
+"""What every part of a running daemon shares."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, TypeVar
+
+from agentd.core.clock import Clock
+from agentd.core.http import Http
+from agentd.core.services import Connections, Services
+from agentd.core.settings import Settings
+from agentd.core.units import show_time
+from agentd.home import Home
+from agentd.store.db import Db
+from agentd.store.store import Store
+
+if TYPE_CHECKING:
+    from agentd.gate.secrets import Secrets
+    from agentd.models.router import Route
+    from agentd.worker import Worker
+
+W = TypeVar("W", bound="Worker")
+
+
+@dataclass
+class Runtime:
+    home: Home
+    settings: Settings
+    store: Store
+    clock: Clock
+    network: Callable[[frozenset[str] | None], Http]
+    secrets: "Secrets"
+    url: str = ""  # where the daemon listens
+    # What follows may be lost at any moment without harm.
+    workers: list["Worker"] = field(default_factory=list)
+    connections: Connections = field(default_factory=Connections)
+    routes: dict[str, "Route"] = field(default_factory=dict)  # to each configured model
+    audience: dict[int, Callable[[str], None]] = field(default_factory=dict)  # of each chat Run
+
+    @property
+    def db(self) -> Db:
+        return self.store.db
+
+    def now(self) -> datetime:
+        return self.clock.now()
+
+    def local(self, moment: datetime) -> str:
+        return show_time(moment, self.settings.zone)
+
+    def worker(self, kind: type[W]) -> W:
+        return next(worker for worker in self.workers if isinstance(worker, kind))
+
+    def services(self, private_hosts: Iterable[str] | None = None) -> Services:
+        """For a plug-in, which may reach only the named private hosts, or with None any."""
+        http = self.network(None if private_hosts is None else frozenset(private_hosts))
+        return Services(
+            self.settings, self.now, http, self.secrets.resolve, self.connections, self.home.cache
+        )

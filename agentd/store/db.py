@@ -1,0 +1,122 @@
+"""Reading rows, and changing them inside a transaction."""
+
+import sqlite3
+from datetime import datetime
+from typing import Any, TypeVar
+
+from agentd.core.errors import NotFound
+from agentd.core.rows import Agent, Loop, Mode, Row, Task
+from agentd.store.tables import R, table, to_time
+
+Named = TypeVar("Named", Loop, Task)
+
+
+class Db:
+    """Queries. A `where` is SQL written in this code base; values go in as parameters."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def sql(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        parameters = [v.timestamp() if isinstance(v, datetime) else v for v in values]
+        return self._connection.execute(statement, parameters)
+
+    def value(self, query: str, *values: Any) -> Any:
+        records = self.sql(query, *values).fetchall()
+        return records[0][0] if records else None
+
+    def time(self, query: str, *values: Any) -> datetime | None:
+        seconds = self.value(query, *values)
+        return None if seconds is None else to_time(seconds)
+
+    def all(self, kind: type[R], where: str = "1", *values: Any) -> list[R]:
+        rows = table(kind)
+        return [rows.decode(r) for r in self.sql(f"{rows.select} WHERE {where}", *values)]
+
+    def find(self, kind: type[R], where: str, *values: Any) -> R | None:
+        return next(iter(self.all(kind, f"{where} LIMIT 1", *values)), None)
+
+    def count(self, kind: type[Row], where: str, *values: Any) -> int:
+        return int(self.value(f'SELECT count(*) FROM "{table(kind).name}" WHERE {where}', *values))
+
+    def get(self, kind: type[R], id: int) -> R:
+        if row := self.find(kind, "id = ?", id):
+            return row
+        raise NotFound(f"there is no {table(kind).name} {id}")
+
+    def named(self, kind: type[Named], name: str) -> Named:
+        """A name can be used again once its bearer has ended, so the newest one is meant."""
+        if row := self.find(kind, "name = ? ORDER BY id DESC", name):
+            return row
+        noun = kind.__name__
+        raise NotFound(f"there is no {noun} named {name!r}; `agentd {noun.lower()} list` shows all")
+
+    @property
+    def mode(self) -> Mode:
+        agent = self.find(Agent, "1")
+        return agent.mode if agent else "running"
+
+
+class Tx(Db):
+    """One atomic change. It writes the journal, and notes what the change touches."""
+
+    def __init__(self, connection: sqlite3.Connection, now: datetime, cause: int | None) -> None:
+        super().__init__(connection)
+        self.now = now
+        self.cause = cause  # of every entry that names no other
+        self.changed: set[str] = set()  # "table" for a new row, "table.column" for an update
+        self.tasks: set[int] = set()  # the Tasks whose state must be derived again
+
+    def add(self, row: R, what: str = "created", cause: int | None = None) -> R:
+        rows = table(type(row))
+        row.id, row.created = self._journal(rows.name, None, what, cause), self.now
+        self._connection.execute(rows.insert, rows.encode(vars(row)))
+        self.changed.add(rows.name)
+        self._touch(row)
+        return row
+
+    def set(self, row: Row, what: str = "", /, **changes: Any) -> None:
+        """Update `row`. Changes of state say `what` happened; bookkeeping does not."""
+        rows = table(type(row))
+        columns = ", ".join(f'"{name}" = ?' for name in changes)
+        self._connection.execute(
+            f'UPDATE "{rows.name}" SET {columns} WHERE id = ?', [*rows.encode(changes), row.id]
+        )
+        self.changed.update(f"{rows.name}.{name}" for name in changes)
+        self._touch(row)
+        vars(row).update(changes)
+        self._touch(row)  # it may have moved to another Task
+        if what:
+            self._journal(rows.name, row.id, what)
+
+    def set_all(
+        self, kind: type[Row], what: str, where: str, /, *values: Any, **changes: Any
+    ) -> None:
+        """Like `set`, for more rows than should be held in memory. It touches no Task."""
+        rows = table(kind)
+        self.sql(
+            "INSERT INTO journal (created, kind, subject, what, cause) "
+            f'SELECT ?, ?, id, ?, ? FROM "{rows.name}" WHERE {where}',
+            *(self.now, rows.name, what, self.cause, *values),
+        )
+        columns = ", ".join(f'"{name}" = ?' for name in changes)
+        self.sql(
+            f'UPDATE "{rows.name}" SET {columns} WHERE {where}', *rows.encode(changes), *values
+        )
+        self.changed.update(f"{rows.name}.{name}" for name in changes)
+
+    def remove(self, row: Row, what: str) -> None:
+        name = table(type(row)).name
+        self.sql(f'DELETE FROM "{name}" WHERE id = ?', row.id)
+        self._journal(name, row.id, what)
+
+    def _journal(self, kind: str, subject: int | None, what: str, cause: int | None = None) -> int:
+        cursor = self._connection.execute(
+            "INSERT INTO journal (created, kind, subject, what, cause) VALUES (?, ?, ?, ?, ?)",
+            (self.now.timestamp(), kind, subject, what, cause or self.cause),
+        )
+        return cursor.lastrowid or 0
+
+    def _touch(self, row: Row) -> None:
+        if task := row.id if isinstance(row, Task) else getattr(row, "task", None):
+            self.tasks.add(task)

@@ -1,0 +1,144 @@
+-- Times are seconds since 1970 in UTC; lists and maps are JSON. agentd/core/rows.py explains each column.
+
+CREATE TABLE journal (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    kind TEXT NOT NULL, subject INTEGER, what TEXT NOT NULL, cause INTEGER
+);
+CREATE INDEX journal_subject ON journal (subject) WHERE subject IS NOT NULL;
+CREATE INDEX journal_cause ON journal (cause) WHERE kind != 'event';
+
+CREATE TABLE agent (id INTEGER PRIMARY KEY, created REAL NOT NULL, mode TEXT NOT NULL);
+
+CREATE TABLE alarm (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, key TEXT NOT NULL UNIQUE, text TEXT NOT NULL,
+    expires REAL
+);
+
+CREATE TABLE task (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    name TEXT NOT NULL, goal TEXT NOT NULL, done_when TEXT NOT NULL, constraints TEXT NOT NULL,
+    items TEXT NOT NULL, "check" TEXT NOT NULL, by_owner INTEGER NOT NULL, directions TEXT NOT NULL,
+    next_step TEXT NOT NULL, blocker TEXT NOT NULL, notes TEXT NOT NULL,
+    question TEXT NOT NULL, trouble TEXT NOT NULL, wake_at REAL, wait_reason TEXT NOT NULL,
+    paused INTEGER NOT NULL, resume_at REAL, outcome TEXT, summary TEXT NOT NULL,
+    state TEXT NOT NULL
+);
+CREATE INDEX task_name ON task (name);
+CREATE UNIQUE INDEX task_open ON task (name) WHERE outcome IS NULL;
+CREATE INDEX task_state ON task (state);
+CREATE INDEX task_wake_at ON task (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX task_resume_at ON task (resume_at) WHERE resume_at IS NOT NULL;
+
+CREATE TABLE loop (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    name TEXT NOT NULL, kind TEXT NOT NULL, source TEXT NOT NULL, "when" TEXT NOT NULL,
+    ask TEXT NOT NULL, "then" TEXT NOT NULL, task INTEGER REFERENCES task,
+    every TEXT, wakes TEXT NOT NULL, batch TEXT NOT NULL, urgent INTEGER NOT NULL,
+    options TEXT NOT NULL, watching TEXT NOT NULL, since REAL NOT NULL,
+    hook TEXT UNIQUE, private_hosts TEXT, listens INTEGER NOT NULL,
+    state TEXT NOT NULL, resume_at REAL, checkpoint TEXT, last_check REAL, next_check REAL,
+    failures INTEGER NOT NULL, error TEXT NOT NULL, release_at REAL, backlog INTEGER NOT NULL
+);
+CREATE INDEX loop_name ON loop (name);
+CREATE UNIQUE INDEX loop_open ON loop (name) WHERE state != 'ended';
+CREATE INDEX loop_state ON loop (state);
+CREATE INDEX loop_task ON loop (task) WHERE task IS NOT NULL;
+CREATE INDEX loop_listens ON loop (listens) WHERE listens;
+CREATE INDEX loop_next_check ON loop (next_check) WHERE next_check IS NOT NULL;
+CREATE INDEX loop_release_at ON loop (release_at) WHERE release_at IS NOT NULL;
+CREATE INDEX loop_resume_at ON loop (resume_at) WHERE resume_at IS NOT NULL;
+
+-- Every key that a Loop has met, as a hash, so that a key of any length costs the same.
+CREATE TABLE seen (
+    loop INTEGER NOT NULL, key BLOB NOT NULL, PRIMARY KEY (loop, key)
+) WITHOUT ROWID;
+
+-- The wakes and notifications that count against a Loop's budget.
+CREATE TABLE wake (loop INTEGER NOT NULL, time REAL NOT NULL);
+CREATE INDEX wake_loop ON wake (loop, time);
+
+CREATE TABLE event (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    loop INTEGER NOT NULL REFERENCES loop, state TEXT NOT NULL, reason TEXT NOT NULL,
+    delivery INTEGER, key TEXT NOT NULL, time REAL NOT NULL, title TEXT NOT NULL,
+    url TEXT NOT NULL, author TEXT NOT NULL, text TEXT NOT NULL, data TEXT
+);
+CREATE INDEX event_loop ON event (loop);
+CREATE INDEX event_undelivered ON event (loop, state) WHERE state IN ('pending', 'held');
+CREATE INDEX event_delivery ON event (delivery) WHERE delivery IS NOT NULL;
+
+CREATE TABLE run (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    task INTEGER REFERENCES task, wake TEXT NOT NULL, message INTEGER, "after" INTEGER,
+    state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
+    failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
+    ending TEXT NOT NULL
+);
+CREATE INDEX run_task ON run (task, state);
+CREATE INDEX run_ready ON run (due) WHERE state = 'ready';
+
+CREATE TABLE step (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    run INTEGER NOT NULL REFERENCES run, text TEXT NOT NULL, extra TEXT NOT NULL,
+    nudge TEXT NOT NULL
+);
+CREATE INDEX step_run ON step (run);
+
+CREATE TABLE action (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    run INTEGER NOT NULL REFERENCES run, step INTEGER NOT NULL, task INTEGER REFERENCES task,
+    call TEXT NOT NULL, tool TEXT NOT NULL, key TEXT NOT NULL, state TEXT NOT NULL, effect TEXT,
+    summary TEXT NOT NULL, trace TEXT, attempts INTEGER NOT NULL,
+    arguments TEXT NOT NULL, result TEXT NOT NULL
+);
+CREATE INDEX action_run ON action (run);
+CREATE INDEX action_task ON action (task) WHERE task IS NOT NULL;
+CREATE INDEX action_unknown ON action (task) WHERE state = 'unknown';
+CREATE INDEX action_trace ON action (trace) WHERE trace IS NOT NULL;
+
+CREATE TABLE approval (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    action INTEGER NOT NULL REFERENCES action, task INTEGER REFERENCES task,
+    state TEXT NOT NULL, digest TEXT NOT NULL, expires REAL NOT NULL,
+    summary TEXT NOT NULL, detail TEXT NOT NULL
+);
+CREATE INDEX approval_action ON approval (action);
+CREATE INDEX approval_pending ON approval (task) WHERE state = 'pending';
+
+CREATE TABLE "grant" (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    task INTEGER NOT NULL REFERENCES task, kind TEXT NOT NULL, name TEXT NOT NULL,
+    revoked INTEGER NOT NULL
+);
+CREATE INDEX grant_task ON "grant" (task);
+
+CREATE TABLE device (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, name TEXT NOT NULL UNIQUE, folders TEXT NOT NULL
+);
+
+CREATE TABLE message (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    role TEXT NOT NULL, run INTEGER, text TEXT NOT NULL, receipts TEXT NOT NULL
+);
+CREATE INDEX message_run ON message (run) WHERE run IS NOT NULL;
+
+CREATE TABLE notification (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    kind TEXT NOT NULL, urgent INTEGER NOT NULL, task INTEGER REFERENCES task,
+    state TEXT NOT NULL, text TEXT NOT NULL
+);
+CREATE INDEX notification_undelivered ON notification (state) WHERE state != 'delivered';
+
+CREATE TABLE usage (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    role TEXT NOT NULL, model TEXT NOT NULL, run INTEGER, task INTEGER,
+    input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL,
+    reserve INTEGER NOT NULL
+);
+CREATE INDEX usage_created ON usage (created);
+CREATE INDEX usage_run ON usage (run) WHERE run IS NOT NULL;
+CREATE INDEX usage_task ON usage (task) WHERE task IS NOT NULL;
+
+CREATE TABLE extension (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, usd REAL NOT NULL, tokens INTEGER NOT NULL
+);

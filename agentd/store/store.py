@@ -1,0 +1,152 @@
+"""One SQLite file with one writer, which commits concurrent writes as a group.
+
+Statements take microseconds, so they run on the event loop, and nothing can come between the
+statements of one write. What waits for the disk (a commit, a migration) runs in aiosqlite's thread.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import aiosqlite
+
+from agentd.core.errors import AgentdError, Transient
+from agentd.store.db import Db, Tx
+from agentd.store.migrate import migrate
+from agentd.store.waits import settle
+
+_DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")
+
+
+class _Group:
+    """The writes that will share one commit."""
+
+    def __init__(self) -> None:
+        self.changed: set[str] = set()
+        self.done = asyncio.Event()
+        self.closed = False
+        self.error: sqlite3.Error | None = None
+
+
+class Store:
+    def __init__(
+        self,
+        writer: sqlite3.Connection,
+        thread: aiosqlite.Connection,
+        reader: sqlite3.Connection,
+        now: Callable[[], datetime],
+    ) -> None:
+        self.db = Db(reader)  # sees only what is committed
+        self._writer, self._thread, self._now = writer, thread, now
+        self._group: _Group | None = None
+        self._committing: asyncio.Task[None] | None = None
+        self._writing = False
+        self._hints: dict[asyncio.Event, frozenset[str]] = {}
+
+    @asynccontextmanager
+    async def write(self, cause: int | None = None) -> AsyncIterator[Tx]:
+        """All or nothing, and on disk when the block is left. The block must not await."""
+        while self._group and self._group.closed:
+            await self._group.done.wait()
+        assert not self._writing, "a write must not await"
+        self._writing = True
+        try:
+            group = self._group or self._begin()
+            with self._savepoint(group):
+                tx = Tx(self._writer, self._now(), cause)
+                yield tx
+                settle(tx)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname.startswith(_DISK_TROUBLE):
+                raise _unwritable(error) from error
+            raise
+        finally:
+            self._writing = False
+        group.changed |= tx.changed
+        await group.done.wait()
+        if group.error:
+            raise _unwritable(group.error)
+
+    @contextmanager
+    def hints(self, columns: Iterable[str]) -> Iterator[asyncio.Event]:
+        """An event that is set when a commit changes a "table.column" or adds to its table."""
+        hint = asyncio.Event()
+        self._hints[hint] = frozenset(n for c in columns for n in (c, c.partition(".")[0]))
+        try:
+            yield hint
+        finally:
+            del self._hints[hint]
+
+    async def flush(self) -> None:
+        while self._group:
+            await self._group.done.wait()
+
+    def _begin(self) -> _Group:
+        self._writer.execute("BEGIN IMMEDIATE")
+        self._group = _Group()
+        # This starts after every write that is ready to run has had its turn.
+        self._committing = asyncio.create_task(self._commit(self._group))
+        return self._group
+
+    @contextmanager
+    def _savepoint(self, group: _Group) -> Iterator[None]:
+        self._writer.execute("SAVEPOINT write")
+        try:
+            yield
+        except BaseException:
+            if self._writer.in_transaction:
+                self._writer.execute("ROLLBACK TO write")
+            raise
+        finally:
+            if self._writer.in_transaction:
+                self._writer.execute("RELEASE write")
+            else:  # on a full disk SQLite may undo the whole group
+                group.closed, group.error = (
+                    True,
+                    sqlite3.OperationalError("disk is full or failing"),
+                )
+
+    async def _commit(self, group: _Group) -> None:
+        group.closed = True
+        try:
+            await self._thread.commit()
+        except sqlite3.Error as error:
+            group.error = error
+            self._writer.rollback()
+        finally:
+            self._group = None
+            group.done.set()
+        for hint, columns in self._hints.items():
+            if not columns.isdisjoint(group.changed):
+                hint.set()
+
+
+def _unwritable(error: sqlite3.Error) -> Transient:
+    return Transient(f"cannot write to the database ({error}); check the free disk space")
+
+
+@asynccontextmanager
+async def open_store(path: Path, now: Callable[[], datetime]) -> AsyncIterator[Store]:
+    path.touch(mode=0o600)
+    writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=1)
+    async with aiosqlite.Connection(lambda: writer, iter_chunk_size=64) as thread:
+        try:
+            await migrate(thread)
+            await thread.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"
+            )
+        except sqlite3.DatabaseError as error:
+            raise AgentdError(
+                f"cannot open {path}: {error}; it was left as it is, so restore a backup or move it"
+            ) from None
+        with closing(sqlite3.connect(path, isolation_level=None)) as reader:
+            reader.execute("PRAGMA query_only = ON")
+            store = Store(writer, thread, reader, now)
+            try:
+                yield store
+            finally:
+                await store.flush()

@@ -1,0 +1,65 @@
+"""How a row's fields map to the columns of its table."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from types import UnionType
+from typing import Any, Generic, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+from agentd.core.rows import Row
+
+R = TypeVar("R", bound=Row)
+Convert = Callable[[Any], Any]
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _converters(hint: Any) -> tuple[Convert, Convert] | None:
+    """How to write and read a value that SQLite has no type for."""
+    if get_origin(hint) in (Union, UnionType):
+        hint = get_args(hint)[0]
+    if hint is datetime:
+        return datetime.timestamp, to_time
+    if hint is bool:
+        return int, bool
+    if hint is Any or get_origin(hint) in (list, dict):
+        return _to_json, json.loads
+    return None
+
+
+class Table(Generic[R]):
+    def __init__(self, row_type: type[R]) -> None:
+        hints = get_type_hints(row_type)
+        columns = ", ".join(f'"{field}"' for field in hints)
+        self.name = row_type.__name__.lower()
+        self.select = f'SELECT {columns} FROM "{self.name}"'
+        self.insert = f'INSERT INTO "{self.name}" ({columns}) VALUES ({marks(hints)})'
+        self.fields = list(hints)
+        self._row_type = row_type
+        self._convert = {name: pair for name in hints if (pair := _converters(hints[name]))}
+
+    def encode(self, values: dict[str, Any]) -> list[Any]:
+        convert = self._convert
+        return [
+            convert[name][0](value) if name in convert and value is not None else value
+            for name, value in values.items()
+        ]
+
+    def decode(self, record: Sequence[Any]) -> R:
+        values = dict(zip(self.fields, record, strict=True))
+        for name, (_, read) in self._convert.items():
+            if values[name] is not None:
+                values[name] = read(values[name])
+        return self._row_type(**values)
+
+
+def marks(values: Sequence[Any] | dict[str, Any]) -> str:
+    return ", ".join("?" * len(values))
+
+
+table = cast(Callable[[type[Any]], Table[Any]], cache(Table))

@@ -1,0 +1,55 @@
+"""What a Task is waiting for, read from rows, and the state that follows from it."""
+
+from collections.abc import Iterator
+
+from agentd.core.rows import Action, Approval, Loop, Notification, Run, Task
+from agentd.core.states import Wait, derive
+from agentd.store.db import Db, Tx
+
+
+def waits(db: Db, task: Task) -> Iterator[Wait]:
+    if task.outcome:
+        return
+    for run in db.all(Run, "task = ? AND state IN ('ready', 'parked')", task.id):
+        if run.after:
+            yield Wait("delay", "the chat turn that sets it up to end")
+        elif run.delay:
+            yield Wait("delay" if run.state == "ready" else "owner", run.delay, run.due)
+        elif run.state == "ready":
+            yield Wait("run", f"Run {run.id} to end")
+    for approval in db.all(Approval, "task = ? AND state = 'pending'", task.id):
+        yield Wait("owner", f"your approval {approval.id}: {approval.summary}")
+    for action in db.all(Action, "task = ? AND state = 'unknown'", task.id):
+        yield Wait("owner", f"your word on whether action {action.id} happened: {action.summary}")
+    if task.question:
+        yield Wait("owner", f"your answer: {task.question}")
+    if task.trouble:
+        yield Wait("owner", f"your decision: {task.trouble}")
+    if task.wake_at:
+        yield Wait("time", task.wait_reason, task.wake_at)
+    for loop in db.all(Loop, """task = ? AND "then" = 'wake'""", task.id):
+        if loop.release_at or not (loop.state == "ended" or loop.given_up):
+            yield Wait("loop", f"Loop {loop.name}: {condition(loop)}")
+
+
+def condition(loop: Loop) -> str:
+    """Exactly what makes a Loop fire."""
+    parts = [loop.watching, loop.when and f"where {loop.when}", loop.ask and f'if "{loop.ask}"']
+    return " ".join(filter(None, parts))
+
+
+def settle(tx: Tx) -> None:
+    """Derive the state of each Task that `tx` touched. The store calls this before it commits."""
+    while tx.tasks:
+        task = tx.get(Task, tx.tasks.pop())
+        reasons = list(waits(tx, task))
+        state = derive(task, reasons)
+        if state == task.state:
+            continue
+        tx.set(task, state, state=state)
+        if state == "needs_review" and not reasons:
+            text = (
+                f"Task {task.name} has nothing left that would wake it. Give it a Loop, or use "
+                f"`agentd task resume {task.name}` or `agentd task stop {task.name}`."
+            )
+            tx.add(Notification(text=text, kind="decision", task=task.id))

@@ -1,0 +1,85 @@
+"""Recording a check: its events, its checkpoint, the Loop's health and the time of the next."""
+
+import random
+from datetime import datetime, timedelta
+
+from agentd import plugins
+from agentd.core.errors import AgentdError, TooLarge, Transient
+from agentd.core.kinds import Found
+from agentd.core.rows import Loop
+from agentd.core.text import one_line
+from agentd.core.units import backoff, parse_duration
+from agentd.store import alarms
+from agentd.store.db import Tx
+from agentd.watch import intake
+
+FAILURES_BEFORE_NOTICE = 3
+FIRST_RETRY = timedelta(minutes=2)
+LONGEST_RETRY = timedelta(hours=1)
+
+
+def record(tx: Tx, loop: Loop, outcome: Found | AgentdError) -> None:
+    if isinstance(outcome, Found):
+        _succeeded(tx, loop, outcome)
+    else:
+        _failed(tx, loop, outcome)
+
+
+def alarm_key(loop: Loop) -> str:
+    return f"loop:{loop.id}"
+
+
+def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
+    items = found.items
+    if loop.checkpoint is None and plugins.kind(loop.kind).baseline:
+        # A source that was down at first may by now hold things that the owner is waiting for.
+        items = [i for i in items if loop.failures and i.time and loop.since < i.time <= tx.now]
+    intake.accept(tx, loop, items)
+    if items is not found.items:
+        intake.remember(tx, loop, (key for item in found.items for key in item.keys))
+    intake.remember(tx, loop, found.known)
+
+    if loop.failures:
+        tx.set(loop, "recovered", state="active", failures=0, error="")
+        alarms.clear(tx, alarm_key(loop), f"Loop {loop.name} works again.")
+    next_check = _next_check(tx.now, loop, found)
+    tx.set(loop, checkpoint=found.checkpoint, last_check=tx.now, next_check=next_check)
+    if found.ended:
+        tx.set(loop, f"ended: {found.ended}", state="ended", next_check=None)
+
+
+def _next_check(now: datetime, loop: Loop, found: Found) -> datetime | None:
+    if found.again or not loop.every:
+        return found.again
+    # Jitter keeps Loops that were made together from checking together for ever.
+    due = now + parse_duration(loop.every) * random.uniform(0.9, 1.0)
+    return max(due, found.not_before or due)
+
+
+def _failed(tx: Tx, loop: Loop, error: AgentdError) -> None:
+    failures, message = loop.failures + 1, one_line(str(error), 500)
+    retry = _retry(loop, failures, error)
+    if not retry and message != loop.error:
+        alarms.clear(tx, alarm_key(loop))  # the owner may have heard that it keeps trying
+    tx.set(
+        loop,
+        f"failing: {message}" if message != loop.error else "",
+        state="failing",
+        failures=failures,
+        error=message,
+        next_check=tx.now + retry if retry else None,
+    )
+    if not retry:
+        fix = f"Once that is fixed, run `agentd loop resume {loop.name}`."
+        alarms.sound(tx, alarm_key(loop), f"Loop {loop.name} has stopped: {message}. {fix}")
+    elif failures >= FAILURES_BEFORE_NOTICE:
+        text = f"Loop {loop.name} is failing: {message}. It keeps trying."
+        alarms.sound(tx, alarm_key(loop), text)
+
+
+def _retry(loop: Loop, failures: int, error: AgentdError) -> timedelta | None:
+    if not isinstance(error, Transient | TooLarge):
+        return None
+    first = min(parse_duration(loop.every), FIRST_RETRY) if loop.every else FIRST_RETRY
+    wait = backoff(failures, first, min(first * 30, LONGEST_RETRY))
+    return max(wait, getattr(error, "retry_after", None) or wait)

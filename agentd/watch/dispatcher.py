@@ -1,0 +1,83 @@
+"""Delivers a Loop's events in batches, within its budget. What is past the budget is held."""
+
+from datetime import datetime
+
+from agentd import plugins
+from agentd.core.rows import Event, Loop, Notification, Task
+from agentd.core.text import clip, one_line, plural
+from agentd.store import runs
+from agentd.store.db import Db, Tx
+from agentd.watch import wakes
+from agentd.worker import Worker
+
+UNDELIVERED = "loop = ? AND state IN ('pending', 'held')"
+LISTED = 10
+
+# Events wait for a Task that is paused or in mid-Run, and then come to it together.
+_FREE = """state != 'paused' AND ("then" != 'wake' OR NOT (
+    EXISTS (SELECT 1 FROM task WHERE id = loop.task AND paused)
+    OR EXISTS (SELECT 1 FROM run WHERE task = loop.task AND state = 'ready')))"""
+
+
+class Dispatcher(Worker):
+    columns = ("loop.release_at", "loop.state", "run.state", "task.paused", "agent.mode")
+
+    async def step(self) -> datetime | None:
+        db, now = self.runtime.db, self.runtime.now()
+        if _due(db, now):
+            async with self.runtime.store.write() as tx:
+                woken: dict[int, int] = {}
+                for loop in _due(tx, now):
+                    _release(tx, loop, woken)
+        return db.time("SELECT min(release_at) FROM loop WHERE release_at > ?", now)
+
+
+def _release(tx: Tx, loop: Loop, woken: dict[int, int]) -> None:
+    """`woken` maps Tasks to their new Runs, so that Loops which fire together wake once."""
+    first = tx.value(f"SELECT min(id) FROM event WHERE {UNDELIVERED}", loop.id)
+    if first and (until := wakes.returns(tx, loop, tx.now)):
+        tx.cause = loop.id
+        pending = f"{UNDELIVERED} AND state = 'pending'"
+        tx.set_all(Event, "held", pending, loop.id, state="held", reason=wakes.excuse(loop))
+        tx.set(loop, release_at=until)
+        return
+    if first:
+        tx.cause = first
+        if loop.then == "wake" and loop.task:
+            if loop.task not in woken:
+                task = tx.get(Task, loop.task)
+                woken[task.id] = runs.start(tx, task, "New events arrived.").id
+            tx.cause = woken[loop.task]
+        else:
+            tx.cause = tx.add(_notification(tx, loop)).id
+        changes = {"state": "delivered", "reason": "", "delivery": tx.cause}
+        tx.set_all(Event, "delivered", UNDELIVERED, loop.id, **changes)
+        wakes.spend(tx, loop)
+    tx.set(loop, release_at=None, backlog=0)
+
+
+def _due(db: Db, now: datetime) -> list[Loop]:
+    if db.mode != "running":
+        return []
+    return db.all(Loop, f"release_at <= ? AND {_FREE} ORDER BY release_at LIMIT 100", now)
+
+
+def _notification(db: Db, loop: Loop) -> Notification:
+    count = db.count(Event, UNDELIVERED, loop.id)
+    events = db.all(Event, f"{UNDELIVERED} ORDER BY id LIMIT ?", loop.id, LISTED)
+    if count == 1:
+        [event] = events
+        body = "" if event.text.strip() == event.title else clip(event.text.strip(), 400)
+        lines = [f"{loop.name}: {_headline(event)}", body, event.url]
+    else:
+        lines = [f"{loop.name}: {plural(count, 'new event')}"]
+        lines += [f"{n}. {_headline(e)} {e.url}".rstrip() for n, e in enumerate(events, 1)]
+        if count > LISTED:
+            lines.append(f"and {count - LISTED:,} more: `agentd events --loop {loop.name}`")
+    urgent = loop.urgent or plugins.kind(loop.kind).punctual
+    return Notification(text="\n".join(filter(None, lines)), urgent=urgent, task=loop.task)
+
+
+def _headline(event: Event) -> str:
+    headline = one_line(event.title or event.text or "(no title)")
+    return f"{headline} ({event.author})" if event.author else headline

@@ -1,0 +1,102 @@
+"""From what was written to a Loop that could be stored: every field checked, defaults filled in."""
+
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from agentd import plugins
+from agentd.core.errors import AgentdError, Conflict, Invalid
+from agentd.core.fields import SECRET_SCHEMES, validated
+from agentd.core.kinds import Kind
+from agentd.core.rows import Event, Loop, Task
+from agentd.core.specs import LoopSpec
+from agentd.core.units import parse_duration, show_duration
+from agentd.runtime import Runtime
+from agentd.store.db import Db
+from agentd.watch import filters, intake, sources, wakes
+
+SHORTEST_INTERVAL = timedelta(seconds=1)
+
+
+def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
+    """Touches neither the network nor the disk. With `old`, it is that Loop's replacement."""
+    kind = plugins.kind(spec.kind)
+    then = spec.then or ("wake" if spec.task else "notify")
+    if then == "wake" and not spec.task:
+        raise Invalid('then: "wake" needs a task to wake; name one, or use "notify"')
+    if spec.every and parse_duration(spec.every) < SHORTEST_INTERVAL:
+        raise Invalid("every: the shortest interval is 1s")
+    if spec.ask:
+        raise Invalid("ask: there is no judge yet; use `when`")
+    if spec.when:
+        filters.check(spec.when)
+    loop = Loop(
+        name=spec.name,
+        kind=spec.kind,
+        source=(spec.source or "").strip(),
+        when=spec.when or "",
+        ask=spec.ask or "",
+        then=then,
+        task=open_task(runtime.db, spec.task).id if spec.task else None,
+        every=(spec.every or show_duration(kind.every)) if kind.every else None,
+        wakes=spec.wakes or (wakes.URGENT if spec.urgent else wakes.DEFAULT),
+        batch=spec.batch or ("0s" if kind.punctual else "2s"),
+        urgent=spec.urgent,
+        options=spec.options,
+        watching="",
+        since=runtime.now(),
+        hook=secrets.token_urlsafe(24) if kind.receive is not Kind.receive else None,
+        listens=kind.listens,
+    )
+    instance = sources.kind_of(loop)
+    if not old or loop.source != old.source:
+        loop.source = instance.vet(sources.context_of(runtime, loop))
+    loop.watching = instance.describe(sources.context_of(runtime, loop))
+    return loop
+
+
+def open_task(db: Db, name: str) -> Task:
+    task = db.named(Task, name)
+    if task.outcome:
+        raise Conflict(f"Task {name} has stopped ({task.outcome}); create a new one")
+    return task
+
+
+def written(db: Db, loop: Loop) -> dict[str, Any]:
+    """A stored Loop's fields as they would be written."""
+    fields = {name: getattr(loop, name) for name in LoopSpec.model_fields}
+    return fields | {"task": loop.task and db.get(Task, loop.task).name}
+
+
+def changed(db: Db, loop: Loop, changes: dict[str, Any]) -> LoopSpec:
+    for fixed in ("name", "kind"):
+        if changes.get(fixed, getattr(loop, fixed)) != getattr(loop, fixed):
+            raise Invalid(f"{fixed}: it cannot be changed; end this Loop and create another")
+    fields = written(db, loop)
+    # A default follows the field that it came from.
+    if "task" in changes and loop.then == ("wake" if loop.task else "notify"):
+        fields["then"] = None
+    if "urgent" in changes and loop.wakes == (wakes.URGENT if loop.urgent else wakes.DEFAULT):
+        fields["wakes"] = None
+    return validated(LoopSpec, fields | changes)
+
+
+async def stow_secrets(runtime: Runtime, spec: LoopSpec) -> LoopSpec:
+    """Move secrets that were typed in full to the secret store, so that no row holds them."""
+    options = dict(spec.options)
+    for option in plugins.kind(spec.kind).secrets:
+        value = options.get(option)
+        if value and isinstance(value, str) and not value.startswith(SECRET_SCHEMES):
+            name = f"loop-{spec.name[:40]}-{secrets.token_hex(4)}"
+            await runtime.secrets.set(name, value)
+            options[option] = f"secret:{name}"
+    return spec.model_copy(update={"options": options})
+
+
+async def preview(runtime: Runtime, loop: Loop, limit: int) -> list[Event]:
+    """What the source holds now, with the verdicts that the Loop would give. Saves nothing."""
+    found = await sources.check(runtime, replace(loop, id=0, checkpoint=None), limit)
+    if isinstance(found, AgentdError):
+        raise found
+    return [intake.appraise(runtime.db, loop, i, runtime.now()) for i in found.items[:limit]]

@@ -1,0 +1,61 @@
+"""`when`: a CEL expression over an event."""
+
+from functools import cache, lru_cache
+from typing import Any
+
+from agentd.core.errors import Invalid
+from agentd.core.rows import Event
+
+_TEXTS = ("key", "title", "text", "url", "author")
+_FIELDS = "event.title, .text, .url, .author, .key, .time and .data"
+
+
+@cache
+def _environment() -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    # Each field is declared, so that a misspelt one is caught when the Loop is made.
+    variables = {f"event.{name}": cel.Type.STRING for name in _TEXTS}
+    variables |= {"event.time": cel.Type.TIMESTAMP, "event.data": cel.Type.DYN}
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+
+
+@lru_cache(maxsize=128)
+def _compile(when: str) -> Any:
+    return _environment().compile(when)
+
+
+def check(when: str) -> None:
+    """Raise `Invalid`, pointing at the mistake, unless `when` is a sound filter."""
+    try:
+        program = _compile(when)
+    except RuntimeError as error:
+        mistake = str(error).partition("<input>:")[2] or str(error)
+        mistake = mistake.removesuffix(" [INVALID_ARGUMENT]").replace(" (in container '')", "")
+        raise Invalid(f"when: {mistake}\nA filter is CEL over {_FIELDS}.") from None
+    if str(program.return_type()) not in ("BOOL", "DYN"):
+        raise Invalid('when: a filter must be true or false, like event.title.contains("x")')
+    blank = dict.fromkeys((f"event.{name}" for name in _TEXTS), "")
+    if "regular expression" in (trial := str(program.eval(data=blank).value())):
+        raise Invalid(f"when: {trial.removeprefix('INVALID_ARGUMENT: ')}")
+
+
+def objection(when: str, event: Event) -> str:
+    """Why `event` does not pass, or nothing if it does."""
+    values = {f"event.{name}": getattr(event, name) for name in (*_TEXTS, "time")}
+    if "data" in when:
+        values["event.data"] = _fitted(event.data)
+    verdict = _compile(when).eval(data=values).value()
+    if isinstance(verdict, bool):
+        return "" if verdict else f"the filter is false: {when}"
+    return f"the filter gave no verdict ({str(verdict)[:200]}): {when}"
+
+
+def _fitted(data: Any) -> Any:
+    """One integer past 64 bits, anywhere, would make all of `data` unreadable to CEL."""
+    if isinstance(data, dict):
+        return {key: _fitted(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_fitted(value) for value in data]
+    return str(data) if isinstance(data, int) and abs(data) >= 2**63 else data

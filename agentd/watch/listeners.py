@@ -1,0 +1,64 @@
+"""Keeps a connection open for each Loop whose source can say when something happens."""
+
+import logging
+from datetime import datetime, timedelta
+
+from agentd.core.errors import AgentdError
+from agentd.core.kinds import Item
+from agentd.core.rows import Loop
+from agentd.core.units import backoff
+from agentd.runtime import Runtime
+from agentd.watch import intake, sources
+from agentd.worker import Worker
+
+log = logging.getLogger(__name__)
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
+
+
+class Listeners(Worker):
+    """A listener only makes news quick. Checks are the truth, and decide a Loop's health."""
+
+    columns = ("loop.state", "loop.since", "agent.mode")
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self._retries: dict[int, tuple[int, datetime]] = {}  # failures in a row, and the next try
+
+    async def step(self) -> datetime | None:
+        db, now = self.runtime.db, self.runtime.now()
+        loops = db.all(Loop, "listens AND +state IN ('active', 'failing')")
+        wanted = {(x.id, x.since): x for x in loops if db.mode == "running" and not x.given_up}
+        for key, job in self.jobs.items():
+            if key not in wanted:
+                job.cancel()
+        for key, loop in wanted.items():
+            if key not in self.jobs and self._retries.get(loop.id, (0, now))[1] <= now:
+                self.spawn(key, self._listen(loop))
+        return min((at for _, at in self._retries.values() if at > now), default=None)
+
+    async def _listen(self, loop: Loop) -> None:
+        runtime, began = self.runtime, self.runtime.now()
+        try:
+            async for item in sources.kind_of(loop).listen(sources.context_of(runtime, loop)):
+                await self._heard(loop.id, item)
+        except AgentdError as error:
+            log.info("Loop %s stopped listening: %s", loop.name, error)
+        except Exception:
+            log.exception("the listener of Loop %s crashed", loop.name)
+        steady = runtime.now() - began > LONGEST_RETRY
+        failures = 1 if steady else self._retries.get(loop.id, (0, began))[0] + 1
+        self._retries[loop.id] = (
+            failures,
+            runtime.now() + backoff(failures, FIRST_RETRY, LONGEST_RETRY),
+        )
+        if failures == 1:
+            await self._heard(loop.id, None)  # a check catches up, or shows that the source is down
+
+    async def _heard(self, id: int, item: Item | None) -> None:
+        async with self.runtime.store.write(id) as tx:
+            loop = tx.get(Loop, id)
+            if item:
+                intake.require_room(loop, self.runtime.settings)
+                intake.accept(tx, loop, [item])
+            elif loop.next_check:
+                tx.set(loop, next_check=tx.now)

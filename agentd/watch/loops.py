@@ -1,0 +1,95 @@
+"""The operations on a Loop. The API and the model's tools both come here."""
+
+from datetime import datetime
+
+from agentd.core.errors import AgentdError, Conflict, Invalid, Refused
+from agentd.core.kinds import Found
+from agentd.core.rows import Event, Loop, Task
+from agentd.core.specs import LoopSpec
+from agentd.runtime import Runtime
+from agentd.store import alarms
+from agentd.store.db import Db, Tx
+from agentd.watch import checks, sources
+from agentd.watch.dispatcher import UNDELIVERED
+
+Baseline = Found | AgentdError
+
+
+async def baseline(runtime: Runtime, loop: Loop) -> Baseline:
+    """A new Loop's first check. A source that is down makes it failing; a mistake is raised."""
+    outcome = await sources.check(runtime, loop)
+    if isinstance(outcome, Invalid | Refused):
+        raise outcome
+    return outcome
+
+
+def require_free_name(db: Db, name: str) -> None:
+    if db.find(Loop, "name = ? AND state != 'ended'", name):
+        raise Conflict(f"a Loop named {name!r} exists; change that one or choose another name")
+
+
+def create(tx: Tx, loop: Loop, first: Baseline) -> Loop:
+    require_free_name(tx, loop.name)
+    _require_open_task(tx, loop)
+    checks.record(tx, tx.add(loop), first)
+    return loop
+
+
+def moves(old: Loop, new: Loop) -> bool:
+    """Whether a change makes the old checkpoint meaningless, so that a new baseline is needed."""
+    return (old.source, old.options) != (new.source, new.options)
+
+
+def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
+    _require_alive(loop)
+    _require_open_task(tx, new)
+    fields = (*LoopSpec.model_fields, "watching")
+    changes = {f: getattr(new, f) for f in fields if getattr(new, f) != getattr(loop, f)}
+    if not changes:
+        return
+    tx.set(loop, f"changed {', '.join(c for c in changes if c != 'watching')}", **changes)
+    if loop.then == "record":
+        _shelve(tx, loop, "the Loop now only records")
+    elif loop.release_at:
+        tx.set(loop, release_at=tx.now)
+    if first:
+        tx.set(loop, since=new.since, checkpoint=None, private_hosts=new.private_hosts)
+    if first and loop.state != "paused":
+        checks.record(tx, loop, first)
+    elif loop.next_check:
+        tx.set(loop, next_check=tx.now)
+
+
+def pause(tx: Tx, loop: Loop, until: datetime | None = None) -> None:
+    _require_alive(loop)
+    what = "snoozed" if until else "paused"
+    tx.set(loop, what, state="paused", resume_at=until, next_check=None)
+
+
+def resume(tx: Tx, loop: Loop) -> None:
+    """Also restarts a Loop that failed for good."""
+    _require_alive(loop)
+    state = "failing" if loop.failures else "active"
+    tx.set(loop, "resumed", state=state, resume_at=None, next_check=tx.now)
+
+
+def end(tx: Tx, loop: Loop) -> None:
+    _shelve(tx, loop, "the Loop ended")
+    if loop.state != "ended":
+        tx.set(loop, "ended", state="ended", resume_at=None, next_check=None)
+        alarms.clear(tx, checks.alarm_key(loop))
+
+
+def _shelve(tx: Tx, loop: Loop, reason: str) -> None:
+    tx.set_all(Event, "recorded", UNDELIVERED, loop.id, state="recorded", reason=reason)
+    tx.set(loop, release_at=None, backlog=0)
+
+
+def _require_alive(loop: Loop) -> None:
+    if loop.state == "ended":
+        raise Conflict(f"Loop {loop.name} has ended; create a new one")
+
+
+def _require_open_task(db: Db, loop: Loop) -> None:
+    if loop.task and (task := db.get(Task, loop.task)).outcome:
+        raise Conflict(f"Task {task.name} has stopped; create a new one")

@@ -1,0 +1,76 @@
+"""Calling a Loop's kind: with its context, within a deadline, and with errors in their class."""
+
+import asyncio
+import json
+import logging
+
+from pydantic import ValidationError
+
+from agentd import plugins
+from agentd.core.errors import AgentdError, Invalid, Permanent, Transient, explain
+from agentd.core.kinds import MAX_CHECKPOINT, Context, Found, Kind
+from agentd.core.rows import Loop
+from agentd.runtime import Runtime
+from agentd.watch import intake
+
+log = logging.getLogger(__name__)
+DEADLINE = 120
+
+
+def kind_of(loop: Loop) -> Kind:
+    kind = plugins.kind(loop.kind)
+    try:
+        return kind.model_validate(loop.options)
+    except ValidationError as error:
+        known = ", ".join(kind.model_fields) or "none"
+        raise Invalid(f"options: {explain(error)} (options of {loop.kind}: {known})") from None
+
+
+def context_of(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Context:
+    services = runtime.services(loop.private_hosts)
+
+    def seen(key: str) -> bool:
+        return intake.seen(runtime.db, loop, key)
+
+    return Context(services, loop.name, loop.source, loop.since, seen, limit)
+
+
+async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Found | AgentdError:
+    """Ask the source what is new. A failure is an outcome like any other, and is returned."""
+    try:
+        intake.require_room(loop, runtime.settings)
+        async with asyncio.timeout(DEADLINE):
+            found = await kind_of(loop).check(context_of(runtime, loop, limit), loop.checkpoint)
+        if len(json.dumps(found.checkpoint)) > MAX_CHECKPOINT:
+            raise Permanent(f"the {loop.kind} kind returned a checkpoint over 64 KiB; report this")
+    except AgentdError as error:
+        error.args = (runtime.secrets.scrub(str(error)),)
+        return error
+    except TimeoutError:
+        return Transient(f"the check took more than {DEADLINE} seconds")
+    except Exception as error:
+        log.exception("the check of Loop %s crashed", loop.name)
+        return Transient(f"the {loop.kind} kind crashed ({type(error).__name__}); see the log")
+    return found
+
+
+async def recognise(runtime: Runtime, source: str) -> str:
+    """Tell the kind from the source."""
+    errors = []
+
+    async def certainty(name: str) -> int:
+        try:
+            async with asyncio.timeout(DEADLINE):
+                return await plugins.kind(name).recognise(runtime.services(), source)
+        except (AgentdError, TimeoutError) as error:
+            errors.append(str(error))
+            return 0
+
+    names = plugins.names("kinds")
+    best, name = max(zip(await asyncio.gather(*map(certainty, names)), names, strict=True))
+    if not best:
+        why = f" ({errors[0]})" if errors else ""
+        raise Invalid(
+            f"cannot tell what {source!r} is{why}; check it, or name its kind: {', '.join(names)}"
+        )
+    return name
