@@ -1,0 +1,46 @@
+"""One move of a Run: hand its next action to the gate."""
+
+from agentd.brain import replies, toolbox
+from agentd.core.errors import AgentdError, Conflict
+from agentd.core.rows import Action, Run, Task
+from agentd.gate import addresses, approvals, ledger
+from agentd.gate.scope import Scope
+from agentd.runtime import Runtime
+from agentd.store import runs
+
+
+async def act(runtime: Runtime, run: Run, action: Action) -> None:
+    db = runtime.db
+    if run.delay or action.state == "unknown":
+        async with runtime.store.write(run.id) as tx:
+            tx.set(run, delay="")
+            if tx.get(Action, action.id).state == "unknown":
+                runs.park(tx, run)
+                return
+    task = db.get(Task, run.task) if run.task else None
+    services = runtime.services(addresses.private_hosts(db, task, []))
+    scope = Scope(services, action.key, runtime, run, task)
+    try:
+        tool = toolbox.parse(runtime, run, action)
+        failed = "run = ? AND step = ? AND state IN ('failed', 'denied')"
+        if toolbox.ends_run(action.tool) and db.count(Action, failed, run.id, action.step):
+            raise Conflict(
+                "skipped, because a call before it did not succeed; deal with that first"
+            )
+    except AgentdError as error:
+        await ledger.fail(scope, action, error)
+        return
+    await ledger.advance(scope, action, tool)
+    if run.id in runtime.audience and ((run := db.get(Run, run.id)).state == "parked" or run.delay):
+        await _say_why_parked(runtime, run, action)
+
+
+async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
+    async with runtime.store.write(run.id) as tx:
+        approval = approvals.latest(tx, action)
+        if approval and approval.state == "pending":
+            replies.send(runtime, tx, run, approvals.question(tx, approval))
+        elif run.delay:
+            replies.send(runtime, tx, run, f"I am waiting for {run.delay}, and will report back.")
+        else:
+            replies.send(runtime, tx, run, f"I cannot tell whether this happened: {action.summary}")

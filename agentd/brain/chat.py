@@ -1,0 +1,55 @@
+"""The owner's side of the one lasting conversation."""
+
+import asyncio
+from collections.abc import Callable
+
+from agentd.brain import commands, endings, replies
+from agentd.core.errors import Transient
+from agentd.core.rows import Message, Run
+from agentd.core.text import printable
+from agentd.models import router
+from agentd.runtime import Runtime
+from agentd.store import runs
+from agentd.store.db import Tx
+
+MOST_UNANSWERED = 50
+
+
+def hear(runtime: Runtime, tx: Tx, text: str, on_text: Callable[[str], None] | None = None) -> Run:
+    """Store a message with the Run that will answer it. With `on_text`, the caller awaits that."""
+    text = printable(runtime.secrets.scrub(text)).strip()
+    command = commands.parse(text)
+    if not command and tx.count(Run, "state = 'ready' AND task IS NULL") >= MOST_UNANSWERED:
+        raise Transient(f"{MOST_UNANSWERED} messages are still unanswered; see `agentd status`")
+    tx.cause = tx.add(Message(role="owner", text=text)).id
+    answer = command and command(runtime, tx)
+    run = tx.add(Run(task=None, wake="The owner wrote.", message=tx.cause, due=tx.now))
+    if on_text:
+        runtime.audience[run.id] = on_text
+    if answer:
+        endings.end(tx, run, "a command")
+        replies.send(runtime, tx, run, answer)
+    elif tx.mode != "running":
+        endings.cut_short(runtime, tx, run, f"agentd is {tx.mode}; say /resume, then ask again")
+    else:
+        router.forgive(runtime)
+        runs.retry_delayed(tx)
+    return run
+
+
+async def converse(runtime: Runtime, text: str, on_text: Callable[[str], None]) -> Message:
+    """Say something, and wait until the turn ends or parks. The turn outlives this call."""
+    with runtime.store.hints(["message"]) as hint:
+        async with runtime.store.write() as tx:
+            run = hear(runtime, tx, text, on_text)
+        try:
+            return await _reply(runtime, run, hint)
+        finally:
+            runtime.audience.pop(run.id, None)
+
+
+async def _reply(runtime: Runtime, run: Run, hint: asyncio.Event) -> Message:
+    while not (reply := runtime.db.find(Message, "run = ?", run.id)):
+        await hint.wait()
+        hint.clear()
+    return reply

@@ -1,0 +1,37 @@
+"""How a Run ends."""
+
+from agentd.brain import replies
+from agentd.core.rows import Action, Notification, Run, Task
+from agentd.gate import approvals
+from agentd.runtime import Runtime
+from agentd.store.db import Tx
+
+
+def end(tx: Tx, run: Run, ending: str) -> None:
+    for action in tx.all(Action, "run = ? AND state IN ('intended', 'started')", run.id):
+        if action.state == "started" and action.effect == "change":
+            approvals.doubt(tx, action, ending)
+        elif action.state == "started":
+            tx.set(action, "failed", state="failed", result=f"Interrupted: {ending}.")
+        else:
+            approvals.void(tx, action, ending)
+    tx.set(run, f"ended: {ending}", state="ended", ending=ending, due=None, delay="", after=None)
+    if run.task is None:
+        for held in tx.all(Run, """state = 'ready' AND "after" = ?""", run.id):
+            tx.set(held, after=None)
+
+
+def cut_short(runtime: Runtime, tx: Tx, run: Run, why: str) -> None:
+    """End a Run that cannot go on, and put that before the owner."""
+    end(tx, run, why)
+    if run.task is None:
+        replies.send(runtime, tx, run, f"I could not finish: {why}.")
+        return
+    task = tx.get(Task, run.task)
+    if task.trouble != why:
+        text = (
+            f"Task {task.name} needs you: {why}. Use `agentd task resume {task.name}`, "
+            f"`agentd task tell {task.name} TEXT` or `agentd task stop {task.name}`."
+        )
+        tx.add(Notification(text=text, kind="decision", task=task.id))
+        tx.set(task, f"trouble: {why}", trouble=why)

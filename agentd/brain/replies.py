@@ -1,0 +1,58 @@
+"""Replies in chat. What was set up is printed from committed rows, not from the model's words."""
+
+import re
+
+from agentd.brain import describe
+from agentd.core.rows import Grant, Journal, Loop, Message, Notification, Run, Task
+from agentd.core.text import one_line, printable
+from agentd.gate import grants
+from agentd.runtime import Runtime
+from agentd.store.db import Tx
+from agentd.store.waits import settle
+
+MARK = "✓"
+_LIKE_THE_MARK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
+
+
+def send(runtime: Runtime, tx: Tx, run: Run, text: str) -> Message:
+    text = _LIKE_THE_MARK.sub("-", printable(runtime.secrets.scrub(text))).strip()
+    receipts = _receipts(runtime, tx, run)
+    if not text and not receipts:
+        text = "(The model gave no answer.)"
+    message = tx.add(Message(role="agent", text=text, run=run.id, receipts=receipts), cause=run.id)
+    if runtime.audience.pop(run.id, None) is None:  # nobody is waiting for it
+        tx.add(Notification(text=in_full(message), kind="reply"), cause=message.id)
+    return message
+
+
+def in_full(message: Message) -> str:
+    receipts = "\n".join(f"{MARK} {receipt}" for receipt in message.receipts)
+    return f"{message.text}\n\n{receipts}".strip()
+
+
+def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
+    """One line for each row that the Run's actions changed since its last reply."""
+    settle(tx)
+    entries = tx.all(
+        Journal,
+        "cause IN (SELECT id FROM action WHERE run = ?) AND kind != 'event' "
+        "AND id > (SELECT coalesce(max(id), 0) FROM message WHERE run = ?) ORDER BY id",
+        *(run.id, run.id),
+    )
+    receipts = []
+    for kind, id in dict.fromkeys((entry.kind, entry.subject or entry.id) for entry in entries):
+        if kind == "task":
+            receipts.append(describe.task(runtime, tx, tx.get(Task, id)))
+        elif kind == "loop":
+            loop = tx.get(Loop, id)
+            url = (
+                f" URL: {runtime.url}/hooks/{loop.hook}"
+                if loop.hook and loop.state != "ended"
+                else ""
+            )
+            receipts.append(describe.loop(runtime, tx, loop) + url)
+        elif kind == "grant":
+            grant = tx.get(Grant, id)
+            may = "may no longer" if grant.revoked else "may"
+            receipts.append(f"Task {tx.get(Task, grant.task).name} {may} {grants.wording(grant)}.")
+    return [one_line(receipt, 2000) for receipt in receipts]

@@ -1,0 +1,70 @@
+"""Acts on the times that rows hold: a Task's wake, the end of a snooze, an expiry."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from agentd.brain import endings, tasks
+from agentd.core.rows import Action, Alarm, Approval, Loop, Notification, Row, Run, Task
+from agentd.runtime import Runtime
+from agentd.store import runs
+from agentd.store.db import Tx
+from agentd.store.tables import table
+from agentd.watch import loops
+from agentd.worker import Worker
+
+
+def _wake(runtime: Runtime, tx: Tx, task: Task) -> None:
+    runs.start(tx, task, f"The time that you were waiting for has come: {task.wait_reason}")
+    tx.set(task, wake_at=None, wait_reason="")
+
+
+def _expire(runtime: Runtime, tx: Tx, approval: Approval) -> None:
+    tx.set(approval, "expired", state="expired")
+    run = tx.get(Run, tx.get(Action, approval.action).run)
+    why = f"approval {approval.id} expired ({approval.summary})"
+    if run.task is None:
+        endings.cut_short(runtime, tx, run, why)
+        return
+    name = tx.get(Task, run.task).name
+    fix = f"`agentd task resume {name}` asks again"
+    tx.set(run, delay=f"your decision: {why}; {fix}")
+    tx.add(Notification(text=f"Task {name}: {why}; {fix}.", kind="decision", task=run.task))
+
+
+class Timer(NamedTuple):
+    kind: type[Row]
+    column: str
+    act: Callable[[Runtime, Tx, Any], None]  # must take the row out of what is due
+    where: str = "1"
+
+
+TIMERS = (
+    Timer(Task, "wake_at", _wake),
+    Timer(Task, "resume_at", lambda _, tx, task: tasks.resume(tx, task)),
+    Timer(Loop, "resume_at", lambda _, tx, loop: loops.resume(tx, loop)),
+    Timer(Approval, "expires", _expire, "state = 'pending'"),
+    Timer(Alarm, "expires", lambda _, tx, alarm: tx.remove(alarm, "expired")),
+)
+
+
+class Timers(Worker):
+    columns = tuple(f"{table(timer.kind).name}.{timer.column}" for timer in TIMERS)
+
+    async def step(self) -> datetime | None:
+        if (first := self._first()) and first <= self.runtime.now():
+            async with self.runtime.store.write() as tx:
+                for kind, column, act, where in TIMERS:
+                    for row in tx.all(kind, f"{column} <= ? AND {where} LIMIT 100", tx.now):
+                        tx.cause = row.id
+                        act(self.runtime, tx, row)
+            return self._first()
+        return first
+
+    def _first(self) -> datetime | None:
+        query = "SELECT min({0}) FROM {1} WHERE {0} IS NOT NULL AND {2}"
+        times = (
+            self.runtime.db.time(query.format(timer.column, table(timer.kind).name, timer.where))
+            for timer in TIMERS
+        )
+        return min(filter(None, times), default=None)

@@ -1,0 +1,138 @@
+"""The model's tools for Loops. What a Loop would touch decides whether the owner is asked."""
+
+import json
+from typing import Any
+
+from agentd import plugins
+from agentd.brain import briefs, describe
+from agentd.core.effects import Need, Target
+from agentd.core.errors import Refused
+from agentd.core.rows import Event, Loop
+from agentd.core.specs import LoopSpec
+from agentd.core.units import parse_rate
+from agentd.gate import addresses, devices, ledger
+from agentd.gate.scope import RowTool, Scope
+from agentd.store.db import Db, Tx
+from agentd.store.waits import condition
+from agentd.watch import drafts, loops, sources, wakes
+
+
+class CreateLoop(LoopSpec, RowTool):
+    """Watch a source at no cost until something new passes the filter. kind (source): inbox (mail
+    account), feed (URL), repo (git URL or path), webhook (none), schedule (cron line, local ISO
+    time or "in 20m"; options.text is the reminder). `when` sees event.title, text, url, author and
+    data: event.title.lowerAscii().contains("invoice")."""
+
+    tool = "create_loop"
+
+    _loop: Loop
+    _first: loops.Baseline
+
+    async def assess(self, call: Scope) -> Need:
+        loops.require_free_name(call.runtime.db, self.name)
+        spec = self.model_copy(update={"task": self.task or (call.task and call.task.name)})
+        self._loop = drafts.draft(call.runtime, spec)
+        return _need(call, self._loop)
+
+    async def prepare(self, call: Scope) -> None:
+        self._first = await loops.baseline(call.runtime, self._loop)
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        return describe.loop(call.runtime, tx, loops.create(tx, self._loop, self._first))
+
+
+class ChangeLoop(RowTool):
+    """Change fields of a Loop."""
+
+    tool = "change_loop"
+
+    name: str
+    changes: dict[str, Any]
+
+    _old: Loop
+    _new: Loop
+    _first: loops.Baseline | None = None
+
+    async def assess(self, call: Scope) -> Need:
+        db = call.runtime.db
+        self._old = own_loop(db, call, self.name)
+        self._new = drafts.draft(
+            call.runtime, drafts.changed(db, self._old, self.changes), self._old
+        )
+        return _need(call, self._new, self._old)
+
+    async def prepare(self, call: Scope) -> None:
+        if loops.moves(self._old, self._new):
+            self._first = await loops.baseline(call.runtime, self._new)
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        loop = tx.get(Loop, self._old.id)
+        loops.change(tx, loop, self._new, self._first)
+        return describe.loop(call.runtime, tx, loop)
+
+
+class ReadEvents(RowTool):
+    """Read one stored event in full, or the latest, or those after an id."""
+
+    tool = "read_events"
+
+    id: int | None = None
+    loop: str | None = None
+    after: int | None = None
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("read")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        if self.id:
+            return briefs.events(tx, [tx.get(Event, self.id)], 10**7)
+        where, value = "? IS NULL", None
+        if self.loop:
+            where, value = "loop = ?", tx.named(Loop, self.loop).id
+        elif call.task:
+            where, value = "delivery = ?", call.run.id
+        room = ledger.result_limit(call) // 2
+        most = room // briefs.SMALLEST_EVENT
+        order = "DESC" if self.after is None else "ASC"
+        query = f"{where} AND id > ? ORDER BY id {order} LIMIT ?"
+        events = tx.all(Event, query, value, self.after or 0, most)
+        return briefs.events(tx, events, room) if events else "There are no more events."
+
+
+def own_loop(db: Db, call: Scope, name: str) -> Loop:
+    loop = db.named(Loop, name)
+    if call.task and loop.task != call.task.id:
+        raise Refused(f"Loop {name} does not belong to this Task")
+    return loop
+
+
+def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
+    runtime, db = call.runtime, call.runtime.db
+    if call.task and loop.task != call.task.id:
+        raise Refused(f"a Task's Loops belong to it; leave out `task` or write {call.task.name}")
+    moved = old is None or loops.moves(old, loop)
+    reach = sources.kind_of(loop).reach(sources.context_of(runtime, loop))
+    loop.private_hosts = addresses.private_hosts(db, call.task, reach.urls)
+    if old and old.source == loop.source:
+        loop.private_hosts = old.private_hosts
+    for path in reach.paths if moved else ():
+        devices.require(runtime, devices.named(db, devices.LOCAL), devices.real(path), "read")
+
+    summary = f"{'Change' if old else 'Create'} Loop {loop.name}: {condition(loop)}"
+    detail = json.dumps(drafts.written(db, loop), ensure_ascii=False)
+    usual = [wakes.URGENT if loop.urgent else wakes.DEFAULT, *([old.wakes] if old else [])]
+    if _exceeds(loop.wakes, usual):
+        return Need("authority", f"{summary}, with up to {loop.wakes} wakes", detail)
+    if moved and any(loop.options.get(option) for option in plugins.kind(loop.kind).secrets):
+        return Need("authority", f"{summary}, using a secret", detail)
+    if moved and reach.command:
+        return Need("change", summary, detail, (Target("command", reach.command),))
+    return Need("own", summary)
+
+
+def _exceeds(rate: str, usual: list[str]) -> bool:
+    def per_second(text: str) -> float:
+        most, per = parse_rate(text)
+        return most / per.total_seconds()
+
+    return per_second(rate) > max(map(per_second, usual))

@@ -1,0 +1,154 @@
+"""Tools with which the model does what the owner asks for in chat."""
+
+import inspect
+import json
+from typing import Literal
+
+from pydantic import Field
+
+from agentd import plugins
+from agentd.brain import briefs, describe, tasks
+from agentd.brain.tools.loops import own_loop
+from agentd.core.effects import Need, Target
+from agentd.core.errors import Invalid, Refused
+from agentd.core.rows import Loop, Message, Task
+from agentd.core.specs import TaskSpec
+from agentd.core.units import parse_time
+from agentd.gate import devices, grants
+from agentd.gate.scope import RowTool, Scope
+from agentd.store.db import Db, Tx
+from agentd.store.waits import settle
+from agentd.watch import drafts, loops
+
+
+class CreateTask(TaskSpec, RowTool):
+    """Take on a responsibility that outlives this chat."""
+
+    tool = "create_task"
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        task = tasks.create(tx, self, by=call.run)
+        return f"Created Task {task.name}." + ("" if self.start else " Now give it a Loop.")
+
+
+class TellTask(RowTool):
+    """Pass the owner's current message to a Task, as an answer or a new direction."""
+
+    tool = "tell_task"
+
+    name: str
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        # The words come from the row, so the model cannot put any in the owner's mouth.
+        tasks.tell(tx, tx.named(Task, self.name), tx.get(Message, call.run.message or 0).text)
+        return "Passed on. It will work on that by itself."
+
+
+class Control(RowTool):
+    """Pause, resume or end a Loop or Task. A pause with `until` is a snooze."""
+
+    tool = "control"
+
+    what: Literal["loop", "task"]
+    name: str
+    action: Literal["pause", "resume", "end"]
+    until: str | None = Field(None, description="local ISO time, or: in 2h")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        runtime = call.runtime
+        if call.task and (self.what == "task" or self.action == "resume"):
+            raise Refused("a Task may only pause or end its own Loops")
+        until = parse_time(self.until, tx.now, runtime.settings.zone) if self.until else None
+        if self.what == "loop":
+            loop = own_loop(tx, call, self.name)
+            if self.action == "pause":
+                loops.pause(tx, loop, until)
+            else:
+                (loops.resume if self.action == "resume" else loops.end)(tx, loop)
+            return describe.loop(runtime, tx, loop)
+        task = tx.named(Task, self.name)
+        if self.action == "pause":
+            tasks.pause(tx, task, until)
+        elif self.action == "resume":
+            tasks.resume(tx, task)
+        else:
+            tasks.stop(tx, task, "cancelled")
+        settle(tx)
+        return describe.task(runtime, tx, tx.get(Task, task.id))
+
+
+class Show(RowTool):
+    """List all Loops and Tasks, or show one, or a kind's options."""
+
+    tool = "show"
+
+    what: Literal["all", "loop", "task", "kind"] = "all"
+    name: str = ""
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("read")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        runtime = call.runtime
+        if self.what == "kind":
+            return _kind(self.name)
+        if self.what == "all" or not self.name:
+            return describe.overview(runtime, tx)
+        if self.what == "loop":
+            loop = tx.named(Loop, self.name)
+            return f"{describe.loop(runtime, tx, loop)}\n{json.dumps(drafts.written(tx, loop))}"
+        task = tx.named(Task, self.name)
+        return f"{describe.task(runtime, tx, task)}\n{briefs.record(runtime, tx, task)}"
+
+
+class RequestGrant(RowTool):
+    """Ask the owner once to let a Task write in folders, POST to hosts or mail recipients without
+    asking each time."""
+
+    tool = "request_grant"
+
+    task: str
+    folders: list[str] = Field([], max_length=20)
+    hosts: list[str] = Field([], max_length=20)
+    recipients: list[str] = Field([], max_length=20)
+
+    async def assess(self, call: Scope) -> Need:
+        db = call.runtime.db
+        task, targets = self._task(db, call), self._targets()
+        for folder in self.folders:
+            local = devices.named(db, devices.LOCAL)
+            devices.require(call.runtime, local, devices.real(folder), "write")
+        if grants.cover(db, task.id, targets):
+            return Need("own")
+        summary = (
+            f"Let Task {task.name} {' and '.join(map(grants.wording, targets))} without asking"
+        )
+        return Need("authority", summary, f"Its goal: {task.goal}", targets, state=str(task.id))
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        task = self._task(tx, call)
+        for target in self._targets():
+            if not grants.cover(tx, task.id, [target]):
+                grants.give(tx, task, target)
+        return "Granted."
+
+    def _task(self, db: Db, call: Scope) -> Task:
+        if call.task and call.task.name != self.task:
+            raise Refused(f"a Task may ask only for itself: {call.task.name}")
+        return drafts.open_task(db, self.task)
+
+    def _targets(self) -> tuple[Target, ...]:
+        targets = [
+            *(Target("folder", name) for name in self.folders),
+            *(Target("host", name) for name in self.hosts),
+            *(Target("recipient", name) for name in self.recipients),
+        ]
+        if not targets:
+            raise Invalid("name at least one folder, host or recipient")
+        return tuple(map(grants.canonical, targets))
+
+
+def _kind(name: str) -> str:
+    kind = plugins.kind(name)
+    options = json.dumps(kind.model_json_schema()["properties"], ensure_ascii=False)
+    return f"{inspect.cleandoc(kind.__doc__ or '')}\nOptions: {options}"

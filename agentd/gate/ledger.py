@@ -1,0 +1,155 @@
+"""Takes an Action one step on. Its intent is on disk before it starts, so nothing happens twice."""
+
+import asyncio
+import logging
+from datetime import timedelta
+
+from agentd.core.effects import Need
+from agentd.core.errors import AgentdError, Ambiguous, Refused, Transient
+from agentd.core.rows import Action, ActionState, Run
+from agentd.core.text import one_line, printable
+from agentd.core.tools import Tool
+from agentd.core.units import backoff
+from agentd.gate import approvals, policy
+from agentd.gate.scope import RowTool, Scope
+from agentd.store import runs
+from agentd.store.db import Tx
+
+log = logging.getLogger(__name__)
+MOST_ATTEMPTS = 6
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=5), timedelta(minutes=10)
+LONGEST_RESULT = 24_000
+
+
+async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
+    if action.state == "started":
+        await _recover(scope, action, tool, "agentd was stopped in the middle of it")
+        return
+    try:
+        need = await tool.assess(scope)
+        if isinstance(tool, RowTool):
+            await _apply(scope, action, tool, need)
+            return
+        async with scope.runtime.store.write(action.id) as tx:
+            if not _admitted(tx, scope, action, need):
+                return
+            tx.set(action, "started", state="started", attempts=action.attempts + 1)
+    except AgentdError as error:
+        await fail(scope, action, error)
+    else:
+        await _perform(scope, action, tool)
+
+
+async def fail(scope: Scope, action: Action, error: AgentdError) -> None:
+    state: ActionState = "denied" if isinstance(error, Refused) else "failed"
+    await _record(scope, action, state, f"Error: {error}")
+
+
+def result_limit(scope: Scope) -> int:
+    """In characters: about a third of the model's window."""
+    windows = [model.context_tokens for model in scope.runtime.settings.models.values()]
+    return min([LONGEST_RESULT, *windows])
+
+
+def _admitted(tx: Tx, scope: Scope, action: Action, need: Need) -> bool:
+    if tx.get(Action, action.id).state != "intended":
+        return False
+    summary = one_line(need.summary or action.tool, 300)
+    tx.set(action, effect=need.effect, summary=summary, trace=need.trace or None)
+    return policy.admit(tx, scope, action, need)
+
+
+async def _apply(scope: Scope, action: Action, tool: RowTool, need: Need) -> None:
+    store = scope.runtime.store
+    if type(tool).prepare is not RowTool.prepare:
+        async with store.write(action.id) as tx:
+            if not _admitted(tx, scope, action, need):
+                return
+        await tool.prepare(scope)
+    async with store.write(action.id) as tx:
+        if _admitted(tx, scope, action, need):
+            # Done first, since a tool that ends the Run withdraws the actions that are left.
+            tx.set(action, "done", state="done")
+            tx.set(action, result=_kept(scope, action, tool.apply(tx, scope)))
+
+
+async def _perform(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
+    began = scope.runtime.now()
+    try:
+        result = await tool.perform(scope)
+    except Ambiguous as error:
+        await _recover(scope, action, tool, str(error))
+    except Transient as error:
+        await _try_later(scope, action, error)
+    except AgentdError as error:
+        await fail(scope, action, error)
+    except Exception as error:
+        log.exception("the tool %s crashed", action.tool)
+        await _recover(scope, action, tool, f"the tool crashed ({type(error).__name__})")
+    else:
+        await _record(scope, action, "done", result, scope.runtime.now() - began)
+
+
+async def _recover(scope: Scope, action: Action, tool: Tool[Scope], why: str) -> None:
+    """Find out what an interrupted action did."""
+    happened: bool | None = False
+    if action.effect != "read":
+        try:
+            async with asyncio.timeout(60):
+                happened = await tool.reconcile(scope)
+        except (AgentdError, TimeoutError):
+            happened = None
+    if happened:
+        await _record(scope, action, "done", "Done. It was interrupted, but it took effect.")
+    elif happened is False:
+        await _try_later(scope, action, Transient(why, timedelta(0)))
+    elif action.effect == "own":
+        await fail(scope, action, Ambiguous(f"{why}; it may have been done in part"))
+    else:
+        async with scope.runtime.store.write(action.id) as tx:
+            if tx.get(Action, action.id).state == "started":
+                approvals.doubt(tx, action, one_line(scope.runtime.secrets.scrub(why), 300))
+                runs.park(tx, tx.get(Run, action.run))
+
+
+async def _try_later(scope: Scope, action: Action, error: Transient) -> None:
+    """Nothing happened. A change keeps its approval and is tried again; a read just once more."""
+    if action.attempts >= (MOST_ATTEMPTS if action.effect == "change" else 2):
+        await fail(scope, action, error)
+        return
+    wait = error.retry_after
+    if wait is None:
+        wait = backoff(action.attempts, FIRST_RETRY, LONGEST_RETRY)
+    async with scope.runtime.store.write(action.id) as tx:
+        if tx.get(Action, action.id).state == "started":
+            why = one_line(scope.runtime.secrets.scrub(str(error)), 300)
+            tx.set(action, f"to be tried again: {why}", state="intended")
+            if action.effect == "change" and wait:
+                run = tx.get(Run, action.run)
+                tx.set(run, due=tx.now + wait, delay=f"another try of {action.tool} ({why})")
+
+
+async def _record(
+    scope: Scope, action: Action, state: ActionState, result: str, took: timedelta = timedelta(0)
+) -> None:
+    kept = _kept(scope, action, result)
+    async with scope.runtime.store.write(action.id) as tx:
+        tx.set(action, state, state=state, result=kept)
+        run = tx.get(Run, action.run)
+        tx.set(run, seconds=run.seconds + took.total_seconds())
+
+
+def _kept(scope: Scope, action: Action, result: str) -> str:
+    """A result without secrets. A long one goes to a file, where the model can read the rest."""
+    result, limit = printable(scope.runtime.secrets.scrub(result)), result_limit(scope)
+    if len(result) <= limit:
+        return result
+    handle, shown = f".results/{action.id}.txt", limit - 200
+    file = scope.workspace / handle
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(result, encoding="utf-8")
+        rest = f'read_file(path="{handle}", offset={shown}) has the rest'
+    except OSError as error:
+        rest = f"the rest could not be saved: {error.strerror}"
+    return f"{result[:shown]}\n[Clipped from {len(result):,} characters; {rest}.]"

@@ -1,0 +1,38 @@
+"""What a built-in tool is handed, and the kind of tool whose whole effect is rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.core.effects import Need
+from agentd.core.rows import Run, Task
+from agentd.core.tools import Call, Tool
+from agentd.runtime import Runtime
+from agentd.store.db import Tx
+
+
+@dataclass(frozen=True)
+class Scope(Call):
+    runtime: Runtime
+    run: Run
+    task: Task | None  # None in chat
+
+    @property
+    def workspace(self) -> Path:
+        return workspace(self.runtime, self.task)
+
+
+def workspace(runtime: Runtime, task: Task | None) -> Path:
+    return runtime.home.workspaces / (f"{task.id}-{task.name}" if task else "chat")
+
+
+class RowTool(Tool[Scope]):
+    """Its changes commit together with its result, so it can never happen twice."""
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("own")
+
+    async def prepare(self, call: Scope) -> None:
+        """Read from outside what `apply` needs. This may be repeated."""
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Calling models: the daily cap, fallbacks and a circuit breaker."""

@@ -1,0 +1,177 @@
+"""One request to a role's model or its fallbacks, counted before it is made."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from agentd import plugins
+from agentd.core.errors import AgentdError, Permanent, Transient
+from agentd.core.models import Message, Model, Rejected, Reply, Request
+from agentd.core.rows import Usage
+from agentd.core.settings import ModelSettings
+from agentd.core.text import one_line
+from agentd.core.units import backoff
+from agentd.models import budget
+from agentd.runtime import Runtime
+from agentd.store import alarms, runs
+
+FAILURES_BEFORE_NOTICE = 5
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
+
+
+class Purpose(NamedTuple):
+    """What a call is booked to."""
+
+    role: str = "main"
+    run: int | None = None
+    task: int | None = None
+    chat: bool = False
+
+
+@dataclass
+class Route:
+    """A model and its circuit breaker."""
+
+    model: Model
+    failures: int = 0
+    error: AgentdError | None = None  # while there is one, the model is left alone
+    until: datetime | None = None  # or, with None, until the owner acts
+
+
+def settings_for(runtime: Runtime, role: str) -> ModelSettings:
+    return runtime.settings.models[_chain(runtime, role)[0]]
+
+
+def forgive(runtime: Runtime) -> None:
+    """The owner is here and may have fixed something, so every model gets another try."""
+    for route in runtime.routes.values():
+        route.error = None
+
+
+async def warm(runtime: Runtime) -> None:
+    if "main" in runtime.settings.models:
+        await _route(runtime, "main").model.warm()
+
+
+async def complete(
+    runtime: Runtime,
+    purpose: Purpose,
+    request: Request,
+    on_text: Callable[[str], None] = lambda _: None,
+) -> Reply:
+    """Try each model once. A `Transient` says when to come back; nothing here sleeps."""
+    errors: list[AgentdError] = []
+    for name in _chain(runtime, purpose.role):
+        route = _route(runtime, name)
+        if not route.error or (route.until and route.until <= runtime.now()):
+            try:
+                return await _attempt(runtime, name, purpose, request, on_text)
+            except (Rejected, budget.OverBudget) as error:
+                errors.append(error)
+                continue
+            except (Transient, Permanent) as error:
+                await _trip(runtime, name, error)
+        if route.until:
+            errors.append(Transient(str(route.error), route.until - runtime.now()))
+        else:
+            errors.append(Permanent(str(route.error)))
+    passing = [error for error in errors if isinstance(error, Transient)]
+    raise min(passing, key=lambda error: error.retry_after or timedelta(0), default=errors[0])
+
+
+def estimate(request: Request) -> int:
+    """Tokens, on the high side for English and about right for code and other scripts."""
+    tools = json.dumps([vars(tool) for tool in request.tools], separators=(",", ":"))
+    return len(tools) // 4 + sum(map(weight, request.messages))
+
+
+def weight(message: Message) -> int:
+    texts = (message.text, *(call.arguments for call in message.calls))
+    return sum(8 + len(text.encode(errors="replace")) // 3 for text in texts)
+
+
+def _chain(runtime: Runtime, role: str) -> list[str]:
+    models = runtime.settings.models
+    name = role if role in models else "main"
+    if name not in models:
+        raise Permanent(
+            f"no model is configured; add [models.main] to {runtime.home.config} and restart"
+        )
+    return [name, *models[name].fallbacks]
+
+
+def _route(runtime: Runtime, name: str) -> Route:
+    if name not in runtime.routes:
+        model = plugins.model(runtime.settings.models[name], runtime.services())
+        runtime.routes[name] = Route(model)
+    return runtime.routes[name]
+
+
+async def _attempt(
+    runtime: Runtime, name: str, purpose: Purpose, request: Request, on_text: Callable[[str], None]
+) -> Reply:
+    settings, route = runtime.settings.models[name], _route(runtime, name)
+    usage = await _book(runtime, settings, purpose, estimate(request))
+    try:
+        reply = await route.model.complete(request, on_text)
+    except AgentdError:
+        async with runtime.store.write() as tx:
+            tx.set(usage, input_tokens=0, usd=0)
+        raise
+    route.failures, route.error = 0, None
+    async with runtime.store.write(usage.id) as tx:
+        read = usage.input_tokens if reply.input_tokens is None else reply.input_tokens
+        written = weight(reply.message) if reply.output_tokens is None else reply.output_tokens
+        usd = _price(settings, read, written) if reply.usd is None else reply.usd
+        tx.set(usage, input_tokens=read, output_tokens=written, usd=usd)
+        if alarms.clear(tx, f"model:{name}", f"The model {settings.model} works again."):
+            runs.retry_delayed(tx)
+    return reply
+
+
+async def _book(runtime: Runtime, settings: ModelSettings, purpose: Purpose, tokens: int) -> Usage:
+    """The estimate is stored first, so that a crash loop cannot spend past the cap."""
+    usage = Usage(
+        role=purpose.role,
+        model=settings.model,
+        run=purpose.run,
+        task=purpose.task,
+        input_tokens=tokens,
+        output_tokens=0,
+        usd=_price(settings, tokens, 0),
+        reserve=False,
+    )
+    async with runtime.store.write(purpose.run) as tx:
+        free = _price(settings, 1, 1) == 0
+        verdict = False if free else budget.check(runtime, tx, purpose.chat)
+        if isinstance(verdict, bool):
+            usage.reserve = verdict
+            return tx.add(usage)
+    raise verdict
+
+
+def _price(settings: ModelSettings, read: int, written: int) -> float | None:
+    if settings.usd_per_million_input is None or settings.usd_per_million_output is None:
+        return None
+    return (read * settings.usd_per_million_input + written * settings.usd_per_million_output) / 1e6
+
+
+async def _trip(runtime: Runtime, name: str, error: Transient | Permanent) -> None:
+    route, model = _route(runtime, name), runtime.settings.models[name].model
+    message = one_line(runtime.secrets.scrub(str(error)), 500)
+    route.failures, route.error, route.until = route.failures + 1, type(error)(message), None
+    if isinstance(error, Transient):
+        wait = backoff(route.failures, FIRST_RETRY, LONGEST_RETRY)
+        route.until = runtime.now() + max(wait, error.retry_after or wait)
+        if route.failures < FAILURES_BEFORE_NOTICE:
+            return
+        text = f"The model {model} is failing: {message}. Nothing is lost; agentd keeps trying."
+    else:
+        text = (
+            f"The model {model} cannot be used: {message}. Nothing is lost. "
+            "Once that is fixed, run `agentd resume`."
+        )
+    async with runtime.store.write() as tx:
+        alarms.sound(tx, f"model:{name}", text)
