@@ -1,0 +1,131 @@
+"""Routes for the agent as a whole: its status, its switches, the conversation and the journal."""
+
+from pydantic import Field
+
+from agentd.api import views
+from agentd.api.routing import Json, Page, page, route
+from agentd.brain import chat, control
+from agentd.core.fields import Strict
+from agentd.core.rows import (
+    Action,
+    Alarm,
+    Approval,
+    Device,
+    Journal,
+    Loop,
+    Message,
+    Mode,
+    Notification,
+    Task,
+)
+from agentd.models import budget, router
+from agentd.runtime import Runtime
+
+MOST_SHOWN = 20
+
+
+class Said(Strict):
+    text: str = Field(pattern=r"\S", max_length=50_000)
+
+
+class More(Strict):
+    usd: float | None = Field(None, gt=0, le=1e6)
+    tokens: int | None = Field(None, gt=0, le=10**12)
+
+
+@route("GET", "/status")
+async def status(runtime: Runtime) -> Json:
+    """Counts of everything, and the Tasks, Loops and decisions that matter most."""
+    db, most = runtime.db, f"LIMIT {MOST_SHOWN}"
+    day, main = budget.today(runtime, db), runtime.settings.models.get("main")
+    by_state = "SELECT state, count(*) FROM {} GROUP BY state"
+    tasks = db.all(Task, f"outcome IS NULL ORDER BY state != 'needs_review', id DESC {most}")
+    loops = db.all(
+        Loop, f"state != 'ended' ORDER BY state != 'failing', NOT backlog, id DESC {most}"
+    )
+    approvals = db.all(Approval, f"state = 'pending' ORDER BY id {most}")
+    problems = [alarm.text for alarm in db.all(Alarm, f"1 {most}")]
+    return {
+        "mode": db.mode,
+        "url": runtime.url,
+        "timezone": runtime.settings.timezone,
+        "model": main and main.model,
+        "secrets": runtime.secrets.describe(),
+        "counts": {
+            "tasks": dict(db.sql(by_state.format("task"))),
+            "loops": dict(db.sql(by_state.format("loop"))),
+            "approvals": db.count(Approval, "state = 'pending'"),
+            "unknown_actions": db.count(Action, "state = 'unknown'"),
+            "undelivered_notifications": db.count(Notification, "state != 'delivered'"),
+        },
+        "health": {
+            "ok": not (problems or db.count(Loop, "state = 'failing'")),
+            "problems": problems,
+        },
+        "spend": {
+            "usd": day.spent.usd + day.reserve_spent.usd,
+            "cap_usd": day.cap.usd,
+            "unpriced_tokens": day.spent.tokens + day.reserve_spent.tokens,
+            "cap_tokens": day.cap.tokens,
+            "resets": day.resets,
+        },
+        "tasks": [views.task(runtime, db, task) for task in tasks],
+        "loops": [views.loop(runtime, db, loop) for loop in loops],
+        "approvals": [views.approval(runtime, db, approval) for approval in approvals],
+        "devices": [views.device(runtime, db, device) for device in db.all(Device)],
+    }
+
+
+@route("POST", "/pause")
+async def pause(runtime: Runtime) -> Json:
+    return await _switch(runtime, "paused")
+
+
+@route("POST", "/resume")
+async def resume(runtime: Runtime) -> Json:
+    return await _switch(runtime, "running")
+
+
+@route("POST", "/kill")
+async def kill(runtime: Runtime) -> Json:
+    return await _switch(runtime, "killed")
+
+
+async def _switch(runtime: Runtime, mode: Mode) -> Json:
+    async with runtime.store.write() as tx:
+        control.set_mode(runtime, tx, mode)
+    return {"mode": runtime.db.mode}
+
+
+@route("POST", "/budget/extend")
+async def extend(runtime: Runtime, given: More) -> Json:
+    async with runtime.store.write() as tx:
+        budget.extend(runtime, tx, given.usd, given.tokens)
+    return dict((await status(runtime))["spend"])
+
+
+@route("POST", "/chat")
+async def say(runtime: Runtime, given: Said) -> Json:
+    return views.reply(await chat.converse(runtime, given.text, lambda _: None))
+
+
+@route("POST", "/chat/warm")
+async def warm(runtime: Runtime) -> Json:
+    """A chat has opened, so the model's worker starts while the owner types."""
+    await router.warm(runtime)
+    return {}
+
+
+@route("GET", "/messages")
+async def list_messages(runtime: Runtime, given: Page) -> Json:
+    return page(runtime, given, Message, views.message)
+
+
+@route("GET", "/notifications")
+async def list_notifications(runtime: Runtime, given: Page) -> Json:
+    return page(runtime, given, Notification, views.notification)
+
+
+@route("GET", "/journal")
+async def list_journal(runtime: Runtime, given: Page) -> Json:
+    return page(runtime, given, Journal, views.entry)

@@ -1,0 +1,129 @@
+"""Routes for Loops and their events."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field, RootModel
+
+from agentd.api import views
+from agentd.api.routing import Json, Page, page, route
+from agentd.core.fields import Strict
+from agentd.core.rows import Event, EventState, Loop, LoopState
+from agentd.core.specs import Line, LoopSpec
+from agentd.core.units import parse_time
+from agentd.runtime import Runtime
+from agentd.watch import drafts, loops, sources
+from agentd.watch.poller import Poller
+
+
+class LoopQuery(Page):
+    state: LoopState | None = None
+    all: bool = Field(False, description="also those that have ended")
+
+
+class EventQuery(Page):
+    loop: str | None = None
+    state: EventState | None = None
+
+
+class Changes(RootModel[dict[str, Any]]):
+    """Any of a Loop's fields but its name and kind."""
+
+
+class Pause(Strict):
+    until: str | None = Field(None, description="a time or a delay, which makes it a snooze")
+
+    def time(self, runtime: Runtime) -> datetime | None:
+        return parse_time(self.until, runtime.now(), runtime.settings.zone) if self.until else None
+
+
+class Preview(LoopSpec):
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Source(Strict):
+    source: Line
+
+
+@route("GET", "/loops")
+async def list_loops(runtime: Runtime, given: LoopQuery) -> Json:
+    hidden = None if given.all or given.state else "ended"
+    return page(
+        runtime, given, Loop, views.loop, ("state = ?", given.state), ("state != ?", hidden)
+    )
+
+
+@route("POST", "/loops", 201)
+async def create_loop(runtime: Runtime, given: LoopSpec) -> Json:
+    loops.require_free_name(runtime.db, given.name)
+    loop = drafts.draft(runtime, await drafts.stow_secrets(runtime, given))
+    first = await loops.baseline(runtime, loop)
+    async with runtime.store.write() as tx:
+        loops.create(tx, loop, first)
+    return await get_loop(runtime, loop.name)
+
+
+@route("GET", "/loops/{name}")
+async def get_loop(runtime: Runtime, name: str) -> Json:
+    return views.loop(runtime, runtime.db, runtime.db.named(Loop, name))
+
+
+@route("PATCH", "/loops/{name}")
+async def change_loop(runtime: Runtime, name: str, given: Changes) -> Json:
+    old = runtime.db.named(Loop, name)
+    spec = await drafts.stow_secrets(runtime, drafts.changed(runtime.db, old, given.root))
+    new = drafts.draft(runtime, spec, old)
+    first = await loops.baseline(runtime, new) if loops.moves(old, new) else None
+    async with runtime.store.write() as tx:
+        loops.change(tx, tx.get(Loop, old.id), new, first)
+    return await get_loop(runtime, name)
+
+
+@route("DELETE", "/loops/{name}")
+async def end_loop(runtime: Runtime, name: str) -> Json:
+    async with runtime.store.write() as tx:
+        loops.end(tx, tx.named(Loop, name))
+    return await get_loop(runtime, name)
+
+
+@route("POST", "/loops/{name}/pause")
+async def pause_loop(runtime: Runtime, name: str, given: Pause) -> Json:
+    async with runtime.store.write() as tx:
+        loops.pause(tx, tx.named(Loop, name), given.time(runtime))
+    return await get_loop(runtime, name)
+
+
+@route("POST", "/loops/{name}/resume")
+async def resume_loop(runtime: Runtime, name: str) -> Json:
+    async with runtime.store.write() as tx:
+        loops.resume(tx, tx.named(Loop, name))
+    return await get_loop(runtime, name)
+
+
+@route("POST", "/loops/{name}/poll")
+async def poll_loop(runtime: Runtime, name: str) -> Json:
+    await runtime.worker(Poller).poll(runtime.db.named(Loop, name))
+    return await get_loop(runtime, name)
+
+
+@route("POST", "/preview")
+async def preview(runtime: Runtime, given: Preview) -> Json:
+    events = await drafts.preview(runtime, drafts.draft(runtime, given), given.limit)
+    unsaved = {"id": None, "created": None, "loop": given.name}
+    return {"items": [views.event(runtime, runtime.db, e) | unsaved for e in events], "next": None}
+
+
+@route("POST", "/recognise")
+async def recognise(runtime: Runtime, given: Source) -> Json:
+    return {"kind": await sources.recognise(runtime, given.source)}
+
+
+@route("GET", "/events")
+async def list_events(runtime: Runtime, given: EventQuery) -> Json:
+    loop = runtime.db.named(Loop, given.loop).id if given.loop else None
+    return page(runtime, given, Event, views.event, ("loop = ?", loop), ("state = ?", given.state))
+
+
+@route("GET", "/events/{id}")
+async def get_event(runtime: Runtime, id: int) -> Json:
+    return views.event(runtime, runtime.db, runtime.db.get(Event, id))

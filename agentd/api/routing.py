@@ -1,0 +1,67 @@
+"""A route is a function from a validated input to JSON. Its signature is its description."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field
+
+from agentd.core.fields import Strict
+from agentd.core.rows import Row
+from agentd.runtime import Runtime
+from agentd.store.db import Db
+
+Json = dict[str, Any]
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+R = TypeVar("R", bound=Row)
+
+
+@dataclass(frozen=True)
+class Route:
+    """The handler takes the runtime, the path's parts by name, and maybe `given`: the query of a
+    GET, or else the body."""
+
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[Any]]
+    given: type[BaseModel] | None
+    status: int
+
+
+ROUTES: list[Route] = []
+
+
+def route(method: str, path: str, status: int = 200) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        given = inspect.get_annotations(handler).get("given")
+        ROUTES.append(Route(method, path, handler, given, status))
+        return handler
+
+    return register
+
+
+class Page(Strict):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: int | None = Field(None, ge=0, lt=2**63)
+
+
+def page(
+    runtime: Runtime,
+    given: Page,
+    kind: type[R],
+    view: Callable[[Runtime, Db, R], Json],
+    *conditions: tuple[str, Any],
+) -> Json:
+    """Newest first. A condition is SQL with one parameter, and applies unless that is None."""
+    applied = [
+        (sql, value) for sql, value in (*conditions, ("id < ?", given.cursor)) if value is not None
+    ]
+    where = " AND ".join(f"({sql})" for sql, _ in applied) or "1"
+    values = (value for _, value in applied)
+    rows = runtime.db.all(kind, f"{where} ORDER BY id DESC LIMIT ?", *values, given.limit + 1)
+    shown = rows[: given.limit]
+    return {
+        "items": [view(runtime, runtime.db, row) for row in shown],
+        "next": str(shown[-1].id) if len(rows) > len(shown) else None,
+    }

@@ -1,0 +1,149 @@
+"""The HTTP server: the token, errors as JSON, webhook intake and the streamed chat."""
+
+import asyncio
+import hmac
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from agentd.api import agent, decisions, loops, tasks, views  # noqa: F401 (they add their routes)
+from agentd.api.routing import ROUTES, Route
+from agentd.brain import chat
+from agentd.core.errors import AgentdError, Invalid, TooLarge, Transient, Unauthorized
+from agentd.core.fields import validated
+from agentd.core.kinds import Delivery
+from agentd.core.nesting import parse_json
+from agentd.runtime import Runtime
+from agentd.watch import hooks
+
+log = logging.getLogger(__name__)
+MAX_BODY = 2**20
+BODY_DEADLINE = 30
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def application(runtime: Runtime) -> web.Application:
+    token = runtime.home.token().encode()
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.match_info.route.name not in ("hook", "health"):
+                _authorize(request, token)
+            return await handler(request)
+        except AgentdError as error:
+            return _failure(runtime, error)
+        except web.HTTPException as error:
+            message = f"{error.reason}: {request.method} {request.path[:200]}"
+            code = error.reason.lower().replace(" ", "_")
+            return _json({"error": {"code": code, "message": message}}, error.status)
+        except Exception:
+            log.exception("%s %s failed", request.method, request.match_info.route.resource)
+            return _failure(runtime, AgentdError("agentd hit a fault of its own; see its log"))
+
+    app = web.Application(middlewares=[guard], client_max_size=MAX_BODY + 1)
+    hook = app.router.add_resource("/hooks/{hook}", name="hook")
+    for method in ("POST", "PUT", "GET"):
+        hook.add_route(method, partial(_hook, runtime))
+    app.router.add_get("/healthz", _health, name="health")
+    app.router.add_post("/api/v1/chat/stream", partial(_stream, runtime))
+    for route in ROUTES:
+        path = "/api/v1" + route.path.replace("{id}", r"{id:\d{1,18}}")
+        app.router.add_route(route.method, path, partial(_serve, runtime, route))
+    return app
+
+
+def _authorize(request: web.Request, token: bytes) -> None:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    right = hmac.compare_digest(given.strip().encode(errors="replace"), token)
+    if scheme.lower() != "bearer" or not right:
+        raise Unauthorized("send `Authorization: Bearer TOKEN`; the token is in agentd's home")
+
+
+async def _serve(runtime: Runtime, route: Route, request: web.Request) -> web.Response:
+    arguments: dict[str, Any] = dict(request.match_info)
+    if "id" in arguments:
+        arguments["id"] = int(arguments["id"])
+    if route.given:
+        data = dict(request.query) if route.method == "GET" else await _json_body(request)
+        arguments["given"] = validated(route.given, data)
+    return _json(await route.handler(runtime, **arguments), route.status)
+
+
+async def _health(request: web.Request) -> web.Response:
+    return _json({"ok": True})
+
+
+async def _hook(runtime: Runtime, request: web.Request) -> web.Response:
+    delivery = Delivery(request.headers, request.query, await _body(request))
+    events = await hooks.receive(runtime, request.match_info["hook"], delivery)
+    return _json({"events": [event.id for event in events]}, 202 if events else 200)
+
+
+async def _stream(runtime: Runtime, request: web.Request) -> web.StreamResponse:
+    """JSON lines: {"text"} as the model writes, then the whole reply or an error."""
+    said = validated(agent.Said, await _json_body(request))
+    pieces: asyncio.Queue[str | None] = asyncio.Queue()  # bounded by the model's output limit
+    turn = asyncio.create_task(chat.converse(runtime, said.text, pieces.put_nowait))
+    turn.add_done_callback(lambda _: pieces.put_nowait(None))
+    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+    try:
+        await response.prepare(request)
+        while (text := await pieces.get()) is not None:
+            await response.write(f"{_dumps({'text': text})}\n".encode())
+        try:
+            last = views.reply(turn.result())
+        except AgentdError as error:
+            last = _error(runtime, error)
+        await response.write(f"{_dumps(last)}\n".encode())
+    except ConnectionError:
+        pass  # the turn goes on, and its reply becomes a notification
+    finally:
+        turn.cancel()
+    return response
+
+
+async def _body(request: web.Request) -> bytes:
+    too_large = TooLarge("the body is larger than 1 MiB; send less, or a link to the rest")
+    if (request.content_length or 0) > MAX_BODY:
+        raise too_large
+    try:
+        async with asyncio.timeout(BODY_DEADLINE):
+            return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except TimeoutError:
+        raise Invalid(f"the body did not arrive within {BODY_DEADLINE} seconds") from None
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise Invalid("the body is cut short or wrongly encoded") from None
+
+
+async def _json_body(request: web.Request) -> Any:
+    data = parse_json((await _body(request)) or b"{}")
+    if not isinstance(data, dict):
+        raise Invalid("the body must be a JSON object")
+    return data
+
+
+def _error(runtime: Runtime, error: AgentdError) -> dict[str, Any]:
+    return {"error": {"code": error.code, "message": runtime.secrets.scrub(str(error))}}
+
+
+def _failure(runtime: Runtime, error: AgentdError) -> web.Response:
+    response = _json(_error(runtime, error), error.status)
+    if isinstance(error, Transient) and error.retry_after:
+        response.headers["Retry-After"] = str(round(error.retry_after.total_seconds()))
+    return response
+
+
+_dumps = json.JSONEncoder(default=datetime.isoformat).encode
+
+
+def _json(data: Any, status: int = 200) -> web.Response:
+    return web.json_response(data, status=status, dumps=_dumps)

@@ -1,0 +1,85 @@
+"""Routes for Tasks and their Runs."""
+
+from pydantic import Field
+
+from agentd.api import views
+from agentd.api.loops import Pause
+from agentd.api.routing import Json, Page, page, route
+from agentd.brain import tasks
+from agentd.core.fields import Strict
+from agentd.core.rows import Outcome, Run, Task, TaskState
+from agentd.core.specs import Paragraph, TaskSpec
+from agentd.runtime import Runtime
+
+
+class TaskQuery(Page):
+    state: TaskState | None = None
+    open: bool = Field(False, description="only those that have not stopped")
+
+
+class OfTask(Page):
+    task: str | None = None
+
+    def condition(self, runtime: Runtime) -> tuple[str, int | None]:
+        return "task = ?", runtime.db.named(Task, self.task).id if self.task else None
+
+
+class Stop(Strict):
+    outcome: Outcome = "cancelled"
+
+
+class Words(Strict):
+    text: Paragraph = Field(pattern=r"\S")
+
+
+@route("GET", "/tasks")
+async def list_tasks(runtime: Runtime, given: TaskQuery) -> Json:
+    hidden = "stopped" if given.open else None
+    return page(
+        runtime, given, Task, views.task, ("state = ?", given.state), ("state != ?", hidden)
+    )
+
+
+@route("POST", "/tasks", 201)
+async def create_task(runtime: Runtime, given: TaskSpec) -> Json:
+    async with runtime.store.write() as tx:
+        tasks.create(tx, given)
+    return await get_task(runtime, given.name)
+
+
+@route("GET", "/tasks/{name}")
+async def get_task(runtime: Runtime, name: str) -> Json:
+    return views.task(runtime, runtime.db, runtime.db.named(Task, name))
+
+
+@route("POST", "/tasks/{name}/pause")
+async def pause_task(runtime: Runtime, name: str, given: Pause) -> Json:
+    async with runtime.store.write() as tx:
+        tasks.pause(tx, tx.named(Task, name), given.time(runtime))
+    return await get_task(runtime, name)
+
+
+@route("POST", "/tasks/{name}/resume")
+async def resume_task(runtime: Runtime, name: str) -> Json:
+    async with runtime.store.write() as tx:
+        tasks.resume(tx, tx.named(Task, name))
+    return await get_task(runtime, name)
+
+
+@route("POST", "/tasks/{name}/stop")
+async def stop_task(runtime: Runtime, name: str, given: Stop) -> Json:
+    async with runtime.store.write() as tx:
+        tasks.stop(tx, tx.named(Task, name), given.outcome)
+    return await get_task(runtime, name)
+
+
+@route("POST", "/tasks/{name}/tell")
+async def tell_task(runtime: Runtime, name: str, given: Words) -> Json:
+    async with runtime.store.write() as tx:
+        tasks.tell(tx, tx.named(Task, name), runtime.secrets.scrub(given.text))
+    return await get_task(runtime, name)
+
+
+@route("GET", "/runs")
+async def list_runs(runtime: Runtime, given: OfTask) -> Json:
+    return page(runtime, given, Run, views.run, given.condition(runtime))

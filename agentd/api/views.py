@@ -1,0 +1,121 @@
+"""Rows as the API shows them. These fields are public; the tables are not."""
+
+import contextlib
+from typing import Any
+
+from agentd.api.routing import Json
+from agentd.brain import describe, replies, tasks
+from agentd.core.errors import Invalid
+from agentd.core.nesting import parse_json
+from agentd.core.rows import (
+    Action,
+    Approval,
+    Device,
+    Event,
+    Grant,
+    Journal,
+    Loop,
+    Message,
+    Notification,
+    Row,
+    Run,
+    Task,
+)
+from agentd.gate import grants
+from agentd.gate.scope import workspace
+from agentd.runtime import Runtime
+from agentd.store.db import Db
+from agentd.store.waits import condition
+from agentd.watch import drafts, wakes
+from agentd.watch.dispatcher import UNDELIVERED
+
+
+def loop(runtime: Runtime, db: Db, row: Loop) -> Json:
+    waiting = db.count(Event, UNDELIVERED, row.id)
+    return {
+        **_fields(row, "state last_check next_check resume_at"),
+        **drafts.written(db, row),
+        "error": row.error or None,
+        "url": row.hook and f"{runtime.url}/hooks/{row.hook}",
+        "waits_for": condition(row),
+        "summary": describe.loop(runtime, db, row),
+        "undelivered": waiting,
+        "held_until": wakes.returns(db, row, runtime.now()) if waiting else None,
+    }
+
+
+def event(runtime: Runtime, db: Db, row: Event) -> Json:
+    fields = _fields(row, "key time title text url author data state reason")
+    return fields | {"loop": db.value("SELECT name FROM loop WHERE id = ?", row.loop)}
+
+
+def task(runtime: Runtime, db: Db, row: Task) -> Json:
+    fields = "name goal done_when constraints check directions state outcome summary"
+    return {
+        **_fields(row, f"{fields} next_step blocker notes question resume_at"),
+        "items": [{"title": title, "state": "pending", "note": ""} for title in row.items],
+        "waiting_for": "; ".join(describe.waiting_for(runtime, db, row)) or None,
+        "waits": describe.waiting_for(runtime, db, row),
+        "loops": [loop.name for loop in tasks.loops_of(db, row)],
+        "may_touch": describe.may_touch(db, row),
+        "grants": [grant(runtime, db, given) for given in grants.of(db, row.id)],
+        "workspace": str(workspace(runtime, row)),
+        "cost": db.value("SELECT total(usd) FROM usage WHERE task = ?", row.id),
+        "tokens": db.value(
+            "SELECT coalesce(sum(input_tokens + output_tokens), 0) FROM usage WHERE task = ?",
+            row.id,
+        ),
+    }
+
+
+def run(runtime: Runtime, db: Db, row: Run) -> Json:
+    return _fields(row, "wake state delay ending") | {"task": _task_name(db, row.task)}
+
+
+def action(runtime: Runtime, db: Db, row: Action) -> Json:
+    arguments: Any = row.arguments
+    with contextlib.suppress(Invalid):
+        arguments = parse_json(row.arguments or "{}")
+    fields = _fields(row, "run tool state effect summary result")
+    return fields | {"arguments": arguments, "task": _task_name(db, row.task)}
+
+
+def approval(runtime: Runtime, db: Db, row: Approval) -> Json:
+    asked = action(runtime, db, db.get(Action, row.action))
+    fields = _fields(row, "action state summary detail expires")
+    return fields | {name: asked[name] for name in ("tool", "arguments", "task")}
+
+
+def grant(runtime: Runtime, db: Db, row: Grant) -> Json:
+    fields = _fields(row, "kind name revoked")
+    return fields | {"task": _task_name(db, row.task), "summary": grants.wording(row)}
+
+
+def device(runtime: Runtime, db: Db, row: Device) -> Json:
+    folders = [{"path": path, "access": access} for path, access in row.folders.items()]
+    return _fields(row, "name") | {"folders": folders}
+
+
+def notification(runtime: Runtime, db: Db, row: Notification) -> Json:
+    return _fields(row, "text kind urgent state") | {"task": _task_name(db, row.task)}
+
+
+def message(runtime: Runtime, db: Db, row: Message) -> Json:
+    return _fields(row, "role text receipts")
+
+
+def reply(row: Message) -> Json:
+    """`reply` is what to show: the model's `text`, then the `receipts`."""
+    return _fields(row, "text receipts") | {"reply": replies.in_full(row)}
+
+
+def entry(runtime: Runtime, db: Db, row: Journal) -> Json:
+    return _fields(row, "kind what cause") | {"subject": row.subject or row.id}
+
+
+def _fields(row: Row, names: str) -> Json:
+    return {name: getattr(row, name) for name in ("id", "created", *names.split())}
+
+
+def _task_name(db: Db, id: int | None) -> str | None:
+    return db.value("SELECT name FROM task WHERE id = ?", id) if id else None

@@ -1,0 +1,153 @@
+"""Builds the parts and supervises them."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+
+from agentd.api.server import application
+from agentd.brain import control
+from agentd.brain.runner import Runner
+from agentd.brain.timers import Timers
+from agentd.config import load_settings
+from agentd.core.clock import Clock, SystemClock
+from agentd.core.errors import AgentdError
+from agentd.core.http import Http
+from agentd.core.kinds import Found
+from agentd.core.rows import Agent, Device, Loop, Mode
+from agentd.core.settings import Settings, parse_listen
+from agentd.core.specs import LoopSpec
+from agentd.gate import devices
+from agentd.gate.network import Network
+from agentd.gate.secrets import Secrets
+from agentd.home import Home
+from agentd.reach.outbox import Outbox
+from agentd.runtime import Runtime
+from agentd.store import runs
+from agentd.store.db import Tx
+from agentd.store.store import open_store
+from agentd.watch import drafts, loops
+from agentd.watch.dispatcher import Dispatcher
+from agentd.watch.listeners import Listeners
+from agentd.watch.poller import Poller
+
+WORKERS = (Poller, Listeners, Dispatcher, Timers, Runner, Outbox)
+HELLO = {"name": "hello", "kind": "webhook", "batch": "0s", "wakes": "60/h"}
+EXIT_DEADLINE = 4
+NetworkFactory = Callable[[frozenset[str] | None], Http]
+
+
+def main(home: Home) -> None:
+    """Run until SIGTERM or SIGINT."""
+    asyncio.run(_serve(home, load_settings(home.config)))
+
+
+def switch(home: Home, mode: Mode) -> Mode:
+    """Pause, kill or resume with no daemon running. A broken config.toml must not prevent it."""
+
+    async def change() -> Mode:
+        async with opened(home, Settings(), SystemClock()) as runtime:
+            async with runtime.store.write() as tx:
+                control.set_mode(runtime, tx, mode)
+            return runtime.db.mode
+
+    return asyncio.run(change())
+
+
+@asynccontextmanager
+async def opened(
+    home: Home, settings: Settings, clock: Clock, network: NetworkFactory = Network
+) -> AsyncIterator[Runtime]:
+    """The home's lock and its database, with nothing running."""
+    with home.lock():
+        async with open_store(home.database, clock.now) as store:
+            runtime = Runtime(home, settings, store, clock, network, Secrets(home))
+            if not store.db.find(Agent, "1"):
+                async with store.write() as tx:
+                    _furnish(runtime, tx)
+            try:
+                yield runtime
+            finally:
+                await runtime.connections.close()
+
+
+@asynccontextmanager
+async def running(runtime: Runtime) -> AsyncIterator[None]:
+    """The workers and the server."""
+    async with AsyncExitStack() as stack:
+        runtime.workers = [worker(runtime) for worker in WORKERS]
+        server = web.AppRunner(
+            application(runtime), access_log=None, shutdown_timeout=0.5, handler_cancellation=True
+        )
+        await server.setup()
+        stack.push_async_callback(server.cleanup)
+        await _listen(runtime, server)
+        async with runtime.store.write() as tx:
+            runs.retry_delayed(tx)
+        tasks = [asyncio.create_task(worker.run()) for worker in runtime.workers]
+        stack.push_async_callback(asyncio.wait, tasks)
+        for task in tasks:
+            stack.callback(task.cancel)
+        runtime.home.announce(runtime.url)
+        yield
+
+
+async def _serve(home: Home, settings: Settings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with opened(home, settings, SystemClock()) as runtime:
+        _log_to_stderr(runtime.secrets.scrub)
+        async with running(runtime):
+            _greet(runtime)
+            await stop.wait()
+            # Everything accepted is on disk, so a thread stuck on a socket is not waited for.
+            signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+            signal.alarm(EXIT_DEADLINE)
+
+
+def _furnish(runtime: Runtime, tx: Tx) -> None:
+    tx.add(Agent())
+    tx.add(Device(name=devices.LOCAL))
+    loops.create(tx, drafts.draft(runtime, LoopSpec.model_validate(HELLO)), Found())
+
+
+async def _listen(runtime: Runtime, server: web.AppRunner) -> None:
+    host, port = parse_listen(runtime.settings.listen)
+    try:
+        await web.TCPSite(server, host, port).start()
+    except OSError as error:
+        raise AgentdError(
+            f"cannot listen on {runtime.settings.listen}: {os.strerror(error.errno or 0)}; "
+            f"set another `listen` in {runtime.home.config}"
+        ) from None
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    runtime.url = f"http://{f'[{host}]' if ':' in host else host}:{server.addresses[0][1]}"
+
+
+def _greet(runtime: Runtime) -> None:
+    lines = [f"agentd is {runtime.db.mode} at {runtime.url}, with its data in {runtime.home.data}"]
+    if "main" not in runtime.settings.models:
+        lines.append(
+            f"Loops work without a model. For chat and Tasks, add one to {runtime.home.config}"
+        )
+    if hello := runtime.db.find(Loop, "name = 'hello' AND state = 'active' AND hook IS NOT NULL"):
+        curl = f"curl -d 'Hello from curl' {runtime.url}/hooks/{hello.hook}"
+        lines.append(f"Try the built-in Loop from another terminal:\n\n  {curl}\n")
+    print("\n".join(lines), flush=True)
+
+
+def _log_to_stderr(scrub: Callable[[str], str]) -> None:
+    class Scrubbed(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return scrub(super().format(record))
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(Scrubbed("%(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("agentd").setLevel(logging.INFO)
