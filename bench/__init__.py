@@ -1,0 +1,1 @@
+"""Measures agentd against its targets: `python -m bench [NAME...]`."""

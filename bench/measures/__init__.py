@@ -1,0 +1,1 @@
+"""One module for each measure. It defines `async def measure(folder)`, which yields `Row`s."""

@@ -1,0 +1,40 @@
+"""Baseline processes, and what a process tree uses."""
+
+import asyncio
+import sys
+from contextlib import asynccontextmanager
+
+import psutil
+
+from bench.rows import require
+
+
+@asynccontextmanager
+async def python(code):
+    """Run `code`, which prints one line when it is ready. Yields its pid and that line."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-u", "-c", code, stdin=pipe, stdout=pipe
+    )
+    try:
+        line = await asyncio.wait_for(process.stdout.readline(), 60)
+        require(line, "the baseline process did not start")
+        yield process.pid, line.decode().strip()
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+
+def resident_mib(pid):
+    return sum(process.memory_info().rss for process in _tree(pid)) / 2**20
+
+
+def cpu_seconds(pid):
+    """User and system time, with that of children which have ended."""
+    return sum(sum(process.cpu_times()[:4]) for process in _tree(pid))
+
+
+def _tree(pid):
+    root = psutil.Process(pid)
+    return [root, *root.children(recursive=True)]
