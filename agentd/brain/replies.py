@@ -1,21 +1,21 @@
 """Replies in chat. What was set up is printed from committed rows, not from the model's words."""
 
-import re
-
 from agentd.brain import describe
 from agentd.core.rows import Grant, Journal, Loop, Message, Notification, Run, Task
-from agentd.core.text import one_line, printable
+from agentd.core.text import MARK, one_line, unmarked
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 from agentd.store.waits import settle
 
-MARK = "✓"
-_LIKE_THE_MARK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
+
+def plain(runtime: Runtime, text: str) -> str:
+    """The model's words, with nothing that could pass for a receipt or steer a terminal."""
+    return unmarked(runtime.secrets.scrub(text))
 
 
 def send(runtime: Runtime, tx: Tx, run: Run, text: str) -> Message:
-    text = _LIKE_THE_MARK.sub("-", printable(runtime.secrets.scrub(text))).strip()
+    text = plain(runtime, text).strip()
     receipts = _receipts(runtime, tx, run)
     if not text and not receipts:
         text = "(The model gave no answer.)"
@@ -23,6 +23,13 @@ def send(runtime: Runtime, tx: Tx, run: Run, text: str) -> Message:
     if runtime.audience.pop(run.id, None) is None:  # nobody is waiting for it
         tx.add(Notification(text=in_full(message), kind="reply"), cause=message.id)
     return message
+
+
+def send_to_waiting(runtime: Runtime, tx: Tx, text: str) -> None:
+    """Turns are answered in order, so what holds up the first holds up everyone in line."""
+    for run in tx.all(Run, "task IS NULL AND state = 'ready'"):
+        if run.id in runtime.audience:
+            send(runtime, tx, run, text)
 
 
 def in_full(message: Message) -> str:

@@ -5,11 +5,18 @@ import re
 # Control codes (a terminal obeys them) and bidirectional overrides (they disguise what is shown).
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
+MARK = "✓"  # begins a receipt
+_LIKE_THE_MARK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
 
 
 def printable(text: str) -> str:
     """Text that can be stored as UTF-8 and shown in a terminal."""
     return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", text))
+
+
+def unmarked(text: str) -> str:
+    """Printable text that cannot pass for a receipt."""
+    return _LIKE_THE_MARK.sub("-", printable(text))
 
 
 def clip(text: str, limit: int) -> str:

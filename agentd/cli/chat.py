@@ -1,0 +1,100 @@
+"""`agentd chat`."""
+
+import contextlib
+import sys
+import threading
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from importlib import import_module
+
+from agentd.cli import client, output
+from agentd.cli.arguments import add_limit, handle
+from agentd.cli.client import Json
+from agentd.cli.errors import USAGE, Failure, Rejected
+from agentd.core.text import MARK, printable, unmarked
+
+LONGEST_MESSAGE = 50_000
+
+
+def define_chat(parser: ArgumentParser) -> None:
+    handle(parser, _chat)
+    parser.add_argument(
+        "text", metavar="TEXT", nargs="*", help="default: piped input, or else a conversation"
+    )
+    parser.add_argument("--history", action="store_true", help="print the conversation so far")
+    add_limit(parser)
+
+
+def _chat(args: Namespace) -> None:
+    if args.history and args.text:
+        raise Failure("--history takes no TEXT", USAGE)
+    if args.history:
+        output.show(args, client.listing("/messages", args.limit), _history)
+    elif args.text:
+        _say(args, " ".join(args.text))
+    elif sys.stdin.isatty():
+        _converse(args)
+    else:
+        _say(args, sys.stdin.read(LONGEST_MESSAGE + 1).removeprefix("\ufeff"))
+
+
+def _converse(args: Namespace) -> None:
+    client.status()  # fail before the owner has typed anything
+    threading.Thread(target=_warm, daemon=True).start()
+    with contextlib.suppress(ImportError):
+        import_module("readline")  # gives `input` line editing
+    print("Ctrl-D leaves. Loops and Tasks go on without you.")
+    with contextlib.suppress(EOFError):
+        while True:
+            try:
+                if text := input("> ").strip():
+                    _say(args, text)
+            except Rejected as error:
+                output.warn(str(error))
+    print()
+
+
+def _warm() -> None:
+    with contextlib.suppress(Failure):  # the first message reports whatever is wrong
+        client.post("/chat/warm")
+
+
+def _say(args: Namespace, text: str) -> None:
+    if not text.strip():
+        raise Failure("there is nothing to say; give TEXT, or pipe it in", USAGE)
+    if args.json:
+        output.show(args, client.call("POST", "/chat", {"text": text}, client.TURN), _message)
+        return
+    streamed, reply = "", None
+    try:
+        for line in client.stream("/chat/stream", {"text": text}):
+            if "receipts" in line:
+                reply = line
+            else:
+                streamed += (piece := unmarked(line["text"]))
+                print(piece, end="", flush=True)
+    finally:
+        if streamed and not streamed.endswith("\n"):
+            print()
+    if reply is None:
+        raise Failure("the reply was cut short; `agentd chat --history` shows it once it is done")
+    if not streamed.rstrip().endswith(reply["text"]):
+        print(unmarked(reply["text"]))
+    for receipt in _receipts(reply):
+        print(printable(receipt))
+
+
+def _receipts(message: Json) -> list[str]:
+    return [f"{MARK} {receipt}" for receipt in message["receipts"]]
+
+
+def _message(message: Json) -> list[str]:
+    return [*unmarked(message["text"]).splitlines(), *_receipts(message)]
+
+
+def _history(page: Json) -> Iterator[str]:
+    yield from output.older(page) if page["items"] else ["Nothing has been said yet."]
+    for message in reversed(page["items"]):
+        speaker = "you" if message["role"] == "owner" else "agentd"
+        yield f"{output.local(message['created'])}  {speaker}"
+        yield from output.indented(_message(message))

@@ -1,0 +1,44 @@
+"""The table of commands. `define_NAME(parser)` in a command's module gives it its arguments."""
+
+from argparse import ArgumentParser
+from collections.abc import Container
+from importlib import import_module
+
+COMMANDS = {
+    "run": ("run", "run the daemon in the foreground"),
+    "status": ("status", "what the agent is responsible for, and what needs you"),
+    "chat": ("chat", "talk to the agent"),
+    "watch": ("watch", "start watching a feed, repository, mailbox or schedule"),
+    "loop": ("loops", "list and change Loops"),
+    "task": ("tasks", "list and change Tasks"),
+    "events": ("history", "what Loops have seen"),
+    "review": ("review", "everything that waits for your decision"),
+    "approve": ("review", "allow one action"),
+    "deny": ("review", "refuse one action"),
+    "settle": ("review", "say what became of an action whose outcome is unknown"),
+    "pause": ("control", "let the current step finish, then start nothing"),
+    "resume": ("control", "go on after a pause or a kill"),
+    "kill": ("control", "cancel all work now, and void pending approvals"),
+    "budget": ("budget", "show or extend today's budget"),
+    "device": ("devices", "share folders with the agent"),
+    "secret": ("secrets", "store passwords and keys"),
+    "log": ("history", "the journal of every change"),
+    "notifications": ("history", "what the agent has told you"),
+}
+
+
+def parser(wanted: Container[str] = COMMANDS) -> ArgumentParser:
+    """Every command is listed, but only the modules of the wanted ones are imported."""
+    root = ArgumentParser(
+        prog="agentd",
+        description="A personal agent that keeps responsibilities alive when no chat is open.",
+        allow_abbrev=False,
+    )
+    root.add_argument("--version", action="store_true", help="print the version")
+    root.set_defaults(handler=None, json=False)
+    commands = root.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (module, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in wanted:
+            getattr(import_module(f"agentd.cli.{module}"), f"define_{name}")(command)
+    return root

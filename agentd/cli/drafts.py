@@ -1,0 +1,66 @@
+"""A Loop's fields as they are typed, for `agentd watch`, `loop add` and `loop set`."""
+
+import json
+import os
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+
+from agentd.cli.arguments import absolute
+from agentd.cli.client import Json
+
+FIELDS = {
+    "when": ("CEL", "a filter, such as 'event.title.contains(\"release\")'"),
+    "ask": ("QUESTION", "a yes-or-no question for the judge model"),
+    "then": ("ACTION", "wake (the default with --task), notify or record"),
+    "task": ("NAME", "the Task to wake"),
+    "every": ("DURATION", "how often to check, such as 5m"),
+    "wakes": ("RATE", "the most wakes or notifications, such as 6/h"),
+    "batch": ("DURATION", "how long to gather a burst into one wake"),
+}
+TEXT_OPTIONS = ("secret", "text")
+KINDS_WITHOUT_PATHS = ("inbox", "schedule")  # `work` is the mail account, even beside ./work
+
+
+def add_fields(parser: ArgumentParser) -> None:
+    for name, (metavar, summary) in FIELDS.items():
+        parser.add_argument(f"--{name}", metavar=metavar, help=summary)
+    parser.add_argument("--urgent", action=BooleanOptionalAction, help="pass quiet hours")
+    parser.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        type=option,
+        metavar="KEY=VALUE",
+        help="a setting of the kind; may be repeated",
+    )
+
+
+def given(args: Namespace, options: Json | None = None) -> Json:
+    """The fields that were typed, with `options` kept. An empty value restores the default."""
+    typed = {name: getattr(args, name) for name in (*FIELDS, "urgent")}
+    fields = {name: _or_default(value) for name, value in typed.items() if value is not None}
+    if args.option:
+        merged = (options or {}) | dict(args.option)
+        fields["options"] = {key: value for key, value in merged.items() if value != ""}
+    return fields
+
+
+def located(source: str, kind: str | None) -> str:
+    is_path = kind not in KINDS_WITHOUT_PATHS and os.path.lexists(source)
+    return absolute(source) if is_path else source
+
+
+def option(text: str) -> tuple[str, object]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError("write it as KEY=VALUE")
+    try:
+        parsed = json.loads(value)
+        json.dumps(parsed, allow_nan=False)
+    except (ValueError, RecursionError):
+        return key, value
+    typed = key not in TEXT_OPTIONS and isinstance(parsed, list | dict | bool | int | float)
+    return key, parsed if typed else value
+
+
+def _or_default(value: object) -> object:
+    return None if value == "" else value

@@ -1,0 +1,60 @@
+"""`agentd secret`. It needs no daemon, so a value never crosses the network."""
+
+import asyncio
+import getpass
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
+
+from agentd.cli import output
+from agentd.cli.arguments import Group
+from agentd.cli.errors import USAGE, Failure, daemon_errors
+from agentd.gate.secrets import MAX_VALUE, Secrets
+from agentd.home import Home
+
+
+def define_secret(parser: ArgumentParser) -> None:
+    group = Group(parser, _list)
+    store = group.add("set NAME", _set, "store a secret, typed unseen or piped in")
+    # Caught here, or argparse would repeat the value in its error.
+    store.add_argument("value", nargs="*", default=[], help=SUPPRESS)
+    group.add("list", _list, "list the names of secrets, and where each is stored")
+    group.add("remove NAME", _remove, "delete a secret")
+
+
+def _set(args: Namespace) -> None:
+    if args.value:
+        raise Failure("other users can see arguments; type the value when asked, or pipe it", USAGE)
+    value = _read(args.name)
+    with daemon_errors():
+        place = asyncio.run(Secrets(Home.find()).set(args.name, value))
+    done = f"Stored in {place}. Refer to it as secret:{args.name}"
+    output.show(args, {"name": args.name, "stored_in": place}, lambda _: [done])
+
+
+def _read(name: str) -> str:
+    try:
+        if sys.stdin.isatty():
+            return getpass.getpass(f"Value of {name} (not shown): ")
+        data = sys.stdin.buffer.read(MAX_VALUE + 1)
+        if len(data) > MAX_VALUE:
+            raise Failure("a secret must not be longer than 64 KiB")
+        return data.decode("utf-8-sig").rstrip("\r\n")
+    except EOFError:
+        return ""
+    except UnicodeDecodeError:
+        raise Failure("the value is not UTF-8 text; save it as UTF-8") from None
+
+
+def _list(args: Namespace) -> None:
+    with daemon_errors():
+        places = Secrets(Home.find()).names()
+    items = [{"name": name, "stored_in": place} for name, place in places.items()]
+    table = output.table(("NAME", "STORED IN"), places.items())
+    lines = table if places else ["No secrets. Store one with `agentd secret set NAME`."]
+    output.show(args, {"items": items, "next": None}, lambda _: lines)
+
+
+def _remove(args: Namespace) -> None:
+    with daemon_errors():
+        asyncio.run(Secrets(Home.find()).delete(args.name))
+    output.show(args, {"name": args.name}, lambda _: [f"Removed secret:{args.name}"])

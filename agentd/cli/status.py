@@ -1,0 +1,70 @@
+"""`agentd status`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from agentd.cli import budget, client, control, devices, loops, output, tasks
+from agentd.cli.arguments import handle
+from agentd.cli.client import Json
+from agentd.core.text import plural
+
+
+def define_status(parser: ArgumentParser) -> None:
+    handle(parser, _status)
+
+
+def _status(args: Namespace) -> None:
+    output.show(args, client.status(), _render)
+
+
+def _render(status: Json) -> Iterator[str]:
+    yield control.MEANINGS[status["mode"]]
+    yield from output.fields(
+        {
+            "Address": status["url"],
+            "Model": status["model"] or "none; Loops work without one, chat and Tasks do not",
+            "Time zone": status["timezone"],
+            "Secrets in": status["secrets"],
+        }
+    )
+    sections = {
+        "Problems": status["health"]["problems"],
+        "Needs you (see `agentd review`)": list(_needs(status)),
+        "Tasks": list(_tasks(status)) or ["None. Ask for one with `agentd chat`."],
+        "Loops": list(_loops(status)) or [loops.NONE],
+        "Shared folders": devices.folders(status["devices"]),
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield from ("", title, *output.indented(lines))
+    yield from ("", *budget.spending(status["spend"]))
+
+
+def _needs(status: Json) -> Iterator[str]:
+    counts = status["counts"]
+    for approval in status["approvals"]:
+        yield f"Approval {approval['id']}: {approval['summary']}"
+    if more := counts["approvals"] - len(status["approvals"]):
+        yield f"and {plural(more, 'more approval')}"
+    if unknown := counts["unknown_actions"]:
+        yield f"{plural(unknown, 'action')} with an unknown outcome"
+    if waiting := counts["tasks"].get("needs_review"):
+        yield f"{plural(waiting, 'Task')} in Needs Review"
+
+
+def _tasks(status: Json) -> Iterator[str]:
+    for task in status["tasks"]:
+        yield from tasks.brief(task)
+    yield from _more(status, "task", "stopped")
+
+
+def _loops(status: Json) -> Iterator[str]:
+    for loop in status["loops"]:
+        yield from loops.brief(loop)
+    yield from _more(status, "loop", "ended")
+
+
+def _more(status: Json, noun: str, over: str) -> Iterator[str]:
+    live = sum(count for state, count in status["counts"][f"{noun}s"].items() if state != over)
+    if more := live - len(status[f"{noun}s"]):
+        yield f"and {more:,} more: `agentd {noun} list`"

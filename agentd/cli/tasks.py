@@ -1,0 +1,130 @@
+"""`agentd task`."""
+
+from argparse import ArgumentParser, Namespace
+
+from agentd.cli import client, output
+from agentd.cli.arguments import Group, absolute, add_until
+from agentd.cli.client import Json
+from agentd.core.text import one_line
+
+
+def define_task(parser: ArgumentParser) -> None:
+    group = Group(parser, _list)
+    for listing in (parser, group.add("list", _list, "list Tasks")):
+        listing.add_argument("--all", action="store_true", help="also those that have stopped")
+    group.add("show NAME", _show, "everything about a Task")
+    add = group.add("add NAME GOAL", _add, "create a Task")
+    add.add_argument("--done-when", default="", metavar="TEXT", help="what counts as finished")
+    add.add_argument(
+        "--constraint", action="append", default=[], metavar="TEXT", help="may be repeated"
+    )
+    add.add_argument("--no-start", action="store_true", help="wait for a Loop that you add next")
+    add_until(group.add("pause NAME", _pause, "pause or snooze a Task"))
+    group.add("resume NAME", _resume, "let a Task go on")
+    group.add("stop NAME", _stop, "stop a Task for good and keep its history")
+    group.add("tell NAME TEXT", _tell, "answer a Task, or give it directions")
+    group.add(
+        "grant NAME KIND TARGET",
+        _grant,
+        "let a Task use a folder, host, recipient, mailbox or command without asking",
+    )
+    group.add("revoke GRANT_ID", _revoke, "take a grant back; `task show` gives its id")
+
+
+def brief(task: Json) -> list[str]:
+    """What it is for, what it waits for and what it may touch."""
+    title = f"Task {task['name']} ({_state(task)}): {one_line(task['goal'])}"
+    return [title, *output.indented(output.fields(_standing(task)))]
+
+
+def _list(args: Namespace) -> None:
+    def row(task: Json) -> tuple[object, ...]:
+        return task["name"], _state(task), task["goal"], task["waiting_for"]
+
+    page = client.listing("/tasks", open=not args.all)
+    empty = "No open Tasks. Ask for one with `agentd chat`; --all shows stopped ones."
+    output.show_list(args, page, "NAME, STATE, GOAL, WAITS FOR", row, empty)
+
+
+def _show(args: Namespace) -> None:
+    output.show(args, client.get(client.path("tasks", args.name)), _in_full)
+
+
+def _add(args: Namespace) -> None:
+    task = client.post(
+        "/tasks",
+        name=args.name,
+        goal=args.goal,
+        done_when=args.done_when,
+        constraints=args.constraint,
+        start=not args.no_start,
+    )
+    output.show(args, task, brief)
+
+
+def _pause(args: Namespace) -> None:
+    _change(args, "pause", until=args.until)
+
+
+def _resume(args: Namespace) -> None:
+    _change(args, "resume")
+
+
+def _stop(args: Namespace) -> None:
+    _change(args, "stop")
+
+
+def _tell(args: Namespace) -> None:
+    _change(args, "tell", text=args.text)
+
+
+def _change(args: Namespace, verb: str, **body: object) -> None:
+    output.show(args, client.post(client.path("tasks", args.name, verb), **body), brief)
+
+
+def _grant(args: Namespace) -> None:
+    target = absolute(args.target) if args.kind == "folder" else args.target
+    output.show(args, client.post("/grants", task=args.name, kind=args.kind, name=target), _granted)
+
+
+def _revoke(args: Namespace) -> None:
+    output.show(args, client.call("DELETE", f"/grants/{args.grant_id}"), _granted)
+
+
+def _granted(grant: Json) -> list[str]:
+    may = "may no longer" if grant["revoked"] else "may"
+    return [f"Task {grant['task']} {may} {grant['summary']} (grant {grant['id']})."]
+
+
+def _state(task: Json) -> str:
+    state: str = task["state"].replace("_", " ")
+    return f"{state}, {task['outcome']}" if task["outcome"] else state
+
+
+def _standing(task: Json) -> Json:
+    if task["outcome"]:
+        return {"Summary": task["summary"]}
+    ids = {grant["summary"]: f" (grant {grant['id']})" for grant in task["grants"]}
+    return {
+        "Waits for": task["waits"] or "nothing, so nothing will wake it",
+        "Resumes": output.local(task["resume_at"]),
+        "May touch": ["its own workspace", *(may + ids.get(may, "") for may in task["may_touch"])],
+    }
+
+
+def _in_full(task: Json) -> list[str]:
+    def labelled(names: str) -> Json:
+        return {name.replace("_", " ").capitalize(): task[name] for name in names.split()}
+
+    return output.fields(
+        {
+            "Name": task["name"],
+            "State": _state(task),
+            **labelled("goal done_when constraints directions check"),
+            "Items": [f"{item['state']}: {item['title']}" for item in task["items"]],
+            **_standing(task),
+            **labelled("question next_step blocker notes loops workspace"),
+            "Created": output.local(task["created"]),
+            "Cost": f"${task['cost']:,.2f}, {task['tokens']:,} tokens",
+        }
+    )

@@ -1,0 +1,52 @@
+"""`agentd watch`: a Loop from its source alone."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from itertools import count
+
+from agentd.cli import client, drafts, loops
+from agentd.cli.arguments import handle
+from agentd.cli.errors import Rejected
+
+LONGEST_NAME = 40
+
+
+def define_watch(parser: ArgumentParser) -> None:
+    handle(parser, _watch, "source")
+    parser.add_argument("--kind", help="default: told from the source")
+    parser.add_argument("--name", help="default: made from the source")
+    drafts.add_fields(parser)
+
+
+def _watch(args: Namespace) -> None:
+    source = drafts.located(args.source, args.kind)
+    try:
+        kind = args.kind or _recognise(source)
+    except Rejected:
+        if source == args.source or not re.fullmatch(r"[\w-]+", args.source):
+            raise
+        # A mail account may have the name of a folder that happens to be here.
+        source, kind = args.source, _recognise(args.source)
+    loops.create(args, args.name or _free(name_for(source, kind)), kind, source)
+
+
+def name_for(source: str, kind: str) -> str:
+    """A repository's or file's own name, or a site's. Never a URL's password or query."""
+    if kind == "schedule":
+        return kind
+    host, *path = re.sub(r"^\w+://([^/]*@)?|[?#].*", "", source).rstrip("/").split("/")
+    if kind == "repo" or not host:
+        label = [part for part in (host, *path) if part != ".git"][-1].removesuffix(".git")
+    else:
+        label = host.partition(":")[0].removeprefix("www.")
+    return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
+
+
+def _recognise(source: str) -> str:
+    return str(client.call("POST", "/recognise", {"source": source}, client.CHECK)["kind"])
+
+
+def _free(name: str) -> str:
+    taken = {loop["name"] for loop in client.listing("/loops")["items"]}
+    candidates = (f"{name}-{n}" if n > 1 else name for n in count(1))
+    return next(candidate for candidate in candidates if candidate not in taken)
