@@ -7,6 +7,7 @@ from pydantic import Field, RootModel
 
 from agentd.api import views
 from agentd.api.routing import Json, Page, page, route
+from agentd.core.errors import Invalid
 from agentd.core.fields import Strict
 from agentd.core.rows import Event, EventState, Loop, LoopState
 from agentd.core.specs import Line, LoopSpec
@@ -34,7 +35,11 @@ class Pause(Strict):
     until: str | None = Field(None, description="a time or a delay, which makes it a snooze")
 
     def time(self, runtime: Runtime) -> datetime | None:
-        return parse_time(self.until, runtime.now(), runtime.settings.zone) if self.until else None
+        now = runtime.now()
+        until = parse_time(self.until, now, runtime.settings.zone) if self.until else None
+        if until and until <= now:
+            raise Invalid(f"until: that time has passed; it is now {runtime.local(now)}")
+        return until
 
 
 class Preview(LoopSpec):

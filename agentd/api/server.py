@@ -47,7 +47,7 @@ def application(runtime: Runtime) -> web.Application:
             log.exception("%s %s failed", request.method, request.match_info.route.resource)
             return _failure(runtime, AgentdError("agentd hit a fault of its own; see its log"))
 
-    app = web.Application(middlewares=[guard], client_max_size=MAX_BODY + 1)
+    app = web.Application(middlewares=[guard], client_max_size=MAX_BODY)
     hook = app.router.add_resource("/hooks/{hook}", name="hook")
     for method in ("POST", "PUT", "GET"):
         hook.add_route(method, partial(_hook, runtime))

@@ -12,7 +12,12 @@ from agentd.core.rows import Row
 R = TypeVar("R", bound=Row)
 Convert = Callable[[Any], Any]
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def _to_json(value: Any) -> str:
+    """Half a surrogate pair, which UTF-8 cannot store, must not fail the write for ever."""
+    return _dumps(value).encode(errors="replace").decode()
 
 
 def to_time(seconds: float) -> datetime:

@@ -29,7 +29,8 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
         yield Wait("time", task.wait_reason, task.wake_at)
     for loop in db.all(Loop, """task = ? AND "then" = 'wake'""", task.id):
         if loop.release_at or not (loop.state == "ended" or loop.given_up):
-            yield Wait("loop", f"Loop {loop.name}: {condition(loop)}")
+            note = f" ({loop.state})" if loop.state in ("paused", "failing") else ""
+            yield Wait("loop", f"Loop {loop.name}{note}: {condition(loop)}")
 
 
 def condition(loop: Loop) -> str:

@@ -45,7 +45,7 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
     next_check = _next_check(tx.now, loop, found)
     tx.set(loop, checkpoint=found.checkpoint, last_check=tx.now, next_check=next_check)
     if found.ended:
-        tx.set(loop, f"ended: {found.ended}", state="ended", next_check=None)
+        tx.set(loop, f"ended: {found.ended}", state="ended", resume_at=None, next_check=None)
 
 
 def _next_check(now: datetime, loop: Loop, found: Found) -> datetime | None:

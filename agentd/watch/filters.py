@@ -37,7 +37,7 @@ def check(when: str) -> None:
     if str(program.return_type()) not in ("BOOL", "DYN"):
         raise Invalid('when: a filter must be true or false, like event.title.contains("x")')
     blank = dict.fromkeys((f"event.{name}" for name in _TEXTS), "")
-    if "regular expression" in (trial := str(program.eval(data=blank).value())):
+    if "regular expression" in (trial := str(_evaluate(when, blank))):
         raise Invalid(f"when: {trial.removeprefix('INVALID_ARGUMENT: ')}")
 
 
@@ -46,10 +46,18 @@ def objection(when: str, event: Event) -> str:
     values = {f"event.{name}": getattr(event, name) for name in (*_TEXTS, "time")}
     if "data" in when:
         values["event.data"] = _fitted(event.data)
-    verdict = _compile(when).eval(data=values).value()
+    verdict = _evaluate(when, values)
     if isinstance(verdict, bool):
         return "" if verdict else f"the filter is false: {when}"
     return f"the filter gave no verdict ({str(verdict)[:200]}): {when}"
+
+
+def _evaluate(when: str, values: dict[str, Any]) -> Any:
+    """CEL returns most errors as values, but raises some, such as too many iterations."""
+    try:
+        return _compile(when).eval(data=values).value()
+    except RuntimeError as error:
+        return error
 
 
 def _fitted(data: Any) -> Any:

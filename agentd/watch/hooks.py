@@ -16,7 +16,11 @@ async def receive(runtime: Runtime, hook: str, delivery: Delivery) -> list[Event
         loop = _addressed(tx, hook)
         intake.require_room(loop, runtime.settings)
         tx.set(loop, last_check=tx.now)
-        return intake.accept(tx, loop, items)
+        events = intake.accept(tx, loop, items)
+        # A check decides health, so the owner learns when refusals begin and when they are over.
+        if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
+            tx.set(loop, next_check=tx.now)
+    return events
 
 
 def _addressed(db: Db, hook: str) -> Loop:

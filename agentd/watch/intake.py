@@ -29,9 +29,13 @@ def remember(tx: Tx, loop: Loop, keys: Iterable[str]) -> bool:
     return 0 not in [tx.sql(insert, loop.id, _hash(key)).rowcount for key in set(keys)]
 
 
+def full(loop: Loop, settings: Settings) -> bool:
+    return loop.backlog > settings.limits.backlog_mib * 2**20
+
+
 def require_room(loop: Loop, settings: Settings) -> None:
     """Past the limit, what is new stays with its source or sender, which can offer it again."""
-    if loop.backlog > settings.limits.backlog_mib * 2**20:
+    if full(loop, settings):
         raise Transient(
             f"Loop {loop.name} has too many undelivered events; resume it, raise its wakes, "
             "or raise limits.backlog_mib",

@@ -53,9 +53,11 @@ def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
     elif loop.release_at:
         tx.set(loop, release_at=tx.now)
     if first:
+        paused = loop.state == "paused"
         tx.set(loop, since=new.since, checkpoint=None, private_hosts=new.private_hosts)
-    if first and loop.state != "paused":
-        checks.record(tx, loop, first)
+        checks.record(tx, loop, first)  # now, or what arrives during a pause would count as old
+        if paused and loop.state != "ended":
+            tx.set(loop, state="paused", next_check=None)
     elif loop.next_check:
         tx.set(loop, next_check=tx.now)
 

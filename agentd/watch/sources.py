@@ -41,6 +41,7 @@ async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Fou
         intake.require_room(loop, runtime.settings)
         async with asyncio.timeout(DEADLINE):
             found = await kind_of(loop).check(context_of(runtime, loop, limit), loop.checkpoint)
+        json.dumps([item.data for item in found.items])  # what cannot be stored fails the check
         if len(json.dumps(found.checkpoint)) > MAX_CHECKPOINT:
             raise Permanent(f"the {loop.kind} kind returned a checkpoint over 64 KiB; report this")
     except AgentdError as error:

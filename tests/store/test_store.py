@@ -1,0 +1,96 @@
+import asyncio
+
+import pytest
+
+from agentd.core.errors import Transient
+from agentd.core.rows import Journal, Notification, Task
+from agentd.store import runs
+from agentd.store.store import open_store
+from tests.support.clock import VirtualClock
+
+
+@pytest.fixture
+async def store(tmp_path):
+    async with open_store(tmp_path / "db", VirtualClock().now) as store:
+        yield store
+
+
+async def note(store, text):
+    async with store.write() as tx:
+        row = tx.add(Notification(text=text))
+        if text == "bad":
+            raise ValueError(text)
+    assert store.db.get(Notification, row.id) == row
+    return row
+
+
+def texts(store):
+    return [row.text for row in store.db.all(Notification)]
+
+
+async def test_concurrent_writes_share_one_commit(store):
+    statements = []
+    async with store.write() as tx:
+        tx.sql("SELECT 1").connection.set_trace_callback(statements.append)
+    statements.clear()
+    await asyncio.gather(*(note(store, str(n)) for n in range(50)))
+    assert statements.count("COMMIT") == 1
+    assert len(texts(store)) == 50
+
+
+async def test_a_failed_write_undoes_only_itself(store):
+    writes = (note(store, text) for text in ("a", "bad", "b"))
+    _, failure, _ = await asyncio.gather(*writes, return_exceptions=True)
+    assert isinstance(failure, ValueError)
+    assert texts(store) == ["a", "b"]
+    assert store.db.count(Journal, "1") == 2
+
+
+async def test_on_a_full_disk_only_what_is_stored_is_acknowledged(store):
+    async with store.write() as tx:
+        tx.sql(f"PRAGMA max_page_count = {tx.value('PRAGMA page_count') + 2}")
+    writes = (note(store, text) for text in ("a", "x" * 10**6, "b"))
+    results = await asyncio.gather(*writes, return_exceptions=True)
+    assert isinstance(results[1], Transient)
+    assert "disk space" in str(results[1])
+    assert texts(store) == [r.text for r in results if not isinstance(r, Transient)]
+    await note(store, "later")
+
+
+async def test_readers_and_hints_see_only_commits(store):
+    with store.hints(["notification.state"]) as wanted, store.hints(["task.paused"]) as other:
+        async with store.write() as tx:
+            tx.add(Notification(text="a"))
+            assert not texts(store)
+            assert not wanted.is_set()
+        assert wanted.is_set()
+        assert not other.is_set()
+
+
+async def test_half_a_surrogate_pair_in_json_is_stored(store):
+    async with store.write() as tx:
+        task = tx.add(Task(name="t", goal="g", items=["é\ud83d"]))
+    assert store.db.get(Task, task.id).items == ["é?"]
+
+
+async def test_a_tasks_state_follows_from_its_rows(store):
+    async with store.write() as tx:
+        task = tx.add(Task(name="t", goal="g"))
+
+    async def after(row, **changes):
+        async with store.write() as tx:
+            tx.set(row, **changes)
+        return store.db.get(Task, task.id).state
+
+    assert await after(task, wake_at=tx.now) == "waiting"
+    assert await after(task, question="Which?") == "needs_review"
+    async with store.write() as tx:
+        run = runs.start(tx, task, "Go")
+    assert await after(task, question="", wake_at=None) == "working"
+    assert await after(task, paused=True) == "paused"
+    assert await after(task, paused=False) == "working"
+    assert not texts(store)
+    assert await after(run, state="ended") == "needs_review"
+    assert await after(task, outcome="done") == "stopped"
+    [told] = texts(store)
+    assert "nothing left that would wake it" in told

@@ -1,0 +1,52 @@
+import asyncio
+
+import pytest
+
+from agentd.core.errors import Transient
+from agentd.core.kinds import Item
+from loops.feed import Feed
+from tests.support.waiting import until
+from tests.support.web import rss
+
+
+@pytest.fixture
+def lines(monkeypatch):
+    """Make feeds listen. Each open connection is a queue of what it will yield or raise."""
+    lines = []
+
+    async def listen(self, context):
+        lines.append(line := asyncio.Queue())
+        try:
+            while not isinstance(heard := await line.get(), Exception):
+                yield heard
+            raise heard
+        finally:
+            lines.remove(line)
+
+    monkeypatch.setattr(Feed, "listens", True)
+    monkeypatch.setattr(Feed, "listen", listen)
+    return lines
+
+
+async def test_hints_and_items_come_at_once_until_a_pause(agent, site, watch, lines):
+    await watch(batch="0s")
+    [line] = await until(lambda: lines)
+    site.serve("/news", rss("New"))
+    line.put_nowait(None)
+    await until(agent.told)
+    line.put_nowait(Item(["1"], "Pushed"))
+    await agent.settle()
+    assert [event["title"] for event in await agent.items("/events")] == ["New", "Pushed"]
+    await agent.post("/pause")
+    await until(lambda: not lines)
+
+
+async def test_a_lost_connection_is_caught_up_and_opened_again(agent, site, watch, lines):
+    await watch(batch="0s")
+    [line] = await until(lambda: lines)
+    site.serve("/news", rss("New"))
+    line.put_nowait(Transient("gone"))
+    await until(agent.told)
+    assert not lines
+    await agent.advance("2s")
+    await until(lambda: lines)
