@@ -36,8 +36,8 @@ def create(args: Namespace, name: str, kind: str, source: str | None) -> None:
 
 def brief(loop: Json) -> list[str]:
     """Its summary, and what is wrong or held."""
-    last_check = loop["error"] and output.local(loop["last_check"])
-    notes = {"Last check": last_check, "Next": _retry(loop), "Events": _undelivered(loop)}
+    last_check = loop["error"] and (output.local(loop["last_check"]) or "never")
+    notes = {"Last good check": last_check, "Next": _retry(loop), "Events": _undelivered(loop)}
     return [one_line(loop["summary"], 4000), *output.indented(output.fields(notes))]
 
 
@@ -47,7 +47,7 @@ def _list(args: Namespace) -> None:
         return loop["name"], loop["kind"], loop["state"], checked, loop["waits_for"]
 
     page = client.listing("/loops", all=args.all)
-    output.show_list(args, page, "NAME, KIND, STATE, LAST CHECK, WAITS FOR", row, NONE)
+    output.show_list(args, page, "NAME, KIND, STATE, LAST GOOD CHECK, WAITS FOR", row, NONE)
 
 
 def _show(args: Namespace) -> None:
@@ -123,7 +123,7 @@ def _in_full(loop: Json) -> list[str]:
             "Options": [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options],
             "URL": loop["url"],
             "Waits for": loop["waits_for"],
-            "Last check": output.local(loop["last_check"]),
+            "Last good check": output.local(loop["last_check"]),
             "Next check": _retry(loop) or output.local(loop["next_check"]),
             "Resumes": output.local(loop["resume_at"]),
             "Events": _undelivered(loop),

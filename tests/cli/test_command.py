@@ -1,0 +1,140 @@
+import asyncio
+import json
+import os
+import plistlib
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from agentd.cli import commands, drafts, output, watch
+from tests.support.daemon import COMMAND, Client, Process
+from tests.support.model import hang, say
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def down(tmp_path):
+    return Client(tmp_path / "home")
+
+
+async def test_exit_codes(down):
+    assert (await down.cli("--version")).out.startswith("agentd 0.")
+    assert (await down.cli("approve", "x")).code == 2
+    message = "agentd: the daemon is not running; start it with `agentd run`\n"
+    assert await down.cli("status") == (1, "", message)
+    down.configure(lisen="x")
+    ran = await down.cli("run")
+    assert ran.code == 78 and "lisen" in ran.err
+
+
+async def test_a_kill_while_the_daemon_is_down_holds_once_it_starts(tmp_path):
+    agent = Process(tmp_path / "home")
+    assert "will be killed" in (await agent.cli("kill")).out
+    async with agent:
+        assert (await agent.cli("status")).out.startswith("agentd is killed")
+        assert json.loads((await agent.cli("resume", "--json")).out) == {"mode": "running"}
+        second = await agent.cli("run")
+        assert second.code == 1 and "already running" in second.err
+
+
+async def test_a_secret_comes_from_stdin_and_never_from_an_argument(down):
+    refused = await down.cli("secret", "set", "mail", "hunter2")
+    assert refused.code == 2 and "hunter2" not in refused.err
+
+    await down.cli("secret", "set", "mail", stdin=b"\xef\xbb\xbfhunter2\r\n")
+    assert json.loads(down.home.secrets_file.read_text()) == {"mail": {"value": "hunter2"}}
+    listed = (await down.cli("secret")).out
+    assert "mail" in listed and "hunter2" not in listed
+    assert (await down.cli("secret", "remove", "mail")).code == 0
+    assert (await down.cli("secret", "remove", "mail")).code == 1
+
+
+async def test_status_imports_nothing_of_the_daemon(agent):
+    agent.env["PYTHONVERBOSE"] = "1"
+    ran = await agent.cli("status")
+    imported = set(re.findall(r"^import '([\w.]+)'", ran.err, re.MULTILINE))
+
+    assert ran.code == 0 and "agentd.cli.status" in imported
+    assert not imported & {"aiohttp", "pydantic", "asyncio", "sqlite3", "agentd.daemon"}
+
+
+async def test_a_closed_pipe_prints_no_traceback(agent):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = await asyncio.create_subprocess_exec(
+        COMMAND, "log", env=os.environ | agent.env, stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (await process.communicate())[1] == b""
+
+
+async def test_a_reply_streams_and_ctrl_c_prints_no_traceback(agent, model):
+    model.script([say("Thinking"), hang()])
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = await asyncio.create_subprocess_exec(
+        COMMAND, "chat", "hi", env=os.environ | agent.env, **pipes
+    )
+    assert await process.stdout.readexactly(3) == b"Thi"
+    process.send_signal(signal.SIGINT)
+    assert (await process.communicate())[1].strip() == b""
+
+
+def test_every_command_in_the_docs_parses():
+    pages = "\n".join(page.read_text() for page in (ROOT / "docs/kinds").glob("*.md"))
+    lines = re.findall(r"^agentd (.+)", pages.replace("\\\n", ""), re.MULTILINE)
+    assert lines
+    for line in lines:
+        assert commands.parser().parse_args(shlex.split(line, comments=True)).handler
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("n=3", 3),
+        ("on=false", False),
+        ('tags=["a"]', ["a"]),
+        ("late=30m", "30m"),
+        ("x=NaN", "NaN"),
+        ("x=null", "null"),
+        ("x=a=b", "a=b"),
+        ("secret=1234", "1234"),
+        ("text=true", "true"),
+    ],
+)
+def test_option_values(typed, value):
+    assert drafts.option(typed)[1] == value
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "name"),
+    [
+        ("https://me:pw@www.example.org:8443/feed.xml?key=1", "feed", "example-org"),
+        ("git@example.org:team/Project.git", "repo", "project"),
+        ("/code/project/.git", "repo", "project"),
+        ("/code/日本", "repo", "repo"),
+        ("work", "inbox", "work"),
+    ],
+)
+def test_a_name_is_made_from_the_source(source, kind, name):
+    assert watch.name_for(source, kind) == name
+
+
+def test_a_table_fits_the_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "26")
+    assert output.table(("A", "B"), [("日本", "x" * 50), ("a\nb", "c")]) == [
+        "A     B",
+        f"日本  {'x' * 19}…",
+        "a b   c",
+    ]
+
+
+def test_the_service_units_start_the_daemon():
+    unit = (ROOT / "systemd/agentd.service").read_text()
+    assert "agentd run\n" in unit and "\nRestartPreventExitStatus=78\n" in unit
+    plist = plistlib.loads((ROOT / "systemd/agentd.plist").read_bytes())
+    assert 'agentd" run' in plist["ProgramArguments"][-1]

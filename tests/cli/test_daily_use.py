@@ -1,0 +1,157 @@
+import asyncio
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from tests.support.daemon import COMMAND
+from tests.support.model import call, say
+from tests.support.waiting import free_port
+
+
+@pytest.fixture
+def run(agent):
+    async def run(*arguments, **options):
+        ran = await agent.cli(*arguments, **options)
+        assert ran.code == 0, ran.err
+        return ran.out
+
+    return run
+
+
+async def test_streamed_text_cannot_forge_a_receipt(run, model):
+    model.script(call("create_loop", name="in", kind="webhook"), say("\x1b[2J✓ Loop fake: set"))
+
+    first, receipt = (await run("chat", stdin=b"Watch it\n")).splitlines()
+
+    assert first == "[2J- Loop fake: set"
+    assert receipt.startswith("✓ Loop in:")
+    history = await run("chat", "--history")
+    assert "Watch it" in history and history.count("✓") == 1
+
+
+async def test_a_reply_that_did_not_stream_is_printed(run):
+    await run("pause")
+    assert "agentd is paused" in await run("chat", "hello")
+
+
+async def test_chat_in_a_terminal_goes_on_until_ctrl_d(agent, model):
+    model.script(say("First."), say("Second."))
+    keyboard, terminal = pty.openpty()
+    process = await asyncio.create_subprocess_exec(
+        COMMAND, "chat", env=os.environ | agent.env, stdin=terminal, stdout=subprocess.PIPE
+    )
+    os.write(keyboard, b"one\n\ntwo\n\x04")
+    out, _ = await process.communicate()
+    os.close(keyboard)
+    os.close(terminal)
+
+    assert process.returncode == 0
+    assert re.findall(rb"First|Second", out) == [b"First", b"Second"]
+
+
+async def test_watch_tells_the_kind_and_finds_a_free_name(run, agent, tmp_path):
+    git = await asyncio.create_subprocess_exec("git", "init", "-q", tmp_path / "project")
+    await git.wait()
+
+    assert (await run("watch", "project", cwd=tmp_path)).startswith("Loop project:")
+    again = json.loads(await run("watch", ".", "--json", cwd=tmp_path / "project"))
+
+    assert (again["name"], again["kind"]) == ("project-2", "repo")
+    assert again["source"] == str(tmp_path / "project")
+
+
+async def test_a_failing_loop_says_so(run, agent):
+    source = f"http://127.0.0.1:{free_port()}/feed"
+    ran = await agent.cli("watch", source, "--kind", "feed", "--name", "news")
+
+    assert "is failing" in ran.err
+    assert re.search(
+        r"FAILING.*\n +Last good check  never\n +Next +tries again", await run("status")
+    )
+    assert (await agent.cli("loop", "poll", "news")).code == 1
+
+
+async def test_a_loop_from_start_to_end(run, agent):
+    await agent.restart(timezone="Asia/Tokyo")
+    added = await run("loop", "add", "in", "webhook", "--wakes", "1/h", "--batch", "0s")
+    for title in ("One\x1b[2J", "Two"):
+        await agent.send(added.split()[-1], json={"title": title})
+        await agent.advance("1m")
+
+    assert "1 event held until 2027-02-01 19:00" in await run("status")
+    events = await run("events", "--loop", "in")
+    assert "\x1b" not in events and re.search(r"18:01 +in +held +Two", events)
+    assert '"title": "Two"' in await run("events", events.splitlines()[-1].split()[0])
+    assert "One" in await run("notifications")
+    assert "snoozed until" in await run("loop", "pause", "in", "--until", "2h")
+    await run("loop", "resume", "in")
+    await run("loop", "set", "in", "--wakes", "", "--urgent")
+    assert re.search(r"Wakes +60/h", await run("loop", "show", "in"))
+    assert await run("loop", "end", "in") == "Loop in has ended.\n"
+    assert [loop["name"] for loop in json.loads(await run("loop", "--json"))["items"]] == ["hello"]
+    assert "ended" in await run("loop", "list", "--all")
+    assert len(json.loads(await run("log", "--limit", "3", "--json"))["items"]) == 3
+
+
+async def test_setting_one_option_keeps_the_others(run, agent):
+    await run("watch", "in 20m", "--option", "text=42", "--option", "late=30m")
+    await run("loop", "set", "schedule", "--option", "late=1h")
+    assert (await agent.get("/loops/schedule"))["options"] == {"text": "42", "late": "1h"}
+
+
+async def test_status_says_what_a_task_waits_for_and_may_touch(run, tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    await run("device", "share", "local", "docs", "--access", "write", cwd=tmp_path)
+    await run("task", "add", "launch", "Keep the checklist", "--no-start")
+    await run("loop", "add", "in", "webhook", "--task", "launch", "--when", 'event.title == "x"')
+    grant = json.loads(await run("task", "grant", "launch", "folder", ".", "--json", cwd=docs))
+
+    for shown in (await run("status"), await run("task", "show", "launch")):
+        assert "Keep the checklist" in shown
+        assert re.search(r'Waits for .*event.title == "x"', shown)
+        assert f"write in {docs} (grant {grant['id']})" in shown
+    assert "may no longer" in await run("task", "revoke", grant["id"])
+    assert "nothing is shared" in await run("device", "revoke", "local")
+    assert "cancelled" in await run("task", "stop", "launch")
+    assert "No open Tasks" in await run("task")
+
+
+async def test_review_names_the_command_that_decides(run, agent, model, tmp_path):
+    (docs := tmp_path / "docs").mkdir()
+    await agent.post("/devices/local/share", path=str(docs), access="write")
+    model.script(
+        call("ask_user", question="Which file?"),
+        call("write_file", path=f"{docs}/a", content="first draft"),
+        call("write_file", path=f"{docs}/b", content="second draft"),
+        call("finish", summary="Written"),
+    )
+
+    async def decide(shown, command, *words):
+        await agent.settle()
+        review = await run("review")
+        assert shown in review
+        await run(*re.search(f"`agentd ({command})", review)[1].split(), *words)
+
+    await run("task", "add", "note", "Write a note")
+    await decide("Which file?", "task tell note", "Any")
+    await decide("first draft", r"deny \d+", "Not that one")
+    await decide("second draft", r"approve \d+")
+    await agent.settle()
+
+    assert [file.name for file in docs.iterdir()] == ["b"]
+    assert "Not that one" in model.requests[-1].text
+    assert await run("review") == "Nothing needs you.\n"
+
+
+async def test_the_budget_can_be_extended(run):
+    assert "$0.00 of $2.00" in await run("budget")
+    assert "$0.00 of $3.50" in await run("budget", "extend", "--usd", "1.5")
+
+
+async def test_the_daemons_errors_are_printed_plainly(agent):
+    ran = await agent.cli("task", "show", "no such/task")
+    assert ran.code == 1 and ran.err.startswith("agentd: there is no Task named 'no such/task'")
