@@ -28,10 +28,11 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
                 "skipped, because a call before it did not succeed; deal with that first"
             )
     except AgentdError as error:
-        await ledger.fail(scope, action, error)
-        return
-    await ledger.advance(scope, action, tool)
-    if run.id in runtime.audience and ((run := db.get(Run, run.id)).state == "parked" or run.delay):
+        await ledger.abandon(scope, action, error)
+    else:
+        await ledger.advance(scope, action, tool)
+    run = db.get(Run, run.id)
+    if run.task is None and (run.delay or (run.state == "parked" and run.id in runtime.audience)):
         await _say_why_parked(runtime, run, action)
 
 
@@ -41,6 +42,7 @@ async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
         if approval and approval.state == "pending":
             replies.send(runtime, tx, run, approvals.question(tx, approval))
         elif run.delay:
-            replies.send(runtime, tx, run, f"I am waiting for {run.delay}, and will report back.")
+            text = f"I am waiting for {run.delay}, and will report back."
+            replies.send_to_waiting(runtime, tx, text)
         else:
             replies.send(runtime, tx, run, f"I cannot tell whether this happened: {action.summary}")

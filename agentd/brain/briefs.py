@@ -12,7 +12,6 @@ from agentd.runtime import Runtime
 from agentd.store.db import Db
 
 SMALLEST_EVENT = 500  # characters
-MOST_DIRECTIONS = 20
 
 
 def surroundings(runtime: Runtime, now: datetime) -> str:
@@ -36,7 +35,7 @@ def record(runtime: Runtime, db: Db, task: Task) -> str:
         ("Goal", task.goal),
         ("Done when", task.done_when),
         ("Constraints", task.constraints),
-        ("The owner's directions since", task.directions[-MOST_DIRECTIONS:]),
+        ("The owner's directions since", task.directions),
         ("Items", task.items[:100]),
         ("Loops", loops),
         ("May do without asking", [grants.wording(grant) for grant in grants.of(db, task.id)]),

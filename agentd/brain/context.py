@@ -39,6 +39,7 @@ def build(runtime: Runtime, run: Run) -> Request:
         opening = Message("user", f"{record}\n\n{facts}\n\n{briefs.wake(runtime, run, room)}")
     else:
         opening = Message("user", f"[{facts}]\n\n{db.get(rows.Message, run.message or 0).text}")
+    opening = replace(opening, text=runtime.secrets.scrub(opening.text))
     room -= router.weight(opening)
     work = _fitted([_turn(runtime, step) for step in steps], room)
     room = min(room - sum(map(router.weight, work)), HISTORY_TOKENS)
@@ -84,7 +85,8 @@ def _fitted(turns: list[list[Message]], room: int) -> list[Message]:
 def _history(runtime: Runtime, run: Run, room: int) -> list[Message]:
     kept = []
     for message in _recent(runtime, run):
-        message = replace(message, text=clip(message.text, max(room * 2, STUB)))
+        text = runtime.secrets.scrub(message.text)
+        message = replace(message, text=clip(text, max(room * 2, STUB)))
         if (room := room - router.weight(message)) < 0:
             break
         kept.append(message)

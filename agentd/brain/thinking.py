@@ -12,6 +12,7 @@ from agentd.core.units import parse_duration
 from agentd.models import router
 from agentd.models.budget import OverBudget
 from agentd.runtime import Runtime
+from agentd.store import alarms
 from agentd.store.db import Tx
 
 MOST_OVERFLOWS = 3
@@ -25,7 +26,7 @@ async def think(runtime: Runtime, run: Run) -> None:
 
     def on_text(text: str) -> None:
         if listener := runtime.audience.get(run.id):
-            listener(text)
+            listener(replies.plain(runtime, text))
 
     try:
         _require_within_limits(runtime, run)
@@ -64,7 +65,8 @@ def _require_within_limits(runtime: Runtime, run: Run) -> None:
 
 def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
     message = reply.message
-    step = tx.add(Step(run=run.id, text=printable(message.text), extra=message.extra))
+    said = printable(runtime.secrets.scrub(message.text))
+    step = tx.add(Step(run=run.id, text=said, extra=message.extra))
     for call in sorted(message.calls[:MOST_CALLS], key=lambda call: toolbox.ends_run(call.name)):
         action = Action(
             run=run.id,
@@ -87,9 +89,9 @@ def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
         endings.end(tx, run, "nothing more to do")
         tx.set(task, trouble="")
     elif tx.count(Step, "run = ? AND nudge != ''", run.id):
-        said = f' Its last words: "{one_line(message.text, 300)}"' if message.text else ""
+        last = f' Its last words: "{one_line(said, 300)}"' if said else ""
         endings.cut_short(
-            runtime, tx, run, f"it stopped without finishing or waiting.{said}".strip(".")
+            runtime, tx, run, f"it stopped without finishing or waiting.{last}".strip(".")
         )
     else:
         tx.set(step, nudge=prompts.CUT_OFF if reply.truncated else prompts.NUDGE)
@@ -102,15 +104,17 @@ def _failed(runtime: Runtime, tx: Tx, run: Run, error: AgentdError) -> None:
     elif isinstance(error, Transient):
         wait = error.retry_after or router.FIRST_RETRY
         _delay(tx, run, f"the model to come back ({why})", tx.now + wait)
-        if run.id in runtime.audience and (wait > PATIENCE or run.failures >= 3):
+        if run.task is None and (wait > PATIENCE or run.failures >= 3):
             text = (
                 f"The model is not answering ({why}). I keep trying, and will reply when it does."
             )
-            replies.send(runtime, tx, run, text)
+            replies.send_to_waiting(runtime, tx, text)
     elif run.task and isinstance(error, OverBudget):
         _delay(tx, run, "the daily cap to reset", error.resets)
     elif run.task and isinstance(error, Permanent) and not isinstance(error, Rejected):
         _delay(tx, run, f"a model that works ({why})", None)
+        if "main" not in runtime.settings.models:  # the router reports only models that exist
+            alarms.sound(tx, "model:main", f"Tasks cannot run: {why}.")
     else:
         endings.cut_short(runtime, tx, run, why)
 

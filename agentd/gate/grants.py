@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from agentd.core.effects import Target
 from agentd.core.errors import Conflict, Invalid
-from agentd.core.rows import Grant, Task
+from agentd.core.rows import Grant, Loop, Task
 from agentd.gate import devices
 from agentd.gate.network import origin, parse_url
 from agentd.store.db import Db, Tx
@@ -54,8 +54,12 @@ def give(tx: Tx, task: Task, target: Target) -> Grant:
 
 
 def revoke(tx: Tx, grant: Grant) -> None:
-    if not grant.revoked:
-        tx.set(grant, "revoked", revoked=True)
+    if grant.revoked:
+        return
+    tx.set(grant, "revoked", revoked=True)
+    if grant.kind == "host":  # a Loop that the model made holds a copy of the Task's hosts
+        for loop in tx.all(Loop, "task = ? AND private_hosts IS NOT NULL", grant.task):
+            tx.set(loop, private_hosts=[h for h in loop.private_hosts or () if h != grant.name])
 
 
 def cover(db: Db, task: int | None, targets: Sequence[Target]) -> bool:

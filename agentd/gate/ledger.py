@@ -45,6 +45,14 @@ async def fail(scope: Scope, action: Action, error: AgentdError) -> None:
     await _record(scope, action, state, f"Error: {error}")
 
 
+async def abandon(scope: Scope, action: Action, error: AgentdError) -> None:
+    """The call cannot be made. If it had begun, its tool is gone and nothing can reconcile it."""
+    if action.state == "started" and action.effect == "change":
+        await _doubt(scope, action, "it was interrupted, and its tool is no longer there")
+    else:
+        await fail(scope, action, error)
+
+
 def result_limit(scope: Scope) -> int:
     """In characters: about a third of the model's window."""
     windows = [model.context_tokens for model in scope.runtime.settings.models.values()]
@@ -106,10 +114,14 @@ async def _recover(scope: Scope, action: Action, tool: Tool[Scope], why: str) ->
     elif action.effect == "own":
         await fail(scope, action, Ambiguous(f"{why}; it may have been done in part"))
     else:
-        async with scope.runtime.store.write(action.id) as tx:
-            if tx.get(Action, action.id).state == "started":
-                approvals.doubt(tx, action, one_line(scope.runtime.secrets.scrub(why), 300))
-                runs.park(tx, tx.get(Run, action.run))
+        await _doubt(scope, action, why)
+
+
+async def _doubt(scope: Scope, action: Action, why: str) -> None:
+    async with scope.runtime.store.write(action.id) as tx:
+        if tx.get(Action, action.id).state == "started":
+            approvals.doubt(tx, action, one_line(scope.runtime.secrets.scrub(why), 300))
+            runs.park(tx, tx.get(Run, action.run))
 
 
 async def _try_later(scope: Scope, action: Action, error: Transient) -> None:

@@ -1,5 +1,7 @@
 """The one decision that every call passes. It fails closed."""
 
+from dataclasses import replace
+
 from agentd.core.effects import Need
 from agentd.core.rows import Action, Task
 from agentd.core.units import parse_duration
@@ -18,7 +20,8 @@ def admit(tx: Tx, scope: Scope, action: Action, need: Need) -> bool:
     if granted and not _answers_a_machine(tx, action, need):
         return True
     lifetime = parse_duration(scope.runtime.settings.limits.approval_expiry)
-    return approvals.obtain(tx, action, need, lifetime)
+    shown = replace(need, detail=scope.runtime.secrets.scrub(need.detail))  # a diff quotes the file
+    return approvals.obtain(tx, action, shown, lifetime)
 
 
 def _answers_a_machine(db: Db, action: Action, need: Need) -> bool:

@@ -78,7 +78,9 @@ async def complete(
         else:
             errors.append(Permanent(str(route.error)))
     passing = [error for error in errors if isinstance(error, Transient)]
-    raise min(passing, key=lambda error: error.retry_after or timedelta(0), default=errors[0])
+    # The cap resets by itself, so it is worth waiting for even if an earlier model is broken.
+    lasting = next((error for error in errors if isinstance(error, budget.OverBudget)), errors[0])
+    raise min(passing, key=lambda error: error.retry_after or timedelta(0), default=lasting)
 
 
 def estimate(request: Request) -> int:

@@ -35,6 +35,7 @@ class ReadFile(Tool[Scope]):
 
     async def perform(self, call: Scope) -> str:
         text = await asyncio.to_thread(_text_of, _locate(call, self.device, self.path, "read"))
+        text = call.runtime.secrets.scrub(text)  # first, or a cut could split a secret
         end = self.offset + ledger.result_limit(call) - 200
         more = f"\n[{len(text):,} characters in all; go on with offset={end}.]"
         return (text[self.offset : end] or "(empty)") + (more if end < len(text) else "")

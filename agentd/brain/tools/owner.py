@@ -112,6 +112,8 @@ class RequestGrant(RowTool):
     hosts: list[str] = Field([], max_length=20)
     recipients: list[str] = Field([], max_length=20)
 
+    _asked: tuple[Target, ...] = ()  # only what the owner saw is given
+
     async def assess(self, call: Scope) -> Need:
         db = call.runtime.db
         task, targets = self._task(db, call), self._targets()
@@ -120,6 +122,7 @@ class RequestGrant(RowTool):
             devices.require(call.runtime, local, devices.real(folder), "write")
         if grants.cover(db, task.id, targets):
             return Need("own")
+        self._asked = targets
         summary = (
             f"Let Task {task.name} {' and '.join(map(grants.wording, targets))} without asking"
         )
@@ -127,7 +130,7 @@ class RequestGrant(RowTool):
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = self._task(tx, call)
-        for target in self._targets():
+        for target in self._asked:
             if not grants.cover(tx, task.id, [target]):
                 grants.give(tx, task, target)
         return "Granted."

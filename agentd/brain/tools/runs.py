@@ -95,6 +95,8 @@ class Finish(RowTool):
         task = _task(tx, call)
         if pending := tx.find(Approval, "task = ? AND state = 'pending'", task.id):
             raise Conflict(f"the owner has yet to decide this, so wait: {pending.summary}")
+        if tx.count(Run, "task = ? AND state = 'ready' AND id != ?", task.id, call.run.id):
+            raise Conflict("another Run of this Task is in line, so wait; that one can finish")
         tasks.stop(tx, task, "done", self.summary)
         tx.add(Notification(text=f"Task {task.name} is done: {task.summary}", task=task.id))
         return "Finished."
