@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from agentd.core.errors import Invalid
 from agentd.core.fields import SecretRef
-from agentd.core.kinds import Context, Delivery, Item, Kind
+from agentd.core.kinds import Checkpoint, Context, Delivery, Found, Item, Kind
 from agentd.core.text import one_line
 from connectors.bodies import gather, read_body
 from connectors.signatures import SCHEMES, Scheme, verify
@@ -57,6 +57,11 @@ class Webhook(Kind):
 
     def describe(self, context: Context) -> str:
         return "requests to its URL" + (" that prove the secret" if self.secret else "")
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        if self.secret:  # without it every delivery would be refused, so the Loop is not healthy
+            await context.services.secret(self.secret)
+        return Found()
 
     async def receive(self, context: Context, delivery: Delivery) -> Sequence[Item]:
         scheme, services = None, context.services

@@ -1,5 +1,6 @@
 """`when`: a CEL expression over an event."""
 
+import re
 from functools import cache, lru_cache
 from typing import Any
 
@@ -8,6 +9,12 @@ from agentd.core.rows import Event
 
 _TEXTS = ("key", "title", "text", "url", "author")
 _FIELDS = "event.title, .text, .url, .author, .key, .time and .data"
+# CEL bounds a filter's time but not its memory, so what can multiply a text is left out.
+_GROWS = re.compile(r"\b(replace|join|format)\b\s*\(|//")
+_LITERAL = re.compile(
+    r"""[rR](\"{3}|'{3}|["']).*?\1|(\"{3}|'{3}|["'])(?:\\.|[^\\])*?\2""", re.DOTALL
+)
+MOST_SUMS = 6
 
 
 @cache
@@ -28,6 +35,12 @@ def _compile(when: str) -> Any:
 
 def check(when: str) -> None:
     """Raise `Invalid`, pointing at the mistake, unless `when` is a sound filter."""
+    bare = _LITERAL.sub("", when)
+    if _GROWS.search(bare) or bare.count("+") > MOST_SUMS:
+        raise Invalid(
+            f"when: a filter may hold no comment, replace, join or format, and at most {MOST_SUMS} "
+            "of +; use matches() or contains()"
+        )
     try:
         program = _compile(when)
     except RuntimeError as error:

@@ -8,6 +8,8 @@ async def test_a_mistake_is_pointed_at(agent):
         "event.title > 3": "no matching overload",
         "event.title": "true or false",
         'event.title.matches("(")': "regular expression",
+        """'"'.replace("", event.text) == ''""": "no comment, replace",
+        "[event.text]" + ".map(t, t + t)" * 7 + " == []": "at most 6",
         "(" * 900 + "true" + ")" * 900: "when:",
     }
     for when, hint in mistakes.items():

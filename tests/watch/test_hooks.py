@@ -79,3 +79,9 @@ async def test_a_literal_secret_reaches_no_row_and_no_answer(agent):
     assert "planted" not in json.dumps(answers)
     await agent.stop()
     assert b"planted" not in agent.home.database.read_bytes()
+
+
+async def test_a_missing_secret_makes_the_loop_failing(agent):
+    loop = await agent.post("/loops", name="in", kind="webhook", options={"secret": "secret:gone"})
+    assert loop["state"] == "failing"
+    assert "agentd secret set gone" in loop["error"]
