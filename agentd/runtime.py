@@ -54,5 +54,11 @@ class Runtime:
         """For a plug-in, which may reach only the named private hosts, or with None any."""
         http = self.network(None if private_hosts is None else frozenset(private_hosts))
         return Services(
-            self.settings, self.now, http, self.secrets.resolve, self.connections, self.home.cache
+            self.settings,
+            self.now,
+            http,
+            self.secrets.resolve,
+            self.secrets.set,
+            self.connections,
+            self.home.cache,
         )

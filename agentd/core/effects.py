@@ -22,3 +22,8 @@ class Need:
     targets: tuple[Target, ...] = ()  # a change runs unasked if grants cover all of these
     state: str = ""  # a fingerprint of the target; if it changes, an approval no longer holds
     trace: str = ""  # how the effect looks to a Loop (see `Item.trace`)
+
+
+def file_trace(path: str, sha256: str) -> str:
+    """The trace of a file with this real path and content."""
+    return f"file:{sha256}:{path}"

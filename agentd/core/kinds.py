@@ -26,6 +26,10 @@ class Item:
     data: Any = field(default_factory=dict)  # JSON
     skip: str = ""  # a reason to record the item without waking or notifying anyone
     trace: str = ""  # if an Action left the same trace, the item is the agent's own doing
+    # For a reading of one value: `data` as it would be had nothing changed. A filter on `data`
+    # that is also true of this held already, so it fires only once for each crossing.
+    unchanged: Any = None
+    announce: bool = False  # it is news even if the first check finds it
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Found:
     known: Sequence[str] = ()  # keys to remember without an event, once `items` are sorted out
     again: datetime | None = None  # check next at exactly this time, in place of the interval
     not_before: datetime | None = None  # the source asks to be left alone until then
+    current: str | None = None  # how things stand, for briefings: a price, today's agenda
     ended: str = ""  # why there will be nothing more
 
 
@@ -103,6 +108,10 @@ class Kind(Strict):
         Returning an item again is harmless, since the host decides what is new.
         """
         return Found()
+
+    async def look(self, context: Context, query: str) -> Sequence[Item]:
+        """What the source holds now, for the model to read. A kind may give `query` a meaning."""
+        return (await self.check(context, None)).items
 
     def listen(self, context: Context) -> AsyncIterator[Item | None]:
         """With `listens`: yield items as they come, or None as a hint to check now."""

@@ -39,5 +39,6 @@ class Services:
     now: Callable[[], datetime]
     http: Http
     secret: Callable[[str], Awaitable[str]]  # resolves a reference, or raises Permanent
+    keep_secret: Callable[[str, str], Awaitable[object]]  # stores a value as "secret:NAME"
     connections: Connections
     cache: Path  # a folder for what can be fetched again

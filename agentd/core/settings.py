@@ -1,12 +1,13 @@
 """What `config.toml` may hold."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import tzlocal
 from pydantic import Field, model_validator
 
+from agentd.core.attention import AttentionSettings
 from agentd.core.errors import Invalid
 from agentd.core.fields import Duration, SecretRef, Strict, checked_by
 
@@ -68,6 +69,7 @@ class BudgetSettings(Strict):
     daily_tokens: int = Field(1_000_000, ge=0)
     reserve_usd: float = Field(0.25, ge=0)
     reserve_tokens: int = Field(100_000, ge=0)
+    judge_share: float = Field(0.5, gt=0, le=1)
 
 
 class LimitSettings(Strict):
@@ -88,6 +90,13 @@ class MailSettings(Strict):
     ca_file: str | None = None
 
 
+class ForgeSettings(Strict):
+    kind: Literal["github", "gitea", "forgejo", "gitlab"]
+    url: Annotated[str, _address("https", "http")]
+    api_base: Annotated[str, _address("https", "http")] | None = None
+    token: SecretRef | None = None
+
+
 class Settings(Strict):
     listen: Annotated[str, checked_by(parse_listen)] = "127.0.0.1:7410"
     timezone: Annotated[str, checked_by(parse_zone)] = Field(default_factory=_host_zone)
@@ -95,7 +104,9 @@ class Settings(Strict):
     models: dict[str, ModelSettings] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)
+    attention: AttentionSettings = Field(default_factory=AttentionSettings)
     mail: dict[str, MailSettings] = {}
+    forges: dict[str, ForgeSettings] = {}
 
     @property
     def zone(self) -> ZoneInfo:

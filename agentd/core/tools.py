@@ -24,6 +24,7 @@ class Tool(Strict, Generic[CallT]):
     """One call of a tool. The fields are its arguments; the model reads the docstring."""
 
     tool: ClassVar[str]  # its name
+    on_demand: ClassVar[bool] = False  # chat shows it only once the model has asked for its set
 
     @classmethod
     def available(cls, settings: Settings) -> bool:

@@ -12,16 +12,20 @@ from agentd.gate.network import Network
 
 
 def make_services(cache, now=lambda: datetime.now(UTC), **settings):
-    """Real services, except that only `env:` secrets resolve. Close `.connections` afterwards."""
+    """Real services, except that secrets are only in memory. Close `.connections` afterwards."""
+    kept = {}
+
+    async def keep_secret(name, value):
+        kept[f"secret:{name}"] = value
 
     async def secret(reference):
         try:
-            return os.environ[reference.removeprefix("env:")]
+            return kept.get(reference) or os.environ[reference.removeprefix("env:")]
         except KeyError:
             raise Permanent(f"{reference} is not set") from None
 
     settings = Settings.model_validate({"timezone": "UTC", **settings})
-    return Services(settings, now, Network(), secret, Connections(), cache)
+    return Services(settings, now, Network(), secret, keep_secret, Connections(), cache)
 
 
 class Watcher:
@@ -37,7 +41,7 @@ class Watcher:
         self.found = await self.kind.check(self.context, self.checkpoint)
         new = []
         for item in self.found.items:
-            if not silent and self.seen.isdisjoint(item.keys):
+            if (item.announce or not silent) and self.seen.isdisjoint(item.keys):
                 new.append(item)
             self.seen.update(item.keys)
         self.seen.update(self.found.known)

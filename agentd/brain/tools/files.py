@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from agentd.core.effects import Need, Target
+from agentd.core.effects import Need, Target, file_trace
 from agentd.core.errors import Invalid, TooLarge
 from agentd.core.rows import Access
 from agentd.core.tools import Tool
@@ -63,6 +63,7 @@ class WriteFile(Tool[Scope]):
             detail=await asyncio.to_thread("\n".join, diff),
             targets=(Target("folder", str(path)),),
             state="absent" if old is None else hashlib.sha256(old).hexdigest(),
+            trace=file_trace(str(path), hashlib.sha256(self.content.encode()).hexdigest()),
         )
 
     async def perform(self, call: Scope) -> str:

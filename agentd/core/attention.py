@@ -1,0 +1,31 @@
+"""The `[attention]` table: when the owner may be interrupted."""
+
+import re
+from datetime import time
+from typing import Annotated
+
+from pydantic import Field
+
+from agentd.core.errors import Invalid
+from agentd.core.fields import Strict, checked_by
+
+
+def parse_hour(text: str) -> time:
+    match = re.fullmatch(r"(\d\d?)(?:[:.]([0-5]\d))? ?(?:([ap])\.?m\.?)?", text.strip().lower())
+    if not match or int(match[1]) > (12 if match[3] else 24):
+        raise Invalid("write a time of day like 07:00")
+    hour = int(match[1]) % 12 + 12 * (match[3] == "p") if match[3] else int(match[1]) % 24
+    return time(hour, int(match[2] or 0))
+
+
+def parse_hours(text: str) -> tuple[time, time]:
+    ends = re.split("[-\u2013\u2014]| to ", text)
+    if len(ends) != 2 or parse_hour(ends[0]) == parse_hour(ends[1]):
+        raise Invalid("write two different times of day, like 22:00-07:00")
+    return parse_hour(ends[0]), parse_hour(ends[1])
+
+
+class AttentionSettings(Strict):
+    quiet_hours: Annotated[str, checked_by(parse_hours)] | None = None
+    digest: list[Annotated[str, checked_by(parse_hour)]] = []
+    daily_interruptions: int = Field(50, ge=0)
