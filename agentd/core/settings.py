@@ -1,12 +1,12 @@
 """What `config.toml` may hold."""
 
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import tzlocal
 from pydantic import Field, model_validator
 
+from agentd.core.accounts import MailSettings, url_with
 from agentd.core.attention import AttentionSettings
 from agentd.core.errors import Invalid
 from agentd.core.fields import Duration, SecretRef, Strict, checked_by
@@ -26,17 +26,6 @@ def parse_listen(text: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _address(*schemes: str) -> Any:
-    def parse(url: str) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
-            raise Invalid(f"write an address that starts with {':// or '.join(schemes)}://")
-        if parts.password:
-            raise Invalid("leave the password out of the address; it has a key of its own")
-
-    return checked_by(parse)
-
-
 def _host_zone() -> str:
     try:
         return parse_zone(tzlocal.get_localzone_name() or "UTC").key
@@ -46,7 +35,7 @@ def _host_zone() -> str:
 
 class ModelSettings(Strict):
     model: str = Field(min_length=1)
-    api_base: Annotated[str, _address("http", "https")] | None = None
+    api_base: Annotated[str, url_with("http", "https")] | None = None
     api_key: SecretRef | None = None
     usd_per_million_input: float | None = Field(None, ge=0)
     usd_per_million_output: float | None = Field(None, ge=0)
@@ -81,19 +70,10 @@ class LimitSettings(Strict):
     backlog_mib: float = Field(128, gt=0)
 
 
-class MailSettings(Strict):
-    address: str
-    imap: Annotated[str, _address("imaps", "imap")] | None = None
-    smtp: Annotated[str, _address("smtps", "smtp")] | None = None
-    user: str | None = None
-    password: SecretRef | None = None
-    ca_file: str | None = None
-
-
 class ForgeSettings(Strict):
     kind: Literal["github", "gitea", "forgejo", "gitlab"]
-    url: Annotated[str, _address("https", "http")]
-    api_base: Annotated[str, _address("https", "http")] | None = None
+    url: Annotated[str, url_with("https", "http")]
+    api_base: Annotated[str, url_with("https", "http")] | None = None
     token: SecretRef | None = None
 
 

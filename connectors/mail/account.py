@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from agentd.core.accounts import MailSettings
 from agentd.core.errors import Invalid, Permanent
 from agentd.core.services import Services
-from agentd.core.settings import MailSettings
 from agentd.core.text import one_line
 
 Protocol = Literal["imap", "smtp"]
