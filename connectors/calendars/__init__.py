@@ -1,0 +1,1 @@
+"""Reading calendars, from ICS addresses and over CalDAV."""

@@ -1,0 +1,155 @@
+"""From iCalendar documents to what happens between two moments."""
+
+import re
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+from agentd.core.errors import TooLarge, Transient
+from agentd.core.html import html_to_text
+from agentd.core.text import clip, one_line
+
+MOST = 5000
+SECONDS_FOR_A_RULE = 5.0
+_MARGIN = timedelta(days=1)  # dates and floating times get their zone only after the search
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    uid: str
+    start: datetime  # in UTC; for a whole day, the owner's midnight
+    end: datetime
+    all_day: bool
+    title: str
+    description: str
+    location: str
+    url: str
+    organizer: str
+    attendees: list[str]
+
+
+@dataclass(frozen=True)
+class Span:
+    occurrences: list[Occurrence]  # by start
+    unreadable: list[str]  # the titles of events that are written wrongly
+
+
+class _Runaway(BaseException):
+    """Not an `Exception`, which the libraries might swallow."""
+
+
+def between(
+    documents: Sequence[str], start: datetime, end: datetime, zone: tzinfo, seconds: float
+) -> Span:
+    """For a process of its own: it uses signals, and the library keeps zones in a global."""
+    import recurring_ical_events
+
+    found: dict[tuple[str, datetime], Occurrence] = {}
+    unreadable = []
+    for title, series in (series for document in documents for series in _series(document)):
+        try:
+            with _within(seconds):
+                events = recurring_ical_events.of(series).between(start - _MARGIN, end + _MARGIN)
+                occurrences = [
+                    _occurrence(event, zone)
+                    for event in events
+                    if str(event.get("STATUS", "")).upper() != "CANCELLED"
+                ]
+        except _Runaway:
+            raise TooLarge(
+                f"the rule of {title!r} takes too long to work out; correct or delete that event"
+            ) from None
+        except Exception:  # the libraries raise many kinds, and one event must not hide the rest
+            unreadable.append(title)
+            continue
+        for one in occurrences:
+            if one.start < end and (one.end > start or one.start >= start):
+                found[one.uid, one.start] = one
+        if len(found) > MOST:
+            raise TooLarge(
+                f"with {title!r} there are more than {MOST:,} occurrences; "
+                "correct its rule, or ask for fewer days"
+            )
+    return Span(sorted(found.values(), key=lambda one: (one.start, one.title)), unreadable)
+
+
+@contextmanager
+def _within(seconds: float) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _Runaway
+
+    signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)  # processor time, so load does not count
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _series(document: str) -> Iterator[tuple[str, Any]]:
+    """A title and a calendar for each event with its exceptions."""
+    from icalendar import Calendar
+
+    try:
+        calendars = Calendar.from_ical(document.strip().encode(), multiple=True)
+    except Exception as error:
+        raise Transient(f"the calendar cannot be read: {one_line(str(error))}") from None
+    if not calendars:
+        raise Transient("the calendar is cut short")
+    for calendar in calendars:
+        by_uid = defaultdict(list)
+        for event in calendar.walk("VEVENT"):
+            event["UID"] = _text(event, "UID") or f"{_title(event)} {event.get('DTSTART')}"
+            by_uid[event["UID"]].append(event)
+        for events in by_uid.values():
+            series = Calendar()
+            if "X-WR-TIMEZONE" in calendar:
+                series["X-WR-TIMEZONE"] = calendar["X-WR-TIMEZONE"]
+            series.subcomponents = list(events)
+            yield _title(events[0]), series
+
+
+def _occurrence(event: Any, zone: tzinfo) -> Occurrence:
+    start, description = event["DTSTART"].dt, _text(event, "DESCRIPTION")
+    if re.search(r"</\w+>|<br\b", description):  # as Google writes it
+        description = html_to_text(description)
+    return Occurrence(
+        uid=str(event["UID"]),
+        start=_moment(start, zone),
+        end=_moment(event["DTEND"].dt, zone),
+        all_day=not isinstance(start, datetime),
+        title=_title(event),
+        description=clip(description, 4000),
+        location=one_line(_text(event, "LOCATION"), 500),
+        url=_text(event, "URL"),
+        organizer=next(map(_person, _all(event, "ORGANIZER")), ""),
+        attendees=[_person(address) for address in _all(event, "ATTENDEE")[:50]],
+    )
+
+
+def _moment(when: date, zone: tzinfo) -> datetime:
+    if not isinstance(when, datetime):
+        when = datetime.combine(when, time())
+    return when.replace(tzinfo=when.tzinfo or zone).astimezone(UTC)
+
+
+def _all(event: Any, name: str) -> list[Any]:
+    values = event.get(name, [])
+    return values if isinstance(values, list) else [values]
+
+
+def _text(event: Any, name: str) -> str:
+    return next(map(str, _all(event, name)), "").strip()
+
+
+def _title(event: Any) -> str:
+    return one_line(_text(event, "SUMMARY")) or "(no title)"
+
+
+def _person(address: Any) -> str:
+    mail, name = re.sub(r"(?i)^mailto:", "", str(address)), address.params.get("CN", "")
+    return one_line(f"{name} <{mail}>" if name and name != mail else mail)

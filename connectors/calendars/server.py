@@ -1,0 +1,133 @@
+"""Fetch iCalendar documents: a file with GET, or an account's calendars with CalDAV (RFC 4791)."""
+
+import asyncio
+import base64
+import re
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urljoin, urlsplit
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from agentd.core.errors import Permanent, Transient
+from agentd.core.http import Response
+from agentd.core.services import Services
+from agentd.core.text import one_line
+from connectors.pages.charsets import decode
+
+MOST_CALENDARS = 50
+_MOST_STEPS = 6
+_NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav"}
+_XMLNS = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMES.items())
+_WHAT_IS_HERE = (
+    f"<d:propfind {_XMLNS}><d:prop><d:resourcetype/><d:current-user-principal/>"
+    "<c:calendar-home-set/></d:prop></d:propfind>"
+)
+_EVENTS = (
+    f"<c:calendar-query {_XMLNS}><d:prop><c:calendar-data/></d:prop><c:filter>"
+    '<c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT">'
+    '<c:time-range start="{:%Y%m%dT%H%M%SZ}" end="{:%Y%m%dT%H%M%SZ}"/>'
+    "</c:comp-filter></c:comp-filter></c:filter></c:calendar-query>"
+)
+_MARGIN = timedelta(days=1)  # the server may put whole days in another zone than the owner's
+_FOLD = re.compile(rb"\r?\n[ \t]")
+
+
+class Server:
+    def __init__(self, services: Services, url: str, login: tuple[str, str] | None = None) -> None:
+        self._services, self._url, self._headers = services, url, {}
+        if login:
+            token = base64.b64encode(":".join(login).encode()).decode()
+            self._headers["Authorization"] = f"Basic {token}"
+
+    async def documents(self, start: datetime, end: datetime) -> list[str]:
+        """Documents that hold at least the events between `start` and `end`."""
+        calendars = await self._calendars() if self._headers else []
+        if not calendars:
+            if (document := await self.file()) is None:
+                raise Transient(
+                    f"{urlsplit(self._url).hostname} answered with something that is no calendar; "
+                    "give an ICS address, or a CalDAV one with `username` and `password`"
+                )
+            return [document]
+        query = _EVENTS.format(start.astimezone(UTC) - _MARGIN, end.astimezone(UTC) + _MARGIN)
+        documents = []
+        for url in calendars:
+            answer = await self._multistatus(await self._ask("REPORT", url, query))
+            documents += [d.text for d in answer.iterfind(".//c:calendar-data", _NAMES) if d.text]
+        return documents
+
+    async def file(self) -> str | None:
+        headers = {"Accept": "text/calendar, */*;q=0.5", **self._headers}
+        response = await self._services.http.request(self._url, headers=headers)
+        self._raise_for_status(response)
+        # Some servers fold a line in the middle of a character.
+        text = decode(Response(200, response.headers, _FOLD.sub(b"", response.body), response.url))
+        return text if text.lstrip()[:15].upper() == "BEGIN:VCALENDAR" else None
+
+    async def _calendars(self) -> list[str]:
+        """Go from the address to the user, to their home, to the calendars in it."""
+        url = self._url
+        for _ in range(_MOST_STEPS):
+            response = await self._ask("PROPFIND", url, _WHAT_IS_HERE)
+            if response.status in (301, 302, 303, 307, 308):
+                onward = response.headers.get("Location")
+            elif response.status == 207:
+                answer = await self._multistatus(response)
+                if calendars := [
+                    self._beside(url, entry.findtext("d:href", "", _NAMES))
+                    for entry in answer.iterfind("d:response", _NAMES)
+                    if entry.find(".//d:resourcetype/c:calendar", _NAMES) is not None
+                ]:
+                    if len(calendars) > MOST_CALENDARS:
+                        raise Permanent(f"there are over {MOST_CALENDARS} calendars; name one")
+                    return calendars
+                if urlsplit(url).path.lower().endswith(".ics"):
+                    break
+                onward = answer.findtext(".//c:calendar-home-set/d:href", "", _NAMES)
+                onward = onward or answer.findtext(".//d:current-user-principal/d:href", "", _NAMES)
+            elif response.status == 401:
+                self._raise_for_status(response)
+            else:
+                onward = "" if urlsplit(url).path.strip("/") else "/.well-known/caldav"
+            if not onward or urljoin(url, onward) == url:
+                break
+            url = self._beside(url, onward)
+        return []
+
+    def _beside(self, url: str, href: str) -> str:
+        """The password goes only to the server that the owner named."""
+        target = urljoin(url, href.strip())
+        if _origin(target) != _origin(self._url):
+            raise Permanent(
+                f"the server points to {one_line(target)}; if you trust it, make that the source"
+            )
+        return target
+
+    async def _ask(self, method: str, url: str, body: str) -> Response:
+        headers = {"Depth": "1", "Content-Type": "application/xml; charset=utf-8", **self._headers}
+        http = self._services.http
+        return await http.request(url, method=method, headers=headers, body=body.encode())
+
+    async def _multistatus(self, response: Response) -> Element:
+        self._raise_for_status(response)
+        # Entities can be declared only in a DOCTYPE, which must come before the first element.
+        prologue = re.split(rb"<[^?!]", response.body, maxsplit=1)[0]
+        try:
+            if response.status == 207 and b"<!DOCTYPE" not in prologue:
+                return await asyncio.to_thread(ElementTree.fromstring, response.body)
+        except ElementTree.ParseError:
+            pass
+        raise Transient(f"{urlsplit(self._url).hostname} answered with something that is no CalDAV")
+
+    def _raise_for_status(self, response: Response) -> None:
+        if response.status == 401:
+            host = urlsplit(response.url).hostname
+            raise Permanent(f"{host} refused the login; check `username` and `password`")
+        response.raise_for_status(self._services.now())
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.lower().removesuffix(
+        ":443" if parts.scheme == "https" else ":80"
+    )

@@ -1,0 +1,1 @@
+"""Reading one value from a web page or a JSON API."""

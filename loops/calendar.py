@@ -1,0 +1,147 @@
+"""The `calendar` kind: an event shortly before each appointment."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from agentd.core.errors import Invalid
+from agentd.core.fields import Duration, SecretRef
+from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
+from agentd.core.services import Services
+from agentd.core.units import parse_duration
+from connectors.calendars import occurrences
+from connectors.calendars.agenda import DAY, agenda, midnight, parse_days, show_period
+from connectors.calendars.occurrences import Occurrence, Span
+from connectors.pages.address import web_address
+from connectors.pages.apart import apart
+
+REFRESH = timedelta(minutes=15)
+GRACE = timedelta(minutes=5)  # a reminder for the very start is never quite in time
+LONGEST_BEFORE = timedelta(days=90)
+PREVIEW = timedelta(days=30)
+
+
+class Calendar(Kind):
+    """An event shortly before each appointment. `source` is an ICS or webcal address, or a CalDAV
+    one with `username` and `password`. An event's `data` holds `start`, `end`, `all_day`,
+    `location`, `attendees` and `uid`. To read it, the query is a day or a range: "tomorrow",
+    "friday", "2027-04-01..2027-04-07", "14d"; by default a week."""
+
+    every = REFRESH
+    punctual = True
+    secrets = ("password",)
+
+    before: Duration = Field("30m", description="how long before the start")
+    day_starts: str = Field(
+        "09:00",
+        pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$",
+        description="the time from which `before` counts back for an all-day event",
+    )
+    username: str = ""
+    password: SecretRef | None = None
+
+    @classmethod
+    async def recognise(cls, services: Services, source: str) -> int:
+        from connectors.calendars.server import Server
+
+        if re.match(r"(?i)\s*webcals?://", source):
+            return 100
+        try:
+            return 95 if await Server(services, _address(source)).file() else 0
+        except Invalid:  # other errors say why the address could not be read
+            return 0
+
+    def vet(self, context: Context) -> str:
+        if bool(self.username) != bool(self.password):
+            raise Invalid("give both `username` and `password`, or neither")
+        if parse_duration(self.before) > LONGEST_BEFORE:
+            raise Invalid(f"`before` can be {LONGEST_BEFORE.days} days at most")
+        return _address(context.source)
+
+    def describe(self, context: Context) -> str:
+        return f"appointments in {context.source}, {self.before} before each"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach(urls=[_address(context.source)])
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        zone, began = context.services.settings.zone, context.services.now()
+        today = began.astimezone(zone).date()
+        ahead = parse_duration(self.before) + (PREVIEW if checkpoint is None else DAY)
+        span = await self._span(context, today, (began + ahead).astimezone(zone).date())
+
+        now, items, coming = context.services.now(), [], []
+        moments = [now + REFRESH, midnight(today + DAY, zone)]
+        for one in span.occurrences:
+            due, too_late = self._window(one, zone)
+            if now < due:
+                moments.append(due)
+                coming.append(one)
+            elif now < too_late:
+                items.append(replace(_item(one, zone), announce=True))
+        if checkpoint is None:
+            # For the preview. The host remembers these keys, so they differ from the real ones.
+            items += [_item(one, zone, "coming ") for one in coming[: context.limit]]
+        return Found(
+            items, {"day": str(today)}, again=min(moments), current=agenda(span, today, zone)
+        )
+
+    async def look(self, context: Context, query: str) -> Sequence[Item]:
+        zone = context.services.settings.zone
+        days = parse_days(query, context.services.now().astimezone(zone).date())
+        return [_item(one, zone) for one in (await self._span(context, *days)).occurrences]
+
+    async def _span(self, context: Context, first: date, last: date) -> Span:
+        from connectors.calendars.server import Server
+
+        services, zone = context.services, context.services.settings.zone
+        login = (self.username, await services.secret(self.password)) if self.password else None
+        start, end = midnight(first, zone), midnight(last + DAY, zone)
+        documents = await Server(services, context.source, login).documents(start, end)
+        seconds = occurrences.SECONDS_FOR_A_RULE
+        work = partial(occurrences.between, documents, start, end, zone, seconds)
+        return await apart(services, work, "watch a smaller calendar")
+
+    def _window(self, one: Occurrence, zone: ZoneInfo) -> tuple[datetime, datetime]:
+        """When the reminder is due, and when it is of no more use."""
+        before = parse_duration(self.before)
+        if not one.all_day:
+            return one.start - before, max(one.start, one.start - before + GRACE)
+        day = one.start.astimezone(zone).date()
+        start = datetime.combine(day, time.fromisoformat(self.day_starts.zfill(5)), zone)
+        return start.astimezone(UTC) - before, midnight(day + DAY, zone)
+
+
+def _address(source: str) -> str:
+    url = re.sub(r"(?i)^\s*webcals?://", "https://", source)
+    return web_address(url, "https://example.org/calendar.ics")
+
+
+def _item(one: Occurrence, zone: ZoneInfo, prefix: str = "") -> Item:
+    start, end = one.start.astimezone(zone), one.end.astimezone(zone)
+    # With the start in the key, an occurrence that is moved gets a reminder for its new time.
+    when = start.date() if one.all_day else one.start
+    period = show_period(one, zone)
+    facts = {"When": period, "Where": one.location, "With": ", ".join(one.attendees)}
+    lines = [f"{name}: {fact}" for name, fact in facts.items() if fact]
+    return Item(
+        keys=[f"{prefix}{when.isoformat()} {one.uid}"],
+        title=f"{one.title}, {period}",
+        text="\n".join([*lines, one.description]).strip(),
+        url=one.url,
+        author=one.organizer,
+        time=one.start,
+        data={
+            "start": start.isoformat(),
+            "end": end.isoformat(),
+            "all_day": one.all_day,
+            "location": one.location,
+            "attendees": one.attendees,
+            "uid": one.uid,
+        },
+    )

@@ -1,0 +1,129 @@
+"""The `page` kind: a value on a web page or in a JSON API."""
+
+import re
+from functools import partial
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field
+
+from agentd.core.errors import Invalid, Transient
+from agentd.core.fields import checked_by
+from agentd.core.http import Response
+from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
+from agentd.core.services import Services
+from agentd.core.text import clip, one_line
+from connectors.pages.address import web_address
+from connectors.pages.apart import apart
+from connectors.pages.charsets import decode
+from connectors.pages.diff import diff
+from connectors.pages.reading import Form, Reading
+
+_EXAMPLE = "https://example.org/product"
+_ACCEPT = "text/html, application/json, */*;q=0.5"
+_READABLE = re.compile(r"text/.*|.*(json|xml)|")
+_ADVICE = "simplify `select` and `ignore`"
+_SHORT = 80  # a value up to this long is shown in the title
+
+
+def _pattern(text: str) -> None:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Invalid(f"this is not a regular expression: {error}") from None
+
+
+class Page(Kind):
+    """A value on a web page or in a JSON API. `source` is the URL. Without `select`, the value is
+    the price in the page's structured data, or else all its text. An event's `text` is a diff, and
+    its `data` holds `old` and `new`: numbers for a price or number, else text. A filter such as
+    `event.data.new < 40` fires once each time that it becomes true."""
+
+    select: str = Field("", max_length=1000, description="a CSS selector, or a JSON path ($.a.b)")
+    ignore: Annotated[
+        list[Annotated[str, Field(max_length=1000), checked_by(_pattern)]],
+        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    ] = Field([], max_length=50, description="regular expressions for text that does not count")
+    ignore_order: bool = Field(False, description="the order of lines and rows does not count")
+    render: bool = Field(False, description="run the page's JavaScript in Chromium first")
+
+    @classmethod
+    async def recognise(cls, services: Services, source: str) -> int:
+        try:
+            response = await _get(services, web_address(source, _EXAMPLE))
+        except Invalid:  # other errors say why the address could not be read
+            return 0
+        if b"price" not in response.body.lower():
+            return 20
+        try:
+            reading = await cls()._read(services, response, None)
+        except (Invalid, Transient):
+            return 20
+        return 60 if reading.form == "price" else 20
+
+    def vet(self, context: Context) -> str:
+        if self.select:
+            from connectors.pages.extract import vet_selector
+
+            vet_selector(self.select)
+        return web_address(context.source, _EXAMPLE)
+
+    def describe(self, context: Context) -> str:
+        return f"changes {f'to {self.select} ' if self.select else ''}in {context.source}"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach(urls=[context.source])
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        services = context.services
+        old = Reading.load(checkpoint["reading"]) if checkpoint else None
+        response = await _get(services, context.source)
+        new = await self._read(services, response, old.form if old else None)
+        current = clip(new.text, 500)
+        if checkpoint and old and old.digest == new.digest:
+            return Found(checkpoint=checkpoint, current=current)
+
+        # The count makes a return to an earlier value news, while a repeated check is not.
+        count = checkpoint["count"] + 1 if checkpoint else 0
+        was, text = new.value, new.text
+        if old:
+            was, text = old.value, await apart(services, partial(diff, old.text, text), _ADVICE)
+        item = Item(
+            keys=[f"{context.created.isoformat()} {count} {new.digest}"],
+            title=_title(new.title or urlsplit(context.source).netloc, old, new),
+            text=text,
+            url=context.source,
+            data={"old": was, "new": new.value},
+            unchanged={"old": was, "new": was},
+        )
+        return Found([item], {"count": count, "reading": new.dump()}, current=current)
+
+    async def _read(self, services: Services, response: Response, form: Form | None) -> Reading:
+        from connectors.pages.extract import read
+
+        document, media = decode(response), _media(response)
+        if self.render and "html" in media:
+            from connectors.pages.browser import render
+
+            document = await render(services, response.url)
+        work = partial(read, document, media, form, self.select, self.ignore, self.ignore_order)
+        return await apart(services, work, _ADVICE)
+
+
+async def _get(services: Services, url: str) -> Response:
+    response = await services.http.request(url, headers={"Accept": _ACCEPT})
+    response.raise_for_status(services.now())
+    if not _READABLE.fullmatch(media := _media(response)):
+        raise Invalid(f"the address serves {one_line(media, 60)}; give one of HTML, JSON or text")
+    return response
+
+
+def _media(response: Response) -> str:
+    return response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+
+def _title(name: str, old: Reading | None, new: Reading) -> str:
+    texts = [reading.text for reading in (old, new) if reading]
+    if all(len(text) <= _SHORT and "\n" not in text for text in texts):
+        return f"{name}: {' → '.join(texts)}"
+    return f"{name} changed" if old else name
