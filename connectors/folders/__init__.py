@@ -1,0 +1,1 @@
+"""Folders on this computer: what they hold, and how that changes."""

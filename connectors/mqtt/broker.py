@@ -1,0 +1,211 @@
+"""A Loop's subscription, over MQTT 5.
+
+aiomqtt offers neither late acknowledgement nor a choice of address, so `_Client` gets both from the
+paho client inside it.
+"""
+
+import asyncio
+import hashlib
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from agentd.core.errors import Invalid, Permanent, Transient
+from agentd.core.kinds import Context, Item
+from agentd.core.text import one_line, plural
+from connectors.mqtt.address import Address
+from connectors.values import value_of
+
+log = logging.getLogger(__name__)
+TIMEOUT = 10
+SESSION_LIFE = 7 * 86_400
+UNCLAIMED_SESSION_LIFE = 3600  # the first check may be a preview, which no listener follows
+MAX_PACKET = 2**20
+MAX_PAYLOAD = 64 * 1024
+MAX_UNACKNOWLEDGED = 20
+MAX_WAITING, MAX_WAITING_BYTES = 5000, 8 * 2**20
+RETAINED_WAIT = 0.5  # nothing marks the last retained message
+_BAD_LOGIN = ("Bad user name or password", "Not authorized")
+
+
+@dataclass(frozen=True)
+class Subscription:
+    context: Context
+    address: Address
+    password: str | None  # a reference
+    ca_file: str | None
+
+    async def probe(self) -> None:
+        """Raise unless the broker takes our login and the subscription."""
+        async with self._subscribed():
+            pass
+
+    async def retained(self) -> list[Item]:
+        items: list[Item] = []
+        async with self._subscribed(retained=True) as client:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(RETAINED_WAIT):
+                    while len(items) < self.context.limit:
+                        if (message := await anext(client.messages)).retain:
+                            items.append(_item(message))
+        return items
+
+    async def open_session(self) -> None:
+        """Have the broker keep messages from now on, before the listener first connects."""
+        async with self._subscribed(UNCLAIMED_SESSION_LIFE):
+            pass
+
+    async def messages(self) -> AsyncIterator[Item | None]:
+        async with self._subscribed(SESSION_LIFE) as client:
+            yield None  # if the Loop was failing, a check now shows that it works again
+            async for message in client.messages:
+                if not message.retain:
+                    yield _item(message)
+                client.acknowledge(message)  # the host asks for more only once it has committed
+
+    @asynccontextmanager
+    async def _subscribed(self, life: int = 0, retained: bool = False) -> AsyncIterator["_Client"]:
+        """With a `life`, in the Loop's own session, which outlasts the connection by so long."""
+        address, client = self.address, await self._client(life)
+        handling = (
+            SubscribeOptions.RETAIN_SEND_ON_SUBSCRIBE
+            if retained
+            else SubscribeOptions.RETAIN_DO_NOT_SEND
+        )
+        try:
+            async with client:
+                options = SubscribeOptions(qos=1 if life else 0, retainHandling=handling)
+                (answer,) = await client.subscribe(address.topic, options=options)
+                if isinstance(answer, ReasonCode) and answer.is_failure:
+                    raise Permanent(
+                        f"{address.authority} refuses the topic {address.topic} ({answer}); "
+                        "check the user's rights on the broker"
+                    )
+                yield client
+        except aiomqtt.MqttError as error:
+            reason = str(error.rc if isinstance(error, MqttConnectError) else error)
+            if reason in _BAD_LOGIN:
+                raise Permanent(
+                    f"{address.authority} refuses the login ({reason}); "
+                    "check the user in the address and the `password` option"
+                ) from None
+            fix = "; name its authority in `ca_file`" if "CERTIFICATE_VERIFY" in reason else ""
+            raise Transient(f"no MQTT 5 connection to {address.authority}: {reason}{fix}") from None
+
+    async def _client(self, life: int) -> "_Client":
+        context, address = self.context, self.address
+        services = context.services
+        owner = (str(services.cache), context.name, context.source, f"{context.created:%F %T}")
+        # Every broker must accept 23 letters and digits.
+        session = "agentd" + hashlib.sha256(ascii(owner).encode()).hexdigest()[:17]
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.SessionExpiryInterval = life
+        properties.ReceiveMaximum = MAX_UNACKNOWLEDGED
+        properties.MaximumPacketSize = MAX_PACKET
+        addresses = await services.http.resolve(address.authority)
+        client = _Client(
+            address.host,
+            address.port,
+            username=address.user or None,
+            password=await services.secret(self.password) if self.password else None,
+            identifier=session if life else None,
+            protocol=aiomqtt.ProtocolVersion.V5,
+            clean_start=not life,
+            properties=properties,
+            queue_type=_Waiting,
+            timeout=TIMEOUT,
+            # An acknowledgement that the kernel holds back is lost when the connection closes.
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            tls_context=await asyncio.to_thread(self._tls) if address.tls else None,
+            logger=_QUIET,
+        )
+        client.prepare(addresses)
+        return client
+
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(
+                cafile=self.ca_file and Path(self.ca_file).expanduser()
+            )
+        except (OSError, ValueError, RuntimeError):
+            raise Invalid(f"ca_file: {self.ca_file} is not a readable PEM certificate") from None
+
+
+# The library logs as an error what is also raised, and so shown on the Loop.
+_QUIET = logging.Logger("mqtt", logging.CRITICAL)
+
+
+class _Client(aiomqtt.Client):
+    def prepare(self, addresses: list[str]) -> None:
+        """Connect only to the `addresses` that were checked, and acknowledge only when told."""
+
+        def connect() -> socket.socket:
+            for address in addresses[:-1][:3]:
+                with suppress(OSError):
+                    return socket.create_connection((address, self._port), TIMEOUT)
+            return socket.create_connection((addresses[-1], self._port), TIMEOUT)
+
+        self._client._create_socket_connection = connect  # type: ignore[method-assign]
+        self._client.manual_ack_set(True)
+
+    def acknowledge(self, message: aiomqtt.Message) -> None:
+        self._client.ack(message.mid, message.qos)
+
+    async def __aenter__(self) -> "_Client":
+        """The library leaves its socket open if connecting fails or is cancelled."""
+
+        def close(attempt: asyncio.Future["_Client"]) -> None:
+            if not attempt.cancelled():
+                attempt.exception()
+            self._client._sock_close()
+
+        attempt = asyncio.ensure_future(super().__aenter__())
+        try:
+            return await asyncio.shield(attempt)
+        except BaseException:
+            attempt.add_done_callback(close)
+            raise
+
+
+class _Waiting(asyncio.Queue[aiomqtt.Message]):
+    """The broker bounds the messages that need acknowledging. A flood of the others is shed."""
+
+    _bytes, _shedding = 0, False
+
+    def put_nowait(self, item: aiomqtt.Message) -> None:
+        if item.qos or (self.qsize() < MAX_WAITING and self._bytes < MAX_WAITING_BYTES):
+            self._bytes += len(item.payload) + len(item.topic.value)
+            super().put_nowait(item)
+        elif not self._shedding:
+            self._shedding = True
+            log.warning("MQTT messages come faster than they are stored; dropping some of QoS 0")
+
+    def get_nowait(self) -> aiomqtt.Message:
+        item = super().get_nowait()
+        self._bytes -= len(item.payload) + len(item.topic.value)
+        return item
+
+
+def _item(message: aiomqtt.Message) -> Item:
+    """It has no key, since a door that opens twice sends the same message twice."""
+    topic, size = message.topic.value, len(message.payload)
+    if size > MAX_PAYLOAD:
+        text, value = f"({plural(size, 'byte')}, over the limit of 64 KiB)", None
+    else:
+        text = message.payload.decode("utf-8-sig", "replace").strip()
+        text, value = (
+            (f"({plural(size, 'byte')})", None) if "\0" in text else (text, value_of(text))
+        )
+    data = {"topic": topic, "value": value, "size": size}
+    return Item([], title=f"{topic}: {one_line(text, 120)}", text=text, data=data)

@@ -1,0 +1,1 @@
+"""Small Python programs that watch what no other kind covers."""

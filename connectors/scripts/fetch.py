@@ -1,0 +1,70 @@
+"""A script's only way out: GET requests to the hosts that its Loop declares."""
+
+import re
+from collections.abc import Sequence
+from email.message import Message
+from urllib.parse import urljoin
+
+from agentd.core.errors import Refused, TooLarge, Transient
+from agentd.core.http import Response
+from agentd.core.services import Services
+from agentd.core.text import one_line
+
+MAX_REQUESTS = 20  # a redirect counts
+MAX_BYTES = 5 * 2**20
+MAX_URL = 2000
+# All that stands before the path must be a declared host, so no parser can read another into it.
+_ORIGIN = re.compile(r"(https?)://([^/?#]*)", re.IGNORECASE)
+_USUAL_PORT = {"http": ":80", "https": ":443"}
+
+
+class Fetcher:
+    """Its limits are for one check."""
+
+    def __init__(self, services: Services, hosts: Sequence[str]) -> None:
+        self._services, self._hosts = services, hosts
+        self._requests, self._bytes = MAX_REQUESTS, MAX_BYTES
+
+    async def fetch(self, url: str) -> str:
+        while True:
+            response = await self._get(url)
+            if response.status not in (301, 302, 303, 307, 308):
+                response.raise_for_status(self._services.now())
+                return _text(response)
+            try:
+                url = urljoin(url, response.headers["Location"])
+            except (KeyError, ValueError):
+                raise Transient("the answer is a redirect to no valid address") from None
+
+    async def _get(self, url: str) -> Response:
+        self._require_declared(url)
+        if self._requests <= 0 or self._bytes <= 0:
+            raise Refused(f"a check may make {MAX_REQUESTS} requests and read 5 MiB; fetch less")
+        self._requests -= 1
+        try:
+            # `Http` follows redirects by itself only for "GET" in capitals; on the wire it is GET.
+            response = await self._services.http.request(url, method="get", limit=self._bytes)
+        except TooLarge:
+            self._bytes = 0
+            raise TooLarge("a check may read 5 MiB in all; fetch less") from None
+        self._bytes -= len(response.body)
+        self._require_declared(response.url)
+        return response
+
+    def _require_declared(self, url: str) -> None:
+        if len(url) > MAX_URL or not (origin := _ORIGIN.match(url)):
+            raise Refused(f"fetch takes an http(s):// address of up to {MAX_URL:,} characters")
+        usual = _USUAL_PORT[origin[1].lower()]
+        host = origin[2].lower().removesuffix(usual)
+        if host not in self._hosts and host + usual not in self._hosts:
+            raise Refused(f"{one_line(host, 80)} is not declared; add it to the option `hosts`")
+
+
+def _text(response: Response) -> str:
+    header = Message()
+    header["Content-Type"] = one_line(response.headers.get("Content-Type", ""))
+    try:
+        text = response.body.decode(header.get_content_charset("utf-8"), "replace")
+    except (LookupError, ValueError):
+        text = response.body.decode(errors="replace")
+    return text.removeprefix("\ufeff")

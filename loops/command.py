@@ -1,0 +1,92 @@
+"""The `command` kind: the output or the exit status of a shell command."""
+
+import hashlib
+from datetime import timedelta
+from typing import Any, Literal
+
+from pydantic import Field
+
+from agentd.core.errors import Invalid
+from agentd.core.fields import Duration
+from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
+from agentd.core.text import clip, one_line, printable
+from agentd.core.units import parse_duration
+from connectors import shell
+from connectors.values import value_of
+
+MAX_VALUE = 5000  # characters; a checkpoint may spend twelve bytes on each
+LONGEST_TIMEOUT = 100
+CANNOT_RUN = (126, 127)
+
+
+class Command(Kind):
+    """Runs a shell command and reports when its output or exit status changes. `source` is the
+    command. An event's `data` holds `new` and `old` (the output: a number, JSON or text), `status`
+    and `old_status`. `event.data.new > 90` or `event.data.status != 0` fires once per crossing."""
+
+    every = timedelta(minutes=5)
+
+    compare: Literal["output", "status"] = Field(
+        "output", description='With "status", a change in the output alone is no event.'
+    )
+    timeout: Duration = Field("30s", description="Up to 100s.")
+
+    def vet(self, context: Context) -> str:
+        self._seconds()
+        command = context.source.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+        if not command:
+            raise Invalid("source: write the command to run")
+        if printable(command) != command:  # the owner must be able to read what they approve
+            raise Invalid("source: the command holds control characters; write them as escapes")
+        return command
+
+    def describe(self, context: Context) -> str:
+        what = "exit status" if self.compare == "status" else "output or exit status"
+        return f"changes in the {what} of `{one_line(context.source)}`"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach(command=context.source)
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        status, output, errors = await shell.run(context.source, self._seconds())
+        if not checkpoint and status in CANNOT_RUN:
+            why = one_line(errors) or f"exit status {status}"
+            raise Invalid(f"the command cannot be run ({why}); check it, or write its full path")
+        compared = f"{status}:{output if self.compare == 'output' else ''}"
+        digest = hashlib.sha256(compared.encode()).hexdigest()[:32]
+        current = _summary(status, output or errors)
+        if checkpoint and checkpoint["digest"] == digest:
+            return Found(checkpoint=checkpoint, current=current)
+
+        number = checkpoint["number"] + 1 if checkpoint else 0
+        reading = {"status": status, "output": clip(printable(output), MAX_VALUE)}
+        before = checkpoint or reading
+        item = Item(
+            [f"{context.created:%Y%m%d%H%M%S}.{number}:{digest}"],
+            title=f"{one_line(context.source, 60)}: {current}",
+            text=f"{output}\n{errors}".strip(),
+            data=_data(before, reading),
+            unchanged=_data(before, before) if checkpoint else None,
+        )
+        return Found([item], reading | {"digest": digest, "number": number}, current=current)
+
+    def _seconds(self) -> float:
+        if not 0 < (seconds := parse_duration(self.timeout).total_seconds()) <= LONGEST_TIMEOUT:
+            raise Invalid(f"timeout: it must be over 0s and at most {LONGEST_TIMEOUT}s")
+        return seconds
+
+
+def _data(old: Checkpoint, new: Checkpoint) -> dict[str, Any]:
+    return {
+        "new": value_of(new["output"]),
+        "old": value_of(old["output"]),
+        "status": new["status"],
+        "old_status": old["status"],
+    }
+
+
+def _summary(status: int, output: str) -> str:
+    line = one_line(output, 120)
+    if status == 0 and line:
+        return line
+    return f"exit status {status}" + (f", {line}" if line else "")

@@ -1,0 +1,81 @@
+"""The `files` kind: what is created, changed and deleted in a folder."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from agentd.core.errors import Invalid
+from agentd.core.fields import Duration
+from agentd.core.kinds import Checkpoint, Context, Found, Kind, Reach
+from agentd.core.services import Services
+from agentd.core.units import parse_duration
+from connectors.folders.changes import Comparison
+from connectors.folders.scan import Selection
+
+Glob = Annotated[str, Field(min_length=1, max_length=200)]
+LONGEST_SETTLE = timedelta(minutes=1)
+
+
+class Files(Kind):
+    """Files in a folder, or one file. `source` is an absolute path. An event's `data` holds `type`
+    (created, changed or deleted), `path`, `name` (within the folder) and `size`; never content."""
+
+    every = timedelta(minutes=5)
+    listens = True
+
+    match: list[Glob] = Field(["*"], min_length=1, max_length=50, description="Globs of files.")
+    ignore: list[Glob] = Field([], max_length=50, description="Globs of files and folders.")
+    recursive: bool = True
+    settle: Duration = Field("2s", description="How long a file must be left alone; up to 1m.")
+
+    @classmethod
+    async def recognise(cls, services: Services, source: str) -> int:
+        try:
+            path = _real(source)
+            return 40 if path.is_dir() or path.is_file() else 0
+        except (Invalid, OSError):
+            return 0
+
+    def vet(self, context: Context) -> str:
+        self._settle()
+        return str(_real(context.source))
+
+    def describe(self, context: Context) -> str:
+        which = "" if self.match == ["*"] else f" ({', '.join(self.match)})"
+        return f"created, changed and deleted files in {context.source}{which}"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach(paths=[context.source])
+
+    def listen(self, context: Context) -> AsyncIterator[None]:
+        from connectors.folders.hints import hints
+
+        return hints(Path(context.source), self._selection())
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        settle = self._settle()
+        # Even one stat can hang on a network share.
+        comparison = await asyncio.to_thread(Comparison, context, self._selection(), checkpoint)
+        return await (comparison.changes(settle) if checkpoint else comparison.baseline())
+
+    def _selection(self) -> Selection:
+        return Selection(self.match, self.ignore, self.recursive)
+
+    def _settle(self) -> timedelta:
+        if (settle := parse_duration(self.settle)) > LONGEST_SETTLE:
+            raise Invalid("settle: the longest is 1m")
+        return settle
+
+
+def _real(source: str) -> Path:
+    try:
+        if (path := Path(source).expanduser()).is_absolute():
+            return Path(os.path.realpath(path))
+    except (RuntimeError, ValueError):  # an unknown ~user, or a NUL
+        pass
+    raise Invalid("source: write the absolute path of a folder or a file")

@@ -1,0 +1,108 @@
+"""The `script` kind: a small sandboxed Python program, for what no other kind covers."""
+
+import hashlib
+import json
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from agentd.core.errors import Invalid, Transient
+from agentd.core.fields import Strict, validated
+from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
+
+MAX_PROGRAM = 20_000
+MAX_STATE = 60_000
+MAX_EVENTS = 500
+
+
+def _host(text: str) -> str:
+    host = re.sub(r"^https?://|/$", "", text.strip().lower())
+    if not re.fullmatch(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]+\])(:[1-9][0-9]{0,4})?", host):
+        raise ValueError("write a host like api.example.org or nas:8080, with no path or wildcard")
+    return host
+
+
+class _Event(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    key: str = ""
+    title: str
+    text: str | None = None
+    url: str | None = None
+    author: str | None = None
+    time: datetime | None = None
+    data: dict[str, Any] = {}
+
+
+class _Result(Strict):
+    events: list[_Event] = Field(max_length=MAX_EVENTS)
+
+
+class Script(Kind):
+    """A Python program, for what no other kind covers. `source` is the program. It defines
+    `check(checkpoint)`, which gets None at first, and returns `events, checkpoint` (any JSON).
+    An event is a dict with `title` and optionally `key` (reported once per key), `text`, `url`,
+    `author`, `time` (ISO) and `data` (a dict). The first check's events are not announced.
+    `fetch(url)` GETs from the option `hosts` and returns the text, or raises OSError. It can
+    import json, re, datetime, math and hashlib, and has no files, environment or other network."""
+
+    hosts: list[Annotated[str, AfterValidator(_host)]] = Field(
+        [], max_length=10, description="The hosts that `fetch` may reach, with any unusual port."
+    )
+
+    def vet(self, context: Context) -> str:
+        program = context.source.removeprefix("\ufeff").replace("\r\n", "\n")
+        if len(program) > MAX_PROGRAM:
+            raise Invalid(f"source: a script has at most {MAX_PROGRAM:,} characters; shorten it")
+        if "check" not in program:
+            raise Invalid("source: write the program itself, which defines check(checkpoint)")
+        return program
+
+    def describe(self, context: Context) -> str:
+        reads = f" that reads {', '.join(self.hosts)}" if self.hosts else ""
+        return f"events from a script{reads}"
+
+    def reach(self, context: Context) -> Reach:
+        return Reach(urls=[f"https://{host}/" for host in self.hosts])
+
+    async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        from connectors.scripts import sandbox
+        from connectors.scripts.fetch import Fetcher
+
+        services, before = context.services, checkpoint or {"state": None, "number": 0}
+        fetch = Fetcher(services, self.hosts).fetch
+        now = services.now().astimezone(UTC)
+        try:
+            events, state = _read(await sandbox.run(context.source, before["state"], now, fetch))
+        except Invalid as error:
+            if checkpoint is None:
+                raise
+            raise Transient(str(error)) from None  # it has worked, so its source may be at fault
+        run = f"{context.created:%Y%m%d%H%M%S}.{before['number']}"
+        items = [_item(event, f"{run}.{place}") for place, event in enumerate(events)]
+        return Found(items, {"state": state, "number": before["number"] + bool(items)})
+
+
+def _read(result: Any) -> tuple[list[_Event], Any]:
+    if not (isinstance(result, list) and len(result) == 2 and isinstance(result[0], list)):
+        raise Invalid("the script's check must end with `return events, checkpoint`")
+    events, state = result
+    if len(json.dumps(state)) > MAX_STATE:
+        raise Invalid(f"the script's checkpoint is over {MAX_STATE:,} bytes; give events a `key`")
+    try:
+        return validated(_Result, {"events": events}).events, state
+    except Invalid as error:
+        raise Invalid(f"the script returned bad events: {str(error)[:300]}") from None
+
+
+def _item(event: _Event, place: str) -> Item:
+    """An event without a key is new whenever the script returns it."""
+    key = (
+        event.key or f"{place}:{hashlib.sha256(event.model_dump_json().encode()).hexdigest()[:16]}"
+    )
+    time = event.time and event.time.replace(tzinfo=event.time.tzinfo or UTC)
+    return Item(
+        [key], event.title, event.text or "", event.url or "", event.author or "", time, event.data
+    )

@@ -1,0 +1,103 @@
+import asyncio
+import json
+
+import psutil
+import pytest
+
+from agentd.core.errors import Invalid, TooLarge, Transient
+from agentd.core.kinds import MAX_CHECKPOINT, Reach
+from loops.command import Command
+from tests.support.plugins import Watcher, make_services
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def watch(tmp_path):
+    return lambda source, **options: Watcher(Command(**options), make_services(tmp_path), source)
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "value").write_text("80%\n")
+    return tmp_path / "value"
+
+
+def ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def test_each_change_is_one_event_even_back_to_an_earlier_value(watch, file):
+    watcher = watch(f"cat {file}")
+    assert await watcher.check() == await watcher.check() == []
+    assert watcher.found.current == "80%"
+    for old, new in [(80, 95), (95, 80), (80, 95)]:
+        file.write_text(f"\ufeff {new}%\r\n")
+        (item,) = await watcher.check()
+        assert item.data == {"new": new, "old": old, "status": 0, "old_status": 0}
+        assert item.unchanged == item.data | {"new": old}
+
+
+async def test_the_status_alone_can_be_compared(watch, file):
+    watcher = watch(f"cat {file}", compare="status")
+    await watcher.check()
+    file.write_text("other")
+    assert await watcher.check() == []
+    file.unlink()
+    (item,) = await watcher.check()
+    assert (item.data["status"], item.unchanged["status"]) == (1, 0)
+    assert "No such file" in item.text
+
+
+async def test_a_change_at_the_end_of_a_long_output_counts(watch, file):
+    file.write_text("😀" * 50_000)
+    await (watcher := watch(f"cat {file}")).check()
+    file.write_text("😀" * 50_000 + "!")
+    assert len(await watcher.check()) == 1
+    assert len(json.dumps(watcher.checkpoint)) < MAX_CHECKPOINT
+
+
+async def test_the_daemons_environment_stays_out(watch, monkeypatch):
+    monkeypatch.setenv("MADE_UP_TOKEN", "hunter2")
+    await (watcher := watch('echo "token=$MADE_UP_TOKEN path=${PATH:+set}"')).check()
+    assert watcher.found.current == "token= path=set"
+
+
+async def test_endless_output_and_a_hang_are_errors(watch):
+    with pytest.raises(TooLarge, match="1 MiB"):
+        await watch("yes").check()
+    with pytest.raises(Transient, match="did not finish"):
+        await watch("sleep 100", timeout="0.1s").check()
+
+
+async def test_cancelling_kills_the_children_too(watch, tmp_path):
+    pid = tmp_path / "pid"
+    check = asyncio.create_task(watch(f"sleep 100 & echo $! > {pid}; wait").check())
+    child = int(await until(lambda: pid.exists() and pid.read_text()))
+    check.cancel()
+    await asyncio.wait([check])
+    await until(lambda: ended(child))
+
+
+@pytest.mark.parametrize("source", ["", "echo \x1b[2K", "no-such-program-here"])
+async def test_a_mistake_is_refused_at_once(watch, source):
+    with pytest.raises(Invalid):
+        await watch(source).check()
+
+
+async def test_the_gate_sees_the_command_and_nothing_is_taken_for_one(watch):
+    watcher = watch("uptime")
+    assert watcher.kind.reach(watcher.context) == Reach(command="uptime")
+    assert await Command.recognise(watcher.context.services, "uptime") == 0
+
+
+async def test_a_threshold_fires_once_for_each_crossing(agent, file):
+    when = "event.data.new > 90"
+    await agent.post("/loops", name="disk", kind="command", source=f"cat {file}", when=when)
+    for value in (91, 95.5, 70, 99):
+        file.write_text(f"{value}%")
+        await agent.advance("6m")
+    events = await agent.items("/events")
+    assert [event["data"]["new"] for event in events if event["state"] != "filtered"] == [91, 99]

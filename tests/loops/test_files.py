@@ -1,0 +1,204 @@
+import asyncio
+import hashlib
+import json
+import os
+import shutil
+from contextlib import aclosing
+
+import pytest
+
+from agentd.core.effects import file_trace
+from agentd.core.errors import Invalid, TooLarge, Transient
+from connectors.folders import changes, scan
+from loops.files import Files
+from tests.support.plugins import Watcher, make_services
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    for name in "ab":
+        (folder / name).write_text(name)
+    return folder
+
+
+@pytest.fixture
+def watch(tmp_path, folder):
+    async def watch(source=folder, settle="0s", **options):
+        services = make_services(tmp_path / "cache")
+        watcher = Watcher(Files(settle=settle, **options), services, str(source))
+        assert await watcher.check() == []
+        return watcher
+
+    return watch
+
+
+async def news(watcher):
+    return [item.title for item in await watcher.check()]
+
+
+async def test_created_changed_and_deleted_with_a_trace_and_no_content(watch, folder):
+    watcher = await watch()
+    (folder / "a").write_text("private words")
+    (folder / "b").unlink()
+    (folder / "in").mkdir()
+    (folder / "in/c").touch()
+    items = await watcher.check()
+    assert [item.title for item in items] == ["Changed: a", "Deleted: b", "Created: in/c"]
+    assert items[0].data == {"type": "changed", "path": f"{folder}/a", "name": "a", "size": 13}
+    assert items[0].trace == file_trace(f"{folder}/a", hashlib.sha256(b"private words").hexdigest())
+    assert "private words" not in repr(items)
+    assert await news(watcher) == []
+
+
+async def test_a_file_that_comes_and_goes_is_news_each_time(watch, folder, tmp_path):
+    watcher = await watch()
+    for _ in range(2):
+        (folder / "a").rename(tmp_path / "a")
+        assert await news(watcher) == ["Deleted: a"]
+        (tmp_path / "a").rename(folder / "a")
+        assert await news(watcher) == ["Created: a"]
+    assert len(list((tmp_path / "cache/files").iterdir())) <= 2
+
+
+async def test_checks_that_were_never_committed_lose_nothing(watch, folder):
+    watcher = await watch()
+    for name in "ab":
+        (folder / name).unlink()
+        await watcher.kind.check(watcher.context, watcher.checkpoint)
+        await watcher.kind.check(watcher.context, None)  # a preview
+    assert await news(watcher) == ["Deleted: a", "Deleted: b"]
+
+
+async def test_a_lost_cache_costs_only_the_names_of_deleted_files(watch, folder, tmp_path):
+    (folder / "same").touch()
+    watcher = await watch()
+    shutil.rmtree(tmp_path / "cache")
+    (folder / "a").write_text("longer")
+    (folder / "b").rename(folder / "c")
+    assert await news(watcher) == [f"Deleted: 1 file in {folder}", "Changed: a", "Created: c"]
+    assert await news(watcher) == []
+
+
+async def test_fifty_thousand_files(watch, folder):
+    for number in range(50_000):
+        os.link(folder / "ab"[number % 2], folder / f"{number:05}")
+    watcher = await watch()
+    assert len(json.dumps(watcher.checkpoint)) < 1000
+    for number in range(1500):
+        (folder / f"{number:05}").unlink()
+    assert len(await news(watcher)) == changes.MAX_EVENTS
+    assert watcher.found.again
+    assert len(await news(watcher)) == 500
+    assert not watcher.found.again
+
+
+async def test_a_missing_or_swapped_folder_is_a_failure_until_it_is_back(watch, folder, tmp_path):
+    watcher = await watch()
+    folder.rename(tmp_path / "away")
+    with pytest.raises(Transient, match="No such file"):
+        await watcher.check()
+    folder.mkdir()  # as a bare mount point looks
+    with pytest.raises(Transient, match="unmounted"):
+        await watcher.check()
+    (tmp_path / "away").replace(folder)
+    assert await news(watcher) == []
+
+
+async def test_a_stray_file_on_a_bare_mount_point_hides_nothing(
+    watch, folder, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "ismount", lambda _: True)
+        watcher = await watch()
+    folder.rename(tmp_path / "away")
+    folder.mkdir()
+    (folder / "stray").touch()
+    with pytest.raises(Transient, match="unmounted"):
+        await watcher.check()
+
+
+async def test_links_never_lead_out(watch, folder, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "x").touch()
+    watcher = await watch()
+    (folder / "out").symlink_to(outside)
+    (folder / "file").symlink_to(outside / "x")
+    os.mkfifo(folder / "pipe")
+    assert await news(watcher) == []
+    assert [scan.sha256(folder, path, 0) for path in ("out/x", "file", "pipe")] == [""] * 3
+    folder.rename(tmp_path / "away")
+    folder.symlink_to(outside)
+    with pytest.raises(Transient, match="link"):
+        await watcher.check()
+
+
+async def test_a_write_is_reported_once_it_has_settled(watch, folder, monkeypatch):
+    watcher = await watch(settle="0.01s")
+
+    def scan_then_write(*arguments):
+        listing = scan.scan(*arguments)
+        with (folder / "download").open("a") as file:
+            file.write("more")
+        return listing
+
+    (folder / "download").touch()
+    (folder / "done").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(changes, "scan", scan_then_write)
+        assert await news(watcher) == ["Created: done"]
+    assert watcher.found.again
+    assert await news(watcher) == ["Created: download"]
+
+
+async def test_temporary_files_and_globs(watch, folder):
+    everything, some = await watch(), await watch(match=["*.pdf"], ignore=["old/"])
+    (folder / "old").mkdir()
+    for name in (".a.swp", "a~", "~$a.pdf", "#a#", "a.crdownload", "A.PDF", "old/b.pdf", "c.txt"):
+        (folder / name).touch()
+    assert await news(everything) == ["Created: A.PDF", "Created: c.txt", "Created: old/b.pdf"]
+    assert await news(some) == ["Created: A.PDF"]
+
+
+async def test_one_file(watch, folder):
+    watcher = await watch(folder / "a")
+    (folder / "a").unlink()
+    (folder / "b").unlink()
+    assert await news(watcher) == ["Deleted: a"]
+    (folder / "a").touch()
+    assert await news(watcher) == ["Created: a"]
+
+
+async def test_what_is_recognised_and_what_is_refused(watch, folder, monkeypatch):
+    sources = (folder, folder / "a", folder / "none", ".", "/a\0", "/" + "x" * 5000)
+    assert [await Files.recognise(None, str(x)) for x in sources] == [40, 40, 0, 0, 0, 0]
+    with pytest.raises(Invalid, match="absolute"):
+        await watch("relative")
+    monkeypatch.setattr(scan, "MAX_FILES", 1)
+    with pytest.raises(TooLarge, match="ignore"):
+        await watch()
+
+
+async def test_the_listener_hints_at_a_change_in_a_new_subfolder(watch, folder):
+    watcher = await watch()
+    async with asyncio.timeout(30), aclosing(watcher.kind.listen(watcher.context)) as hints:
+        await anext(hints)
+        (folder / "in").mkdir()
+        await anext(hints)
+        (folder / "in/c").touch()
+        assert await anext(hints) is None
+
+
+async def test_the_daemon_sees_changes_live_and_after_a_restart(agent, folder):
+    async def reported(*titles):
+        return tuple(event["title"] for event in await agent.items("/events")) == titles
+
+    await agent.post("/loops", name="f", kind="files", source=str(folder), options={"settle": "0s"})
+    await agent.settle()
+    (folder / os.fsdecode(b"caf\xe9")).touch()
+    await until(lambda: reported("Created: caf\ufffd"))
+    await agent.stop()
+    (folder / "a").unlink()
+    await agent.start()
+    await until(lambda: reported("Created: caf\ufffd", "Deleted: a"))

@@ -1,0 +1,146 @@
+import asyncio
+from contextlib import aclosing
+from dataclasses import replace
+
+import aiomqtt
+import pytest
+import trustme
+
+from agentd.core.errors import Invalid, Permanent, Refused, Transient
+from agentd.gate.network import Network
+from connectors.mqtt import broker as connector
+from connectors.mqtt.address import parse_address
+from loops.mqtt import Mqtt
+from tests.support.mosquitto import PASSWORD, USER, Mosquitto
+from tests.support.plugins import Watcher, make_services
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def services(tmp_path):
+    return make_services(tmp_path / "cache")
+
+
+@pytest.fixture
+async def broker(tmp_path):
+    async with Mosquitto(tmp_path / "broker") as broker:
+        yield broker
+
+
+async def hear(watcher, count):
+    """As a host that stops before it has stored the last of them."""
+    items = []
+    async with asyncio.timeout(30), aclosing(watcher.kind.listen(watcher.context)) as stream:
+        while len(items) < count:
+            if item := await anext(stream):
+                items.append(item)
+    return items
+
+
+async def test_retained_messages_can_be_seen_but_are_never_news(services, broker):
+    await broker.publish("home/hall/door", "closed", retain=True)
+    watcher = Watcher(Mqtt(), services, broker.url("home/+/door"))
+    assert await watcher.check() == []
+    assert [item.title for item in watcher.found.items] == ["home/hall/door: closed"]
+    assert await watcher.check() == []
+    await broker.publish("home/hall/light", "on")
+    await broker.publish("home/shed/door", "open", retain=True)
+    assert [item.title for item in await hear(watcher, 1)] == ["home/shed/door: open"]
+
+
+async def test_only_what_the_host_has_stored_is_acknowledged(services, broker):
+    watcher = Watcher(Mqtt(), services, broker.url("n"))
+    await watcher.check()
+    await broker.publish("n", *range(60))
+    assert [item.data["value"] for item in await hear(watcher, 30)] == list(range(30))
+    assert [item.data["value"] for item in await hear(watcher, 31)] == list(range(29, 60))
+
+
+async def test_payloads_become_values(services, broker):
+    watcher = Watcher(Mqtt(), services, broker.url("#"))
+    await watcher.check()
+    deep = "[" * 5000
+    await broker.publish("t", "21.5", '\ufeff{"on": true}\r\n', "", b"\xff\0", deep, "x" * 70_000)
+    items = await hear(watcher, 6)
+    assert [item.data["value"] for item in items] == [21.5, {"on": True}, "", None, deep, None]
+    assert "70,000 bytes, over the limit" in items[-1].text
+
+
+async def test_a_flood_is_shed_but_not_what_needs_acknowledging():
+    waiting = connector._Waiting()
+    for qos in [0] * (connector.MAX_WAITING + 10) + [1]:
+        waiting.put_nowait(aiomqtt.Message("t", b"x", qos, False, 1, None))
+    assert waiting.qsize() == connector.MAX_WAITING + 1
+
+
+async def test_tls_and_a_password(services, tmp_path):
+    authority, ca_file = trustme.CA(), str(tmp_path / "ca.pem")
+    authority.cert_pem.write_to_path(ca_file)
+    await services.keep_secret("right", PASSWORD)
+    await services.keep_secret("wrong", "guess")
+    async with Mosquitto(tmp_path / "broker", authority.issue_cert("localhost")) as broker:
+
+        def watcher(host="localhost", password="secret:right", ca_file=ca_file):
+            source = f"mqtts://{USER}@{host}:{broker.guarded_port}/t"
+            return Watcher(Mqtt(password=password, ca_file=ca_file), services, source)
+
+        with pytest.raises(Permanent, match="refuses the login"):
+            await watcher(password="secret:wrong").check()
+        for untrusted in (watcher(ca_file=None), watcher(host="127.0.0.1")):
+            with pytest.raises(Transient, match="certificate verify failed"):
+                await untrusted.check()
+        with pytest.raises(Invalid, match="ca_file"):
+            await watcher(ca_file=str(tmp_path / "none")).check()
+        await (trusted := watcher()).check()
+        await broker.publish("t", "hello")
+        assert (await hear(trusted, 1))[0].text == "hello"
+
+
+async def test_a_private_broker_needs_the_owners_word(services, broker):
+    closed = replace(services, http=Network(frozenset()))
+    with pytest.raises(Refused, match="private network"):
+        await Watcher(Mqtt(), closed, broker.url("t")).check()
+    named = replace(services, http=Network(frozenset([f"127.0.0.1:{broker.port}"])))
+    assert await Watcher(Mqtt(), named, broker.url("t")).check() == []
+
+
+@pytest.mark.parametrize(
+    "rest", ["h", "h/", "h/a#", "h/#/a", "h/a+/b", "h:0/a", "h:70000/a", "/a", "me:hunter2@h/a"]
+)
+def test_a_bad_address_is_refused(rest):
+    with pytest.raises(Invalid) as raised:
+        parse_address(f"mqtt://{rest}")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_an_address_as_people_write_it():
+    assert parse_address(" MQTTS://me@NAS/Home/%23") == (True, "me", "nas", 8883, "nas", "Home/#")
+
+
+async def test_the_daemon_hears_all_across_its_restart_and_the_brokers(agent, broker):
+    async def texts(count):
+        async def enough():
+            events = await agent.items("/events")
+            return len(events) >= count and [event["text"] for event in events]
+
+        return await until(enough)
+
+    async def state(wanted):
+        await agent.advance("1m")
+        return (await agent.get("/loops/door"))["state"] == wanted
+
+    await broker.publish("door", "stale", retain=True)
+    await agent.post("/loops", name="door", kind="mqtt", source=broker.url("door"))
+    await broker.publish("door", "open", "open")
+    assert await texts(2) == ["open", "open"]
+    await agent.stop()
+    await broker.publish("door", "while down")
+    await agent.start()
+    assert (await texts(3))[2:] == ["while down"]
+    broker.stop()
+    await until(lambda: state("failing"))
+    await broker.start()
+    await broker.publish("door", "back")
+    await until(lambda: state("active"))
+    await agent.advance("10m")
+    assert (await texts(4))[2:] == ["while down", "back"]
