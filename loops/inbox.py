@@ -1,6 +1,7 @@
 """New mail in an IMAP folder. The mail libraries are imported only when a Loop runs."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from datetime import timedelta
 
 from pydantic import Field
@@ -11,12 +12,14 @@ from connectors.mail.account import Account
 
 
 class Inbox(Kind):
-    """New mail. source: a mail account's name."""
+    """New mail. source: a mail account's name. event.data: handle (for the mail tools), to, cc,
+    attachments, automatic. For triage, offer the owner `backlog`."""
 
     every = timedelta(minutes=1)
     listens = True
 
     folder: str = Field("INBOX", min_length=1, max_length=500)
+    backlog: bool = Field(False, description="Start with the newest 50 unread")
 
     @classmethod
     async def recognise(cls, services: Services, source: str) -> int:
@@ -37,10 +40,29 @@ class Inbox(Kind):
         from connectors.mail import folders, imap
         from connectors.mail.scan import Cursor, Scan
 
-        async with imap.connected(context.services, _account(context)) as connection:
+        account = _account(context)
+        async with imap.connected(context.services, account) as connection:
             folder = await connection.run(folders.examine, self.folder)
-            scan = Scan(context, connection, self.folder, folder)
-            return await (scan.since(Cursor(**checkpoint)) if checkpoint else scan.baseline())
+            scan = Scan(context, account, connection, self.folder, folder)
+            if checkpoint:
+                found = await scan.since(Cursor(**checkpoint))
+            else:
+                found = await scan.baseline(self.backlog)
+            unread = await connection.run(folders.count_unread, self.folder)
+        if unread is None:
+            return found
+        return replace(found, current=self._summary(unread, first=not checkpoint))
+
+    def _summary(self, unread: int, first: bool) -> str:
+        from connectors.mail.scan import PAGE
+
+        summary = f"{unread:,} unread"
+        if not (first and unread):
+            return summary
+        which = f"the newest {PAGE}" if unread > PAGE else "them"
+        if self.backlog:
+            return f"{summary}; starting with {which}"
+        return f"{summary}; to start with {which}, create the Loop with the option backlog=true"
 
 
 def _account(context: Context) -> Account:

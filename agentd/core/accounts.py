@@ -1,7 +1,10 @@
-"""What a `[mail.NAME]` table may hold."""
+"""What a `[mail.NAME]` table may hold, and what is known of the big providers."""
 
-from typing import Annotated, Any
+import ipaddress
+from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
 
 from agentd.core.errors import Invalid
 from agentd.core.fields import SecretRef, Strict, checked_by
@@ -18,10 +21,108 @@ def url_with(*schemes: str) -> Any:
     return checked_by(parse)
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _encrypted(url: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+        raise Invalid("tokens travel here, so write an address that starts with https://")
+
+
+_ServiceUrl = Annotated[str, url_with("https", "http"), checked_by(_encrypted)]
+
+
+class OAuth(NamedTuple):
+    login_url: str
+    token_url: str
+    scope: str
+    device_flow: bool  # Google's does not allow the mail scope
+
+
+class Provider(NamedTuple):
+    imap: str
+    smtp: str
+    domains: tuple[str, ...]  # every address in these is the provider's
+    oauth: OAuth | None = None
+
+
+PROVIDERS = {
+    "gmail": Provider(
+        "imaps://imap.gmail.com",
+        "smtps://smtp.gmail.com",
+        ("gmail.com", "googlemail.com"),
+        OAuth(
+            "https://accounts.google.com/o/oauth2/v2/auth",
+            "https://oauth2.googleapis.com/token",
+            "https://mail.google.com/",
+            device_flow=False,
+        ),
+    ),
+    "outlook": Provider(
+        "imaps://outlook.office365.com",
+        "smtp://smtp.office365.com",
+        ("outlook.com", "hotmail.com", "live.com", "msn.com"),
+        OAuth(
+            "https://login.microsoftonline.com/{tenant}/oauth2/v2.0/devicecode",
+            "https://login.microsoftonline.com/{tenant}/oauth2/v2.0/token",
+            "https://outlook.office.com/IMAP.AccessAsUser.All "
+            "https://outlook.office.com/SMTP.Send offline_access",
+            device_flow=True,
+        ),
+    ),
+    "icloud": Provider(
+        "imaps://imap.mail.me.com", "smtp://smtp.mail.me.com", ("icloud.com", "me.com", "mac.com")
+    ),
+    "fastmail": Provider(
+        "imaps://imap.fastmail.com", "smtps://smtp.fastmail.com", ("fastmail.com", "fastmail.fm")
+    ),
+    "yahoo": Provider(
+        "imaps://imap.mail.yahoo.com", "smtps://smtp.mail.yahoo.com", ("yahoo.com", "ymail.com")
+    ),
+}
+
+
 class MailSettings(Strict):
     address: str
+    provider: str | None = None
     imap: Annotated[str, url_with("imaps", "imap")] | None = None
     smtp: Annotated[str, url_with("smtps", "smtp")] | None = None
     user: str | None = None
     password: SecretRef | None = None
     ca_file: str | None = None
+    drafts_folder: str | None = None
+    archive_folder: str | None = None
+    client_id: str | None = None
+    client_secret: SecretRef | None = None
+    tenant: str = Field("common", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
+    login_url: _ServiceUrl | None = None
+    token_url: _ServiceUrl | None = None
+
+    @property
+    def login(self) -> str:
+        return self.user or self.address
+
+    @model_validator(mode="after")
+    def _apply_preset(self) -> Self:
+        named = (self.provider or "").strip().lower()
+        if named and named not in PROVIDERS:
+            raise ValueError(f"provider: use one of {', '.join(PROVIDERS)}, or set imap and smtp")
+        domain = self.address.rpartition("@")[2].strip("> ").lower()
+        guessed = next((name for name, each in PROVIDERS.items() if domain in each.domains), None)
+        self.provider = named or guessed
+        preset = PROVIDERS.get(self.provider or "")
+        # A guess adds nothing to servers that the owner chose: smtp may be left out on purpose.
+        if preset and (named or not (self.imap or self.smtp)):
+            if self.provider == "outlook" and not (self.client_id or self.imap):
+                raise ValueError("Outlook takes no passwords; set client_id to sign in with OAuth")
+            self.imap, self.smtp = self.imap or preset.imap, self.smtp or preset.smtp
+        if self.client_id and not (preset and preset.oauth):
+            raise ValueError('client_id needs provider = "gmail" or "outlook"')
+        if self.client_id and self.password:
+            raise ValueError("set either password or client_id, not both")
+        return self

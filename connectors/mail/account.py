@@ -1,16 +1,17 @@
 """A mail account from the settings, and how its servers are reached."""
 
-import ipaddress
+import base64
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from agentd.core.accounts import MailSettings
-from agentd.core.errors import Invalid, Permanent
+from agentd.core.accounts import MailSettings, is_loopback
+from agentd.core.errors import AgentdError, Invalid, Permanent
 from agentd.core.services import Services
 from agentd.core.text import one_line
+from connectors.mail.access import Access
 
 Protocol = Literal["imap", "smtp"]
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
@@ -40,14 +41,22 @@ class Account:
         url = urlsplit(getattr(self.settings, protocol))
         host, reference = url.hostname or "", self.settings.password
         implicit_tls = url.scheme != protocol
+        access = None
+        if self.settings.client_id:
+            key = Access, self.name, self.settings.model_dump_json()
+            access = services.connections.get(key, lambda: Access(self.name, self.settings))
+            password = await access.token(services)
+        else:
+            password = await services.secret(reference) if reference else ""
         return Server(
             account=self,
             host=host,
             port=url.port or _PORTS[url.scheme],
             implicit_tls=implicit_tls,
             starttls=not implicit_tls and not is_loopback(host),
-            user=self.settings.user or self.settings.address,
-            password=await services.secret(reference) if reference else "",
+            user=self.settings.login,
+            password=password,
+            access=access,
         )
 
 
@@ -62,9 +71,14 @@ class Server:
     starttls: bool
     user: str
     password: str
+    access: Access | None  # with OAuth, where the password is an access token
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
+
+    @property
+    def xoauth2(self) -> bytes:
+        return f"user={self.user}\1auth=Bearer {self.password}\1\1".encode()
 
     def tls_context(self) -> ssl.SSLContext:
         ca_file = self.account.settings.ca_file
@@ -76,6 +90,7 @@ class Server:
     def quote(self, reply: object) -> str:
         """A server's words, which may echo the password, made fit for an error."""
         text = reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply)
+        text = text.replace(base64.b64encode(self.xoauth2).decode(), "***")
         return one_line(text.replace(self.password, "***") if self.password else text)
 
     def misconfigured(self, problem: str, reply: object, fix: str) -> Permanent:
@@ -89,12 +104,7 @@ class Server:
         fix = "use its imaps:// or smtps:// address"
         return self.misconfigured(f"{self} offers no encryption", "no STARTTLS", fix)
 
-    def locked_out(self, reply: object) -> Permanent:
+    def locked_out(self, reply: object) -> AgentdError:
+        if self.access:
+            return self.access.refused(f"{self} refused the token ({self.quote(reply)})")
         return self.misconfigured(f"{self} refused the login", reply, "check user and password")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

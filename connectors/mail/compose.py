@@ -1,7 +1,9 @@
 """An outgoing mail, checked and written out."""
 
+import contextlib
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from email.header import Header
@@ -11,6 +13,7 @@ from email.utils import format_datetime
 
 from agentd.core.errors import Invalid
 from agentd.core.text import one_line, printable
+from connectors.mail.parse import Mail
 
 _ADDRESS = re.compile(r"[\w!#$%&'*+/=?^`{|}~.-]{1,64}@[a-z0-9-]+(\.[a-z0-9-]+)*", re.A | re.I)
 _NAMED = re.compile(r'(?:"[^"\r\n]*" *|[^<>@\r\n]*)<([^<>]*)>')
@@ -36,6 +39,14 @@ def message_id(key: str, sender: str) -> str:
     return f"<{hashlib.sha256(key.encode()).hexdigest()[:32]}@{sender.rpartition('@')[2]}>"
 
 
+def looks_own(identifier: str, sender: str) -> bool:
+    """Whether `message_id` could have made this."""
+    with contextlib.suppress(Invalid):
+        domain = re.escape(bare_address(sender).rpartition("@")[2])
+        return bool(re.fullmatch(rf"<[0-9a-f]{{32}}@{domain}>", identifier))
+    return False
+
+
 def reference(text: str) -> str:
     match = re.fullmatch(r"<?([!-;=?-~]{1,900})>?", text.strip())
     if not match:
@@ -52,6 +63,8 @@ class Letter:
     body: str
     message_id: str
     in_reply_to: str
+    ancestors: Sequence[str] = ()  # the thread before `in_reply_to`
+    draft: bool = False  # the owner sends it, so it is not automatic mail
 
     def __post_init__(self) -> None:
         if "".join(self.subject.splitlines()) != self.subject:
@@ -73,12 +86,13 @@ class Letter:
     def as_bytes(self, now: datetime) -> bytes:
         plain = self.subject.isascii() and "=?" not in self.subject
         subject = Header(self.subject, "ascii" if plain else "utf-8", header_name="Subject")
+        origin = "auto-replied" if self.in_reply_to else "auto-generated"
         headers = self._headers(",\n ") | {
             "Subject": subject.encode(),
             "Date": format_datetime(now),
             "Message-ID": self.message_id,
-            "References": self.in_reply_to,
-            "Auto-Submitted": "auto-replied" if self.in_reply_to else "auto-generated",
+            "References": "\n ".join([*self.ancestors, self.in_reply_to]).strip(),
+            "Auto-Submitted": "" if self.draft else origin,
         }
         message = EmailMessage(_POLICY)
         for name, value in headers.items():
@@ -95,3 +109,36 @@ class Letter:
             "Subject": self.subject,
             "In-Reply-To": self.in_reply_to,
         }
+
+
+def reply(parent: Mail, sender: str, body: str, key: str, to_all: bool) -> Letter:
+    """A draft in `parent`'s thread. A reply to one's own mail goes to those who got that."""
+    own = parent.sender.lower() == sender.lower()
+    to = _usable((own and parent.to) or parent.reply_to or [parent.sender])
+    if not to:
+        raise Invalid("the mail has no address that a reply could go to")
+    taken = {address.lower() for address in (sender, *to)}
+    others = _usable(parent.to + parent.cc) if to_all else []
+    in_reply_to = ""
+    with contextlib.suppress(Invalid):
+        in_reply_to = reference(parent.message_id)
+    answered = parent.subject.lower().startswith("re:")
+    return Letter(
+        sender=sender,
+        to=to,
+        cc=[address for address in others if address.lower() not in taken],
+        subject=parent.subject if answered else f"Re: {parent.subject}".strip(),
+        body=body,
+        message_id=message_id(key, sender),
+        in_reply_to=in_reply_to,
+        ancestors=parent.references,
+        draft=True,
+    )
+
+
+def _usable(addresses: list[str]) -> list[str]:
+    usable = {}
+    for text in addresses:
+        with contextlib.suppress(Invalid):
+            usable[text.lower()] = bare_address(text)
+    return list(usable.values())

@@ -5,19 +5,23 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
-from imapclient import SEEN, IMAPClient
+from imapclient import FLAGGED, SEEN, IMAPClient
 from imapclient.exceptions import IMAPClientError
 from imapclient.imapclient import SENT
 
-from agentd.core.errors import Permanent
+from agentd.core.errors import Invalid, NotFound, Permanent, TooLarge
 from agentd.core.text import one_line
+from connectors.mail.account import Account
+from connectors.mail.compose import looks_own
+from connectors.mail.handle import Handle
 from connectors.mail.imap import is_refusal
 from connectors.mail.parse import MAX_LISTED, Attachment, Mail, file_name, parse
 
 LARGEST_WHOLE = 5 * 2**20
+LARGEST_DOWNLOAD = 36 * 2**20  # for an attachment: 25 MiB in Base64
 EXCERPT = 256 * 2**10  # how much is read of a mail that is not downloaded whole
 SEARCH_WINDOW = 50_000  # the UIDs come in one line, and imaplib refuses a line past 1 MB
 
@@ -36,6 +40,7 @@ class Stub:
     size: int
     arrived: datetime | None
     headers: bytes  # Message-ID, Date, From and Subject
+    flags: tuple[bytes, ...] = ()
 
     @property
     def fingerprint(self) -> str:
@@ -43,6 +48,30 @@ class Stub:
         fields = re.split(rb"\n(?![ \t])", self.headers.lower())
         essence = b"".join(sorted(b"".join(field.split()) for field in fields))
         return "mail:" + hashlib.sha256(b"%d %b" % (self.size, essence)).hexdigest()[:24]
+
+    @property
+    def mark(self) -> str:
+        return self.fingerprint[-12:]
+
+    @property
+    def caption(self) -> str:
+        mail = parse(self.headers)
+        return f"{one_line(mail.sender, 80)}: {one_line(mail.subject, 120)}"
+
+    @property
+    def status(self) -> str:
+        words = {"unread": SEEN not in self.flags, "flagged": FLAGGED in self.flags}
+        return ", ".join(word for word, applies in words.items() if applies)
+
+    def handle(self, account: str, folder: str) -> Handle:
+        return Handle(account, self.uid, self.mark, folder)
+
+    def trace(self, account: Account, folder: str) -> str:
+        """What the Action would have left that wrote this mail, or else moved it to `folder`."""
+        message_id = parse(self.headers).message_id
+        if looks_own(message_id, account.settings.address):
+            return message_id
+        return f"{self.fingerprint}:{account.name}:{folder.lower()}"
 
     def predates(self, timestamp: float) -> bool:
         """Either date will do, as a move to another server can reset the time of arrival."""
@@ -58,9 +87,49 @@ def examine(client: IMAPClient, name: str) -> Folder:
     except IMAPClientError as error:
         if not is_refusal(error):
             raise
-        names = one_line(", ".join(folder[2] for folder in client.list_folders()), 500)
-        raise Permanent(f"cannot open the folder {name!r}; the folders are: {names}") from None
+        problem = f"cannot open the folder {name!r}; the folders are: {names(client)}"
+        raise Permanent(problem) from None
     return Folder(status.get(b"UIDVALIDITY", 0), status.get(b"EXISTS", 0))
+
+
+def names(client: IMAPClient) -> str:
+    return one_line(", ".join(folder[2] for folder in client.list_folders()), 1000)
+
+
+def count_unread(client: IMAPClient, name: str) -> int | None:
+    try:
+        count: int | None = client.folder_status(name, ["UNSEEN"]).get(b"UNSEEN")
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+        return None
+    return count
+
+
+def search(client: IMAPClient, folder: Folder, criteria: Sequence[str | date]) -> list[int]:
+    """The matching UIDs among the newest `SEARCH_WINDOW` mails, oldest first."""
+    if not folder.count:
+        return []
+    window = f"{max(1, folder.count - SEARCH_WINDOW + 1)}:*"
+    charset = None if all(str(item).isascii() for item in criteria) else "UTF-8"
+    try:
+        return sorted(client.search([window, "UNDELETED", *criteria], charset))
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+        raise Invalid(f"the server refused this search: {one_line(str(error))}") from None
+
+
+def find(client: IMAPClient, handle: Handle) -> Stub | None:
+    """Open the handle's folder, and look for its mail."""
+    examine(client, handle.folder)
+    return next((stub for stub in stubs(client, [handle.uid]) if stub.mark == handle.mark), None)
+
+
+def locate(client: IMAPClient, handle: Handle) -> Stub:
+    if not (stub := find(client, handle)):
+        raise NotFound(f"that mail has left {handle.folder}; search_mail gives its new handle")
+    return stub
 
 
 def newest(client: IMAPClient, folder: Folder, count: int) -> list[int]:
@@ -86,13 +155,15 @@ def stubs(client: IMAPClient, uids: Sequence[int]) -> list[Stub]:
     wanted = [
         "RFC822.SIZE",
         "INTERNALDATE",
+        "FLAGS",
         "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]",
     ]
     found = []
     for start in range(0, len(uids), 500):  # servers limit the length of a command
         for uid, data in sorted(client.fetch(uids[start : start + 500], wanted).items()):
             size = data.get(b"RFC822.SIZE") or 0
-            found.append(Stub(uid, size, data.get(b"INTERNALDATE"), _content(data)))
+            flags = tuple(data.get(b"FLAGS") or ())
+            found.append(Stub(uid, size, data.get(b"INTERNALDATE"), _content(data), flags))
     return found
 
 
@@ -110,12 +181,20 @@ def read(client: IMAPClient, stub: Stub, whole: bool) -> Mail:
     return replace(mail, partial=True)
 
 
+def download(client: IMAPClient, stub: Stub) -> bytes:
+    if stub.size > LARGEST_DOWNLOAD:
+        raise TooLarge(f"attachments are read only from mail up to {LARGEST_DOWNLOAD >> 20} MiB")
+    return _content(_fetch(client, stub, f"BODY.PEEK[]<0.{LARGEST_DOWNLOAD}>"))
+
+
+def holds(client: IMAPClient, folder: str, message_id: str) -> bool:
+    examine(client, folder)
+    return bool(client.search(["HEADER", "Message-ID", message_id]))
+
+
 def is_in_sent(client: IMAPClient, message_id: str) -> bool:
     sent = client.find_special_folder(SENT)
-    if not sent:
-        return False
-    examine(client, sent)
-    return bool(client.search(["HEADER", "Message-ID", message_id]))
+    return bool(sent) and holds(client, sent, message_id)
 
 
 def file_in_sent(client: IMAPClient, message_id: str, raw: bytes) -> None:

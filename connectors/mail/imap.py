@@ -95,6 +95,11 @@ class Connection:
             if not client.has_capability("STARTTLS"):
                 raise server.unencrypted()
             client.starttls(context)
+        if server.access:
+            # A second challenge is the reason for a refusal, and wants an empty answer.
+            answers = iter([server.xoauth2])
+            client.sasl_login("XOAUTH2", lambda _: next(answers, b""))
+            return client
         # LOGIN works on more servers, but carries only plain ASCII.
         credentials = server.user + server.password
         simple = credentials.isascii() and credentials.isprintable()

@@ -15,6 +15,7 @@ from email.utils import getaddresses, parsedate_to_datetime
 from itertools import islice
 from typing import TypedDict
 
+from agentd.core.errors import Invalid
 from agentd.core.html import html_to_text
 from agentd.core.text import clip, one_line, printable
 
@@ -38,6 +39,7 @@ _ALIASES = {"windows-874": "cp874", "windows-949": "cp949", "windows-31j": "cp93
 _AT_IN_NAME = re.compile(r'("(?:[^"\\]|\\.)*"?)|@(?=[^,<>(]{0,300}<)')
 _WORD = r"=\?[^?\s]+\?[bq]\?[^?]*\?="
 _ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.IGNORECASE)
+_IDENTIFIER = re.compile(r"<[!-;=?-~]{1,900}>")
 _ROBOT_HEADERS = ("List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond")
 _ROBOT_SENDER = re.compile(r"(mailer-daemon|postmaster|(do-?not|no)[-_]?reply)(@|$)", re.I)
 _ROBOT_SUBJECT = re.compile(r"auto(matic)?[- ]?(reply|response)\s*:|out of office\b", re.I)
@@ -56,12 +58,32 @@ class Mail:
     sender_name: str
     to: list[str]
     cc: list[str]
+    reply_to: list[str]
     message_id: str
+    references: list[str]  # the thread before this mail, oldest first
     date: datetime | None
     text: str
     attachments: list[Attachment]
     automatic: bool  # a bounce, an auto-reply or list mail
     partial: bool  # some of it could not be read
+
+    def __str__(self) -> str:
+        """The mail as the model reads it."""
+        headers = [
+            ("From", f"{self.sender} ({self.sender_name})" if self.sender_name else self.sender),
+            ("Reply-To", ", ".join(self.reply_to)),
+            ("To", ", ".join(self.to)),
+            ("Cc", ", ".join(self.cc)),
+            ("Date", self.date.isoformat(" ", "minutes") if self.date else ""),
+            ("Subject", self.subject),
+            ("Message-ID", self.message_id),
+            *(
+                (f"Attachment {number}", "{name} ({type}, {size:,} bytes)".format_map(each))
+                for number, each in enumerate(self.attachments, 1)
+            ),
+            ("Note", "only part of this mail was read" if self.partial else ""),
+        ]
+        return "".join(f"{name}: {value}\n" for name, value in headers if value) + f"\n{self.text}"
 
 
 class _Lenient(Compat32):
@@ -77,7 +99,7 @@ def parse(raw: bytes) -> Mail:
     parser = BytesParser(policy=_Lenient())
     try:
         message = parser.parsebytes(raw)
-        text, attachments = _text(message), list(islice(_attachments(message), MAX_LISTED))
+        text, attachments = _text(message), list(map(_about, _attachments(message)))
         partial = False
     except Exception:  # the library has no one error for a broken or absurdly nested mail
         message = parser.parsebytes(raw, headersonly=True)
@@ -93,12 +115,36 @@ def parse(raw: bytes) -> Mail:
         to=[address for _, address in _addresses(message, "To")],
         cc=[address for _, address in _addresses(message, "Cc")],
         message_id=bracketed[0] if bracketed else identifier,
+        reply_to=[address for _, address in _addresses(message, "Reply-To")],
+        references=_IDENTIFIER.findall(message.get("References") or message.get("In-Reply-To", "")),
         date=_date(message),
         text=clip(printable(text).strip(), MAX_TEXT),
         attachments=attachments,
         automatic=_is_automatic(message, sender, subject),
         partial=partial,
     )
+
+
+def attachment(raw: bytes, number: int) -> tuple[Attachment, bytes, str | None]:
+    """What an attachment is, its content and its charset. Raises `Invalid` if there is none."""
+    message = BytesParser(policy=_Lenient()).parsebytes(raw.removeprefix(codecs.BOM_UTF8))
+    parts = _attachments(message)
+    if number > len(parts):
+        raise Invalid(f"there is no attachment {number}; the mail has {len(parts)}")
+    part = parts[number - 1]
+    if part.is_multipart():  # an attached mail
+        inner = next(islice(part.walk(), 1, None), part)
+        headers = (f"{h}: {_words(inner.get(h, ''))}\n" for h in ("From", "Date", "Subject"))
+        text = printable(f"{''.join(headers)}\n{_text(inner)}")
+        return _about(part), text.encode(), "utf-8"
+    return _about(part), _bytes(part), part.get_content_charset()
+
+
+def as_text(content: bytes, kind: str, charset: str | None) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        charset = "utf-16"
+    text = _decode(content, charset).removeprefix("\ufeff")
+    return html_to_text(text) if kind == "text/html" else text.replace("\r\n", "\n").strip()
 
 
 def file_name(parameters: Sequence[bytes]) -> str:
@@ -204,16 +250,23 @@ def _text(part: Message) -> str:
     # A multipart with no parts has lost its boundary; its body is better than nothing.
     if _is_attachment(part) or not kind.startswith(("text/plain", "text/html", "multipart/")):
         return ""
-    text = _decode(_bytes(part), part.get_content_charset()).removeprefix("\ufeff")
-    return html_to_text(text) if kind == "text/html" else text.replace("\r\n", "\n").strip()
+    return as_text(_bytes(part), kind, part.get_content_charset())
 
 
-def _attachments(part: Message) -> Iterator[Attachment]:
+def _attachments(message: Message) -> list[Message]:
+    return list(islice(filter(_is_attachment, _leaves(message)), MAX_LISTED))
+
+
+def _leaves(part: Message) -> Iterator[Message]:
     if children := _children(part):
         for child in children:
-            yield from _attachments(child)
-    elif _is_attachment(part):
-        yield Attachment(name=_name(part), type=one_line(part.get_content_type()), size=_size(part))
+            yield from _leaves(child)
+    else:
+        yield part
+
+
+def _about(part: Message) -> Attachment:
+    return Attachment(name=_name(part), type=one_line(part.get_content_type()), size=_size(part))
 
 
 def _size(part: Message) -> int:

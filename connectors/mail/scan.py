@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, replace
 
 from agentd.core.kinds import Context, Found, Item
 from connectors.mail import folders
+from connectors.mail.account import Account
 from connectors.mail.folders import Folder, Stub
 from connectors.mail.imap import Connection
 
@@ -28,17 +29,26 @@ class Scan:
     """One look at an open folder."""
 
     context: Context
+    account: Account
     connection: Connection
     name: str
     folder: Folder
 
-    async def baseline(self) -> Found:
+    async def baseline(self, backlog: bool) -> Found:
+        """The latest mail. With `backlog`, the newest page of unread mail too, as news."""
         limit = self.context.limit
         uids = await self.connection.run(folders.newest, self.folder, max(SURVEY, limit))
         stubs = await self.connection.run(folders.stubs, uids)
+        unread = []
+        if backlog:
+            unseen = await self.connection.run(folders.search, self.folder, ["UNSEEN"])
+            unread = await self.connection.run(folders.stubs, unseen[-PAGE:])
+        wanted = {stub.uid: stub for stub in stubs[::-1][:limit] + unread}
+        announced = {stub.uid for stub in unread}
         items, spent = [], 0
-        for stub in stubs[::-1][:limit]:
-            items.append(await self._item(stub, whole=spent < PAGE_BYTES))
+        for uid, stub in sorted(wanted.items(), reverse=True):
+            item = await self._item(stub, whole=spent < PAGE_BYTES)
+            items.append(replace(item, announce=uid in announced))
             spent += _download(stub)
         cursor = Cursor(
             validity=self.folder.validity,
@@ -46,7 +56,8 @@ class Scan:
             unlisted=max(0, self.folder.count - len(uids)),
             began=self.context.services.now().timestamp(),
         )
-        return Found(items[::-1], asdict(cursor), known=[stub.fingerprint for stub in stubs])
+        known = [stub.fingerprint for stub in stubs + unread]
+        return Found(items[::-1], asdict(cursor), known)
 
     async def since(self, cursor: Cursor) -> Found:
         last = await self.connection.run(folders.last_uid, self.folder)
@@ -83,8 +94,9 @@ class Scan:
             text=mail.text,
             author=mail.sender,
             time=stub.arrived,
-            trace=mail.message_id,
+            trace=stub.trace(self.account, self.name),
             data={
+                "handle": str(stub.handle(self.account.name, self.name)),
                 "account": self.context.source,
                 "folder": self.name,
                 "uid": stub.uid,

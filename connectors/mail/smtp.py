@@ -76,6 +76,13 @@ def _log_in(client: smtplib.SMTP, server: Server) -> None:
         client.ehlo()
     if not server.password or not client.has_extn("AUTH"):
         return  # a relay that knows us by our address
+    if server.access:
+        code, reply = client.docmd("AUTH XOAUTH2", base64.b64encode(server.xoauth2).decode())
+        if code == 334:  # the reason for a refusal, which wants an empty answer
+            code, reply = client.docmd("")
+        if code != 235:
+            raise smtplib.SMTPAuthenticationError(code, reply)
+        return
     credentials = f"\0{server.user}\0{server.password}"
     if not credentials.isascii():  # smtplib cannot send these
         code, reply = client.docmd("AUTH PLAIN", base64.b64encode(credentials.encode()).decode())

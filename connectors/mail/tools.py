@@ -12,6 +12,7 @@ from agentd.core.settings import Settings
 from agentd.core.text import one_line
 from agentd.core.tools import Call, Tool
 from connectors.mail.account import Account
+from connectors.mail.mailbox_tools import DraftReply, FileMail, ReadMail, SearchMail
 
 if TYPE_CHECKING:
     from connectors.mail.compose import Letter
@@ -100,4 +101,4 @@ async def _keep_copy(call: Call, account: Account, message_id: str, raw: bytes) 
             await connection.run(folders.file_in_sent, message_id, raw)
 
 
-TOOLS = [SendEmail]
+TOOLS = [SendEmail, SearchMail, ReadMail, DraftReply, FileMail]

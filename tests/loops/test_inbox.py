@@ -89,9 +89,9 @@ async def test_new_mail_is_announced_once_and_stays_unread(dovecot, user, inbox)
     dovecot.deliver(user, mail)
     (item,) = await inbox.check()
     assert (item.title, item.text, item.author) == ("Größe", "Zwölf €", "Ann@example.org")
-    assert item.trace == "<1@x>"
     assert abs(item.time - datetime.now(UTC)).total_seconds() < 600
     assert item.data == {
+        "handle": f"work:1:{inbox.found.known[0][-12:]}:INBOX",
         "account": "work",
         "folder": "INBOX",
         "uid": 1,
@@ -355,7 +355,26 @@ async def test_a_server_without_idle_is_only_polled(dovecot, user, watch, proxy)
     assert hint.cancel()
 
 
+async def test_the_unread_backlog_is_offered_and_bounded(dovecot, user, watch, monkeypatch):
+    monkeypatch.setattr(scan, "PAGE", 2)
+    dovecot.fill(user, [compose(f"Mail {number}") for number in range(1, 6)])
+    with dovecot.client(user) as client:
+        client.select_folder("INBOX")
+        client.add_flags([3, 5], [b"\\Seen"])
+    plain, triage = watch(), watch()
+    triage.kind, triage.context = Inbox(backlog=True), replace(triage.context, limit=1)
+
+    assert await titles(plain) == []
+    assert plain.found.current.startswith("3 unread; to start with the newest 2")
+    assert "backlog=true" in plain.found.current
+    assert await titles(triage) == ["Mail 2", "Mail 4"]
+    dovecot.deliver(user, compose("New"))
+    for watcher in plain, triage:
+        assert await titles(watcher) == ["New"]
+        assert watcher.found.current == "4 unread"
+
+
 def test_the_mail_libraries_load_only_when_used():
     code = "import sys, loops.inbox, connectors.mail.tools; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"imapclient", "smtplib", "selectolax"} & set(loaded)
+    assert not {"imapclient", "smtplib", "selectolax", "pypdf"} & set(loaded)

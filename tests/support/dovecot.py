@@ -26,6 +26,7 @@ DIALECT_2_3 = """
 mail_location = maildir:~/Maildir
 passdb {{
   driver = static
+  mechanisms = plain
   args = password={password}
 }}
 userdb {{
@@ -53,6 +54,21 @@ TLS_2_3 = "ssl = yes\nssl_cert = <{root}/server.pem\nssl_key = <{root}/server.pe
 TLS_2_4 = (
     "ssl = yes\nssl_server_cert_file = {root}/server.pem\nssl_server_key_file = {root}/server.pem\n"
 )
+OAUTH_2_3 = """
+auth_mechanisms = plain xoauth2
+passdb {{
+  driver = oauth2
+  mechanisms = xoauth2
+  args = {root}/oauth.conf
+}}
+"""
+OAUTH_2_4 = "auth_mechanisms = plain xoauth2\noauth2 {{\n{introspection}}}\n"
+INTROSPECTION = """introspection_mode = post
+introspection_url = {}
+username_attribute = email
+active_attribute = active
+active_value = true
+"""
 COMMON = """
 base_dir = {root}/run
 state_dir = {root}/state
@@ -71,6 +87,18 @@ namespace inbox {{
   mailbox Sent {{
     auto = create
     special_use = \\Sent
+  }}
+  mailbox Drafts {{
+    auto = create
+    special_use = \\Drafts
+  }}
+  mailbox Archive {{
+    auto = create
+    special_use = \\Archive
+  }}
+  mailbox Rubbish {{
+    auto = create
+    special_use = \\Trash
   }}
 }}
 service anvil {{
@@ -108,9 +136,13 @@ def compose(subject="Hello", body="Some text.", sender="ann@example.org", **head
 
 
 class Dovecot:
-    """With a trustme `certificate`, `url` offers STARTTLS and `tls_url` speaks TLS."""
+    """With a trustme `certificate`, `url` offers STARTTLS and `tls_url` speaks TLS.
 
-    def __init__(self, certificate=None, password=PASSWORD):
+    With `oauth`, a `LoginService`, it also takes that service's tokens over XOAUTH2.
+    """
+
+    def __init__(self, certificate=None, password=PASSWORD, oauth=None):
+        self._introspection = INTROSPECTION.format(oauth.introspection_url) if oauth else ""
         self.certificate, self.password = certificate, password
         self.port, self.tls_port = free_port(), free_port() if certificate else 0
         self.url = f"imap://127.0.0.1:{self.port}"
@@ -128,6 +160,7 @@ class Dovecot:
         (self._root / "mail").mkdir()
         self._hand_over(self._root, self._root / "mail")
         (self._root / "dovecot.conf").write_text(self._configuration())
+        (self._root / "oauth.conf").write_text(self._introspection)
         if self.certificate:
             self.certificate.private_key_and_cert_chain_pem.write_to_path(self._root / "server.pem")
         try:
@@ -194,8 +227,11 @@ class Dovecot:
     def _configuration(self):
         old = subprocess.check_output([self._program, "--version"]).startswith(b"2.3")
         dialect, tls = (DIALECT_2_3, TLS_2_3) if old else (DIALECT_2_4, TLS_2_4)
+        if self._introspection:
+            dialect += OAUTH_2_3 if old else OAUTH_2_4
         return (dialect + (tls if self.certificate else "ssl = no\n") + COMMON).format(
             root=self._root,
+            introspection=self._introspection,
             port=self.port,
             tls_port=self.tls_port,
             user=self._owner.pw_name,

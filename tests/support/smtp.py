@@ -1,8 +1,10 @@
 """A real SMTP server on a free port. It takes mail only after a login with `PASSWORD`."""
 
 import asyncio
+import base64
 import email
 import email.policy
+import re
 import ssl
 import threading
 from dataclasses import dataclass
@@ -29,7 +31,8 @@ class Received:
 class SmtpServer:
     """With a trustme `certificate`, smtp:// demands STARTTLS and smtps:// speaks TLS."""
 
-    def __init__(self, certificate=None, scheme="smtp"):
+    def __init__(self, certificate=None, scheme="smtp", oauth=None):
+        self.oauth = oauth  # a `LoginService`, whose tokens are taken over XOAUTH2
         self.port = free_port()
         self.url = f"{scheme}://127.0.0.1:{self.port}"
         self.received = []
@@ -65,6 +68,14 @@ class SmtpServer:
 
     def _authenticate(self, server, session, envelope, mechanism, login):
         return AuthResult(success=login.password == PASSWORD.encode(), handled=False)
+
+    async def auth_XOAUTH2(self, server, arguments):  # noqa: N802
+        sent = base64.b64decode(arguments[1], validate=True).decode()
+        login = re.fullmatch("user=([^\1]+)\1auth=Bearer ([^\1]+)\1\1", sent)
+        if login and self.oauth and self.oauth.accepts(*login.groups()):
+            return AuthResult(success=True)
+        await server.challenge_auth('{"status":"401","schemes":"bearer"}')
+        return AuthResult(success=False, handled=False)
 
     async def handle_MAIL(self, server, session, envelope, address, options):  # noqa: N802
         if not session.authenticated:

@@ -1,0 +1,108 @@
+"""Operations for `Connection.run` that change a mailbox. None of them loses a mail."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from imapclient import DELETED, DRAFT, FLAGGED, SEEN, IMAPClient
+from imapclient.exceptions import IMAPClientError
+from imapclient.imapclient import ALL, ARCHIVE, DRAFTS
+
+from agentd.core.errors import Invalid, Permanent, Refused
+from agentd.core.text import one_line
+from connectors.mail import folders
+from connectors.mail.account import Account
+from connectors.mail.handle import Handle
+from connectors.mail.imap import is_refusal
+
+RECENT = 200  # how far back a moved mail is looked for
+# Providers empty these by themselves. Not every server marks them, so names count too.
+_BIN_FLAGS = {b"\\trash", b"\\junk", b"\\spam"}
+_BIN_NAME = re.compile(
+    r"trash|bin|deleted( items| messages)?|junk( e-?mail| mail)?|spam|bulk( mail)?|papierkorb"
+    r"|gelöschte (elemente|objekte)|junk-e-mail|corbeille|éléments supprimés|courrier indésirable"
+    r"|papelera|elementos eliminados|correo no deseado|cestino|posta eliminata|lixeira|prullenbak",
+    re.IGNORECASE,
+)
+
+
+def drafts(client: IMAPClient, account: Account) -> str:
+    name = account.settings.drafts_folder or client.find_special_folder(DRAFTS)
+    if not name:
+        raise Invalid(f"there is no Drafts folder; set drafts_folder in [mail.{account.name}]")
+    return destination(client, name)
+
+
+def archive(client: IMAPClient, account: Account) -> str:
+    name = account.settings.archive_folder or client.find_special_folder(ARCHIVE)
+    if not name and client.has_capability("X-GM-EXT-1"):  # Gmail archives by moving to All Mail
+        name = client.find_special_folder(ALL)
+    if not name:
+        raise Invalid(f"there is no Archive folder; set archive_folder in [mail.{account.name}]")
+    return destination(client, name)
+
+
+def destination(client: IMAPClient, wanted: str) -> str:
+    """The folder as the server spells it, if mail is safe there."""
+    listed = {name: (flags, mark) for flags, mark, name in client.list_folders()}
+    matches = [wanted] if wanted in listed else [n for n in listed if n.lower() == wanted.lower()]
+    if len(matches) != 1:
+        raise Invalid(f"there is no folder {wanted!r}; the folders are: {folders.names(client)}")
+    name = str(matches[0])
+    separator = (listed[name][1] or b"/").decode()
+    parts = name.split(separator)
+    for depth, part in enumerate(parts, 1):
+        flags, _ = listed.get(separator.join(parts[:depth]), ((), None))
+        if _BIN_NAME.fullmatch(part) or _BIN_FLAGS & {flag.lower() for flag in flags}:
+            raise Refused(f"moving mail to {name} counts as deleting it; archive it instead")
+    return name
+
+
+def save_draft(client: IMAPClient, folder: str, raw: bytes) -> None:
+    with _final("save the draft"):
+        client.append(folder, raw, [DRAFT, SEEN])
+
+
+def flag(client: IMAPClient, handle: Handle, on: bool) -> None:
+    with _final("change the flag"):
+        client.select_folder(handle.folder)
+        (client.add_flags if on else client.remove_flags)([handle.uid], [FLAGGED], silent=True)
+
+
+def is_flagged(client: IMAPClient, handle: Handle) -> bool:
+    return FLAGGED in folders.locate(client, handle).flags
+
+
+def move(client: IMAPClient, handle: Handle, target: str) -> None:
+    atomic = client.has_capability("MOVE")
+    # A plain EXPUNGE would also destroy whatever else is marked as deleted.
+    if not atomic and not client.has_capability("UIDPLUS"):
+        raise Permanent("this server cannot move mail safely: it has neither MOVE nor UIDPLUS")
+    with _final("move the mail"):
+        client.select_folder(handle.folder)
+        (client.move if atomic else client.copy)([handle.uid], target)
+    if not atomic:
+        client.add_flags([handle.uid], [DELETED], silent=True)
+        client.uid_expunge([handle.uid])
+
+
+def was_moved(client: IMAPClient, handle: Handle, target: str) -> bool | None:
+    if folders.find(client, handle):
+        return False
+    return bool(latest_copy(client, handle, target)) or None
+
+
+def latest_copy(client: IMAPClient, handle: Handle, target: str) -> Handle | None:
+    uids = folders.newest(client, folders.examine(client, target), RECENT)
+    copies = [stub for stub in folders.stubs(client, uids) if stub.mark == handle.mark]
+    return copies[-1].handle(handle.account, target) if copies else None
+
+
+@contextlib.contextmanager
+def _final(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+        raise Permanent(f"the server refused to {doing}: {one_line(str(error))}") from None

@@ -1,0 +1,239 @@
+"""The tools that work in a mailbox. The mail libraries are imported only when one is called."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator, Iterator
+from datetime import date
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agentd.core.effects import Need, Target
+from agentd.core.errors import Ambiguous, Invalid, Transient
+from agentd.core.settings import Settings
+from agentd.core.text import one_line, plural
+from agentd.core.tools import Call, Tool
+from connectors.mail.account import Account
+from connectors.mail.handle import Handle
+
+if TYPE_CHECKING:
+    from connectors.mail.compose import Letter
+    from connectors.mail.imap import Connection
+
+
+class _MailboxTool(Tool):
+    on_demand: ClassVar[bool] = True
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        return any(account.imap for account in settings.mail.values())
+
+
+class SearchMail(_MailboxTool):
+    """List mail, newest first, with handles. With no criteria, the folders too."""
+
+    tool = "search_mail"
+
+    words: str = Field("", max_length=200, description="All must occur")
+    sender: str = Field("", max_length=200)
+    since: date | None = None
+    unread: bool = False
+    folder: str = Field("INBOX", min_length=1, max_length=500)
+    account: str = ""
+    limit: int = Field(10, ge=1, le=50)
+
+    async def assess(self, call: Call) -> Need:
+        account = Account.find(call.services, self.account, "imap")
+        return Need("read", summary=f"Search mail in {account.name}/{self.folder}")
+
+    async def perform(self, call: Call) -> str:
+        from connectors.mail import folders, imap
+
+        account, criteria = Account.find(call.services, self.account, "imap"), self._criteria()
+        async with imap.connected(call.services, account) as connection:
+            folder = await connection.run(folders.examine, self.folder)
+            uids = await connection.run(folders.search, folder, criteria)
+            stubs = await connection.run(folders.stubs, uids[-self.limit :])
+            names = "" if criteria else await connection.run(folders.names)
+        lines = [f"{len(stubs)} of {plural(len(uids), 'mail')}."]
+        if folder.count > folders.SEARCH_WINDOW:
+            lines.append(f"Only the newest {folders.SEARCH_WINDOW:,} were searched.")
+        zone = call.services.settings.zone
+        for stub in reversed(stubs):
+            day = f"{stub.arrived.astimezone(zone):%Y-%m-%d %H:%M}" if stub.arrived else ""
+            cells = stub.handle(account.name, self.folder), day, stub.status, stub.caption
+            lines.append(" | ".join(str(cell) for cell in cells if cell))
+        return "\n".join([*lines, f"Folders: {names}"] if names else lines)
+
+    def _criteria(self) -> list[str | date]:
+        criteria: list[str | date] = ["UNSEEN"] if self.unread else []
+        for key, text in ("TEXT", self.words), ("FROM", self.sender):
+            # The library would pass these characters on unquoted, as IMAP syntax.
+            words = re.findall(r'[^\s(){}%*\[\]"\\<>]+', one_line(text))
+            if text.strip() and not words:
+                raise Invalid(f"there is no word to search for in {one_line(text)!r}")
+            criteria += [item for word in words for item in (key, word)]
+        return [*criteria, "SINCE", self.since] if self.since else criteria
+
+
+class _OneMailTool(_MailboxTool):
+    mail: str = Field(max_length=1000, description="A handle")
+
+    @property
+    def _handle(self) -> Handle:
+        return Handle.parse(self.mail)
+
+    def _account(self, call: Call) -> Account:
+        return Account.find(call.services, self._handle.account, "imap")
+
+    @contextlib.asynccontextmanager
+    async def _connected(self, call: Call) -> AsyncIterator["Connection"]:
+        from connectors.mail import imap
+
+        async with imap.connected(call.services, self._account(call)) as connection:
+            yield connection
+
+
+class ReadMail(_OneMailTool):
+    """Read a mail, or one of its text or PDF attachments."""
+
+    tool = "read_mail"
+
+    attachment: int | None = Field(None, ge=1, le=100, description="Its number, from 1")
+
+    async def assess(self, call: Call) -> Need:
+        return Need("read", summary=f"Read mail in {self._account(call).name}")
+
+    async def perform(self, call: Call) -> str:
+        from connectors.mail import attachments, folders
+
+        async with self._connected(call) as connection:
+            stub = await connection.run(folders.locate, self._handle)
+            if not self.attachment:
+                return str(await connection.run(folders.read, stub, whole=True))
+            raw = await connection.run(folders.download, stub)
+        return await attachments.text_of(raw, self.attachment)
+
+
+class DraftReply(_OneMailTool):
+    """Save a reply in Drafts, for the owner to send."""
+
+    tool = "draft_reply"
+
+    body: str = Field(max_length=200_000)
+    reply_all: bool = False
+
+    async def assess(self, call: Call) -> Need:
+        async with self._connected(call) as connection:
+            letter, _ = await self._prepare(call, connection)
+        return Need(
+            "change",
+            summary=f"Draft a reply to {', '.join(letter.to)}: {one_line(letter.subject, 80)}",
+            detail=str(letter),
+            targets=(Target("mailbox", self._handle.account),),
+            state=letter.sender,
+            trace=letter.message_id,
+        )
+
+    async def perform(self, call: Call) -> str:
+        from connectors.mail import filing
+
+        async with self._connected(call) as connection:
+            letter, folder = await self._prepare(call, connection)
+            raw = letter.as_bytes(call.services.now().astimezone(call.services.settings.zone))
+            with _past_recall():
+                await connection.run(filing.save_draft, folder, raw)
+        return f"Saved in {folder}, to {', '.join(letter.recipients)}. It has not been sent."
+
+    async def reconcile(self, call: Call) -> bool | None:
+        from connectors.mail import compose, filing, folders
+
+        account = self._account(call)
+        identifier = compose.message_id(call.key, compose.bare_address(account.settings.address))
+        async with self._connected(call) as connection:
+            folder = await connection.run(filing.drafts, account)
+            return await connection.run(folders.holds, folder, identifier)
+
+    async def _prepare(self, call: Call, connection: "Connection") -> tuple["Letter", str]:
+        from connectors.mail import compose, filing, folders
+
+        account = self._account(call)
+        stub = await connection.run(folders.locate, self._handle)
+        parent = await connection.run(folders.read, stub, whole=False)
+        sender = compose.bare_address(account.settings.address)
+        letter = compose.reply(parent, sender, self.body, call.key, self.reply_all)
+        return letter, await connection.run(filing.drafts, account)
+
+
+class FileMail(_OneMailTool):
+    """Flag, archive or move a mail. Nothing can be deleted."""
+
+    tool = "file_mail"
+
+    action: Literal["flag", "unflag", "archive", "move"]
+    folder: str = Field("", max_length=500, description="For move")
+
+    @model_validator(mode="after")
+    def _folder_is_for_moving(self) -> Self:
+        if bool(self.folder) != (self.action == "move"):
+            raise ValueError("give a folder with move, and with nothing else")
+        return self
+
+    async def assess(self, call: Call) -> Need:
+        from connectors.mail import folders
+
+        async with self._connected(call) as connection:
+            target = await self._target(call, connection)
+            stub = await connection.run(folders.locate, self._handle)
+        account = self._account(call)
+        verb = f"Move to {target}" if target else self.action.capitalize()
+        return Need(
+            "change",
+            summary=f"{verb} the mail in {account.name}/{self._handle.folder} from {stub.caption}",
+            targets=(Target("mailbox", account.name),),
+            state=target,
+            trace=stub.trace(account, target) if target else "",
+        )
+
+    async def perform(self, call: Call) -> str:
+        from connectors.mail import filing, folders
+
+        handle = self._handle
+        async with self._connected(call) as connection:
+            target = await self._target(call, connection)
+            await connection.run(folders.locate, handle)
+            if target == ("INBOX" if handle.folder.upper() == "INBOX" else handle.folder):
+                return f"It is in {target} already."
+            with _past_recall():
+                if not target:
+                    await connection.run(filing.flag, handle, on=self.action == "flag")
+                    return f"{self.action.capitalize()}ged."
+                await connection.run(filing.move, handle, target)
+            moved = None
+            with contextlib.suppress(Exception):  # no failure here may look like one to move
+                moved = await connection.run(filing.latest_copy, handle, target)
+        return f"Moved to {target}." + (f" Its handle is now {moved}" if moved else "")
+
+    async def reconcile(self, call: Call) -> bool | None:
+        from connectors.mail import filing
+
+        async with self._connected(call) as connection:
+            if target := await self._target(call, connection):
+                return await connection.run(filing.was_moved, self._handle, target)
+            return await connection.run(filing.is_flagged, self._handle) == (self.action == "flag")
+
+    async def _target(self, call: Call, connection: "Connection") -> str:
+        from connectors.mail import filing
+
+        if self.action == "archive":
+            return await connection.run(filing.archive, self._account(call))
+        return await connection.run(filing.destination, self.folder) if self.folder else ""
+
+
+@contextlib.contextmanager
+def _past_recall() -> Iterator[None]:
+    """Once a change is on its way, a broken connection does not say whether it was made."""
+    try:
+        yield
+    except Transient as error:
+        raise Ambiguous(str(error)) from None
