@@ -1,6 +1,7 @@
 """Builds the parts and supervises them."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -33,10 +34,11 @@ from agentd.store.db import Tx
 from agentd.store.store import open_store
 from agentd.watch import drafts, loops
 from agentd.watch.dispatcher import Dispatcher
+from agentd.watch.judge import Judge
 from agentd.watch.listeners import Listeners
 from agentd.watch.poller import Poller
 
-WORKERS = (Poller, Listeners, Dispatcher, Timers, Runner, Outbox)
+WORKERS = (Poller, Listeners, Judge, Dispatcher, Timers, Runner, Outbox)
 HELLO = {"name": "hello", "kind": "webhook", "batch": "0s", "wakes": "60/h"}
 EXIT_DEADLINE = 4
 NetworkFactory = Callable[[frozenset[str] | None], Http]
@@ -44,6 +46,7 @@ NetworkFactory = Callable[[frozenset[str] | None], Http]
 
 def main(home: Home) -> None:
     """Run until SIGTERM or SIGINT."""
+    gc.set_threshold(10_000)  # at the default, 700, a burst of requests is scanned again and again
     asyncio.run(_serve(home, load_settings(home.config)))
 
 

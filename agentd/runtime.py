@@ -17,6 +17,7 @@ from agentd.store.store import Store
 if TYPE_CHECKING:
     from agentd.gate.secrets import Secrets
     from agentd.models.router import Route
+    from agentd.watch.hooks import Batch
     from agentd.worker import Worker
 
 W = TypeVar("W", bound="Worker")
@@ -36,6 +37,7 @@ class Runtime:
     connections: Connections = field(default_factory=Connections)
     routes: dict[str, "Route"] = field(default_factory=dict)  # to each configured model
     audience: dict[int, Callable[[str], None]] = field(default_factory=dict)  # of each chat Run
+    batches: dict[str, "Batch"] = field(default_factory=dict)  # gathering at each hook
 
     @property
     def db(self) -> Db:

@@ -1,6 +1,7 @@
 """Events at set times. The host does the waiting; this works out what is due."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
@@ -101,6 +102,15 @@ class Schedule(Kind):
             due = trigger.get_next_fire_time(cursor, now)
         checkpoint = {"after": cursor.astimezone(zone).isoformat(), "zone": zone.key}
         return Found(items, checkpoint, again=due, ended="" if due else "its time has come")
+
+    async def look(self, context: Context, query: str) -> Sequence[Item]:
+        trigger, now = self._trigger(context), context.services.now()
+        coming: list[Item] = []
+        due = trigger.get_next_fire_time(None, now)
+        while due and len(coming) < context.limit:
+            coming.append(self._item(context, due, now, ""))
+            due = trigger.get_next_fire_time(due, due)
+        return coming
 
     def _zone(self, context: Context) -> ZoneInfo:
         return ZoneInfo(self.timezone or context.services.settings.timezone)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.daemon import Simulated
 from tests.support.model import ScriptedModel
+from tests.support.web import Site, rss
 
 
 @pytest.fixture
@@ -21,3 +22,35 @@ async def agent(tmp_path, model, caplog, monkeypatch):
         yield agent
     faults = [r for r in caplog.get_records("call") if r.levelno >= logging.ERROR]
     assert not faults, "\n".join(map(logging.Formatter().format, faults))
+
+
+@pytest.fixture
+async def site():
+    async with Site() as site:
+        yield site
+
+
+@pytest.fixture
+def watch(agent, site):
+    """Create a feed Loop over /NAME, which holds one old entry."""
+
+    async def create(name="news", **fields):
+        source = site.serve(f"/{name}", rss("Old"))
+        return await agent.post("/loops", name=name, kind="feed", source=source, **fields)
+
+    return create
+
+
+@pytest.fixture
+def hook(agent):
+    """Create the webhook Loop "in", and return a function that sends it a title."""
+
+    async def create(**fields):
+        url = (await agent.post("/loops", name="in", kind="webhook", **fields))["url"]
+
+        async def send(title, headers=None, **more):
+            return (await agent.send(url, json={"title": title, **more}, headers=headers)).status
+
+        return send
+
+    return create

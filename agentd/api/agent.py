@@ -56,7 +56,7 @@ async def status(runtime: Runtime) -> Json:
             "loops": dict(db.sql(by_state.format("loop"))),
             "approvals": db.count(Approval, "state = 'pending'"),
             "unknown_actions": db.count(Action, "state = 'unknown'"),
-            "undelivered_notifications": db.count(Notification, "state != 'delivered'"),
+            "undelivered_notifications": db.count(Notification, "state IN ('pending', 'held')"),
         },
         "health": {
             "ok": not (problems or db.count(Loop, "state = 'failing'")),

@@ -9,11 +9,11 @@ from agentd.api import views
 from agentd.api.routing import Json, Page, page, route
 from agentd.core.errors import Invalid
 from agentd.core.fields import Strict
-from agentd.core.rows import Event, EventState, Loop, LoopState
+from agentd.core.rows import Loop, LoopState
 from agentd.core.specs import Line, LoopSpec
 from agentd.core.units import parse_time
 from agentd.runtime import Runtime
-from agentd.watch import drafts, loops, sources
+from agentd.watch import drafts, loops, previews, sources
 from agentd.watch.poller import Poller
 
 
@@ -22,9 +22,8 @@ class LoopQuery(Page):
     all: bool = Field(False, description="also those that have ended")
 
 
-class EventQuery(Page):
-    loop: str | None = None
-    state: EventState | None = None
+class NewLoop(LoopSpec):
+    preview: bool = Field(False, description="add what `POST /preview` would answer")
 
 
 class Changes(RootModel[dict[str, Any]]):
@@ -46,6 +45,12 @@ class Preview(LoopSpec):
     limit: int = Field(100, ge=1, le=1000)
 
 
+class Trial(Strict):
+    when: Line | None = None
+    ask: Line | None = None
+    limit: int = Field(100, ge=1, le=1000)
+
+
 class Source(Strict):
     source: Line
 
@@ -59,13 +64,16 @@ async def list_loops(runtime: Runtime, given: LoopQuery) -> Json:
 
 
 @route("POST", "/loops", 201)
-async def create_loop(runtime: Runtime, given: LoopSpec) -> Json:
+async def create_loop(runtime: Runtime, given: NewLoop) -> Json:
     loops.require_free_name(runtime.db, given.name)
     loop = drafts.draft(runtime, await drafts.stow_secrets(runtime, given))
     first = await loops.baseline(runtime, loop)
     async with runtime.store.write() as tx:
         loops.create(tx, loop, first)
-    return await get_loop(runtime, loop.name)
+    view = await get_loop(runtime, loop.name)
+    if given.preview and (found := await previews.of_baseline(runtime, loop, first)):
+        view["preview"] = views.preview(runtime, loop.name, found)
+    return view
 
 
 @route("GET", "/loops/{name}")
@@ -113,22 +121,21 @@ async def poll_loop(runtime: Runtime, name: str) -> Json:
 
 @route("POST", "/preview")
 async def preview(runtime: Runtime, given: Preview) -> Json:
-    events = await drafts.preview(runtime, drafts.draft(runtime, given), given.limit)
-    unsaved = {"id": None, "created": None, "loop": given.name}
-    return {"items": [views.event(runtime, runtime.db, e) | unsaved for e in events], "next": None}
+    found = await previews.of_source(runtime, drafts.draft(runtime, given), given.limit)
+    return views.preview(runtime, given.name, found)
+
+
+@route("POST", "/loops/{name}/test")
+async def test_loop(runtime: Runtime, name: str, given: Trial) -> Json:
+    """What the stored events would come to under another filter or question. Saves nothing."""
+    db, loop = runtime.db, runtime.db.named(Loop, name)
+    changes = given.model_dump(exclude={"limit"}, exclude_unset=True)
+    changed = drafts.draft(runtime, drafts.changed(db, loop, changes), loop)
+    pairs = await previews.replay(runtime, loop, changed, given.limit)
+    items = [views.event(runtime, db, new) | {"was": old.state} for old, new in pairs]
+    return {"items": items, "next": None}
 
 
 @route("POST", "/recognise")
 async def recognise(runtime: Runtime, given: Source) -> Json:
     return {"kind": await sources.recognise(runtime, given.source)}
-
-
-@route("GET", "/events")
-async def list_events(runtime: Runtime, given: EventQuery) -> Json:
-    loop = runtime.db.named(Loop, given.loop).id if given.loop else None
-    return page(runtime, given, Event, views.event, ("loop = ?", loop), ("state = ?", given.state))
-
-
-@route("GET", "/events/{id}")
-async def get_event(runtime: Runtime, id: int) -> Json:
-    return views.event(runtime, runtime.db, runtime.db.get(Event, id))

@@ -51,14 +51,12 @@ def page(
     given: Page,
     kind: type[R],
     view: Callable[[Runtime, Db, R], Json],
-    *conditions: tuple[str, Any],
+    *conditions: tuple[Any, ...],
 ) -> Json:
-    """Newest first. A condition is SQL with one parameter, and applies unless that is None."""
-    applied = [
-        (sql, value) for sql, value in (*conditions, ("id < ?", given.cursor)) if value is not None
-    ]
-    where = " AND ".join(f"({sql})" for sql, _ in applied) or "1"
-    values = (value for _, value in applied)
+    """Newest first. A condition is SQL and its values, and applies unless one of them is None."""
+    applied = [c for c in (*conditions, ("id < ?", given.cursor)) if None not in c]
+    where = " AND ".join(f"({sql})" for sql, *_ in applied) or "1"
+    values = (value for _, *values in applied for value in values)
     rows = runtime.db.all(kind, f"{where} ORDER BY id DESC LIMIT ?", *values, given.limit + 1)
     shown = rows[: given.limit]
     return {

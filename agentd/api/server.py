@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from agentd.api import agent, decisions, loops, tasks, views  # noqa: F401 (they add their routes)
+from agentd.api import agent, decisions, events, loops, tasks, views  # noqa: F401 (they add their routes)
 from agentd.api.routing import ROUTES, Route
 from agentd.brain import chat
 from agentd.core.errors import AgentdError, Invalid, TooLarge, Transient, Unauthorized
@@ -82,8 +82,8 @@ async def _health(request: web.Request) -> web.Response:
 
 async def _hook(runtime: Runtime, request: web.Request) -> web.Response:
     delivery = Delivery(request.headers, request.query, await _body(request))
-    events = await hooks.receive(runtime, request.match_info["hook"], delivery)
-    return _json({"events": [event.id for event in events]}, 202 if events else 200)
+    new = await hooks.receive(runtime, request.match_info["hook"], delivery)
+    return _json({"events": [event.id for event in new]}, 202 if new else 200)
 
 
 async def _stream(runtime: Runtime, request: web.Request) -> web.StreamResponse:
@@ -114,6 +114,8 @@ async def _body(request: web.Request) -> bytes:
     if (request.content_length or 0) > MAX_BODY:
         raise too_large
     try:
+        if request.content.is_eof():  # all here already, so there is no wait to limit
+            return await request.read()
         async with asyncio.timeout(BODY_DEADLINE):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:

@@ -12,6 +12,7 @@ from agentd.core.rows import (
     Approval,
     Device,
     Event,
+    Example,
     Grant,
     Journal,
     Loop,
@@ -26,14 +27,15 @@ from agentd.gate.scope import workspace
 from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.store.waits import condition
-from agentd.watch import drafts, wakes
+from agentd.watch import drafts, examples, wakes
 from agentd.watch.dispatcher import UNDELIVERED
+from agentd.watch.previews import Preview
 
 
 def loop(runtime: Runtime, db: Db, row: Loop) -> Json:
     waiting = db.count(Event, UNDELIVERED, row.id)
     return {
-        **_fields(row, "state last_check next_check resume_at"),
+        **_fields(row, "state last_check next_check resume_at current holds silent_at"),
         **drafts.written(db, row),
         "error": row.error or None,
         "url": row.hook and f"{runtime.url}/hooks/{row.hook}",
@@ -47,6 +49,21 @@ def loop(runtime: Runtime, db: Db, row: Loop) -> Json:
 def event(runtime: Runtime, db: Db, row: Event) -> Json:
     fields = _fields(row, "key time title text url author data state reason")
     return fields | {"loop": db.value("SELECT name FROM loop WHERE id = ?", row.loop)}
+
+
+def example(runtime: Runtime, db: Db, row: Example) -> Json:
+    fields = _fields(row, "event author title text note")
+    return fields | {"loop": db.get(Loop, row.loop).name, "summary": examples.receipt(db, row)}
+
+
+def preview(runtime: Runtime, name: str, found: Preview) -> Json:
+    unsaved = {"id": None, "created": None, "loop": name}
+    return {
+        "items": [event(runtime, runtime.db, row) | unsaved for row in found.events],
+        "next": None,
+        "summary": found.summary,
+        "monthly": found.monthly and found.monthly._asdict(),
+    }
 
 
 def task(runtime: Runtime, db: Db, row: Task) -> Json:
@@ -97,7 +114,9 @@ def device(runtime: Runtime, db: Db, row: Device) -> Json:
 
 
 def notification(runtime: Runtime, db: Db, row: Notification) -> Json:
-    return _fields(row, "text kind urgent state") | {"task": _task_name(db, row.task)}
+    return _fields(row, "text kind urgent state due sent approval") | {
+        "task": _task_name(db, row.task)
+    }
 
 
 def message(runtime: Runtime, db: Db, row: Message) -> Json:

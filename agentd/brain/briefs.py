@@ -54,6 +54,8 @@ def wake(runtime: Runtime, run: Run, room: int) -> str:
         Event, "delivery = ? ORDER BY id LIMIT ?", run.id, max(room // SMALLEST_EVENT, 1)
     )
     text = f"Why you woke: {run.wake}"
+    if run.briefing:
+        return f"{text}\n{json.dumps(clip(run.briefing, room * 2), ensure_ascii=False)}"
     if shown:
         text += f"\n{events(db, shown, room)}"
     if left := db.count(Event, "delivery = ?", run.id) - len(shown):
@@ -79,10 +81,11 @@ def _event(db: Db, event: Event, room: int) -> str:
         "author": event.author,
         "title": event.title,
         "url": event.url,
+        "state": event.reason and f"{event.state}: {event.reason}",
         "text": clip(event.text, for_text),
         "data": event.data if len(data) <= for_data else clip(data, for_data),
     }
-    if len(event.text) > for_text or len(data) > for_data:
+    if event.id and (len(event.text) > for_text or len(data) > for_data):
         fields["rest"] = f"read_events(id={event.id})"
     return json.dumps({name: value for name, value in fields.items() if value}, ensure_ascii=False)
 

@@ -2,6 +2,7 @@
 
 from agentd.core.rows import Alarm, Approval, Device, Loop, Task
 from agentd.core.states import Wait
+from agentd.core.text import one_line
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.store.db import Db
@@ -14,8 +15,10 @@ def loop(runtime: Runtime, db: Db, loop: Loop) -> str:
     if loop.state == "ended":
         return f"Loop {loop.name} has ended."
     task = db.get(Task, loop.task).name if loop.task else ""
-    then = {"wake": f"wakes Task {task}", "notify": "notifies you", "record": "only records"}
-    parts = [condition(loop), then[loop.then]]
+    then = f"wakes Task {task}" if task and loop.then != "notify" else "notifies you"
+    if loop.then == "record" and not loop.silence:
+        then = "only records"
+    parts = [condition(loop), then + " with a briefing" * (loop.then == "brief")]
     if loop.state == "paused":
         parts.append(
             f"snoozed until {runtime.local(loop.resume_at)}" if loop.resume_at else "paused"
@@ -24,6 +27,10 @@ def loop(runtime: Runtime, db: Db, loop: Loop) -> str:
         parts.append(f"checked every {loop.every}")
     elif loop.next_check:
         parts.append(f"next on {runtime.local(loop.next_check)}")
+    if loop.current:
+        parts.append(f"now: {one_line(loop.current)}")
+    if loop.holds:
+        parts.append("the condition holds already, so it fires when it next comes true")
     if loop.error:
         parts.append(f"FAILING: {loop.error}")
     return f"Loop {loop.name}: {'; '.join(parts)}."

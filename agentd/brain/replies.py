@@ -1,12 +1,13 @@
 """Replies in chat. What was set up is printed from committed rows, not from the model's words."""
 
 from agentd.brain import describe
-from agentd.core.rows import Grant, Journal, Loop, Message, Notification, Run, Task
+from agentd.core.rows import Example, Grant, Journal, Loop, Message, Notification, Run, Task
 from agentd.core.text import MARK, one_line, unmarked
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 from agentd.store.waits import settle
+from agentd.watch import examples, previews
 
 
 def plain(runtime: Runtime, text: str) -> str:
@@ -58,6 +59,10 @@ def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
                 else ""
             )
             receipts.append(describe.loop(runtime, tx, loop) + url)
+            notes = (entry.what for entry in entries if entry.subject == id)
+            receipts += [note for note in notes if note.startswith(previews.PREFIX)]
+        elif kind == "example" and (example := tx.find(Example, "id = ?", id)):
+            receipts.append(examples.receipt(tx, example))
         elif kind == "grant":
             grant = tx.get(Grant, id)
             may = "may no longer" if grant.revoked else "may"

@@ -57,12 +57,12 @@ def tell(tx: Tx, task: Task, words: str) -> None:
 def stop(tx: Tx, task: Task, outcome: Outcome, summary: str = "") -> None:
     """End the Task with its Runs and Loops. Its history stays."""
     _require_open(task)
+    cleared = {"wake_at": None, "resume_at": None, "question": "", "trouble": "", "paused": False}
+    tx.set(task, outcome, outcome=outcome, summary=printable(summary), **cleared)
     for run in tx.all(Run, "task = ? AND state IN ('ready', 'parked')", task.id):
         endings.end(tx, run, f"the Task stopped ({outcome})")
     for loop in loops_of(tx, task, ended=True):
         loops.end(tx, loop)
-    cleared = {"wake_at": None, "resume_at": None, "question": "", "trouble": "", "paused": False}
-    tx.set(task, outcome, outcome=outcome, summary=printable(summary), **cleared)
 
 
 def loops_of(db: Db, task: Task, ended: bool = False) -> list[Loop]:

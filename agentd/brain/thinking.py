@@ -31,7 +31,7 @@ async def think(runtime: Runtime, run: Run) -> None:
     try:
         _require_within_limits(runtime, run)
         purpose = router.Purpose(run=run.id, task=run.task, chat=run.task is None)
-        outcome = await router.complete(runtime, purpose, context.build(runtime, run), on_text)
+        outcome, _ = await router.complete(runtime, purpose, context.build(runtime, run), on_text)
     except AgentdError as error:
         outcome = error
     async with runtime.store.write(run.id) as tx:
@@ -101,10 +101,12 @@ def _failed(runtime: Runtime, tx: Tx, run: Run, error: AgentdError) -> None:
     why = one_line(runtime.secrets.scrub(str(error)), 500).rstrip(".")
     if isinstance(error, ContextOverflow) and run.overflows < MOST_OVERFLOWS:
         tx.set(run, overflows=run.overflows + 1)
+    elif run.briefing and not (isinstance(error, Transient) and _blip(run, error)):
+        endings.end(tx, run, why)  # which sends the plain list
     elif isinstance(error, Transient):
         wait = error.retry_after or router.FIRST_RETRY
         _delay(tx, run, f"the model to come back ({why})", tx.now + wait)
-        if run.task is None and (wait > PATIENCE or run.failures >= 3):
+        if run.task is None and not _blip(run, error):
             text = (
                 f"The model is not answering ({why}). I keep trying, and will reply when it does."
             )
@@ -117,6 +119,10 @@ def _failed(runtime: Runtime, tx: Tx, run: Run, error: AgentdError) -> None:
             alarms.sound(tx, "model:main", f"Tasks cannot run: {why}.")
     else:
         endings.cut_short(runtime, tx, run, why)
+
+
+def _blip(run: Run, error: Transient) -> bool:
+    return run.failures < 3 and (error.retry_after or PATIENCE) <= PATIENCE
 
 
 def _delay(tx: Tx, run: Run, why: str, until: datetime | None) -> None:

@@ -1,21 +1,37 @@
 """Which tools a Run has, how the model sees them, and how its calls are read."""
 
 import inspect
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from agentd import plugins
-from agentd.brain.tools import files, loops, owner, runs, web
+from agentd.brain.tools import events, files, loops, owner, runs, web
+from agentd.core.effects import Need
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
 from agentd.core.models import ToolSchema
 from agentd.core.nesting import parse_json
 from agentd.core.rows import Action, Run
 from agentd.core.tools import Tool
-from agentd.gate.scope import Scope
+from agentd.gate.scope import RowTool, Scope
 from agentd.runtime import Runtime
+from agentd.store.db import Tx
 
 ToolType = type[Tool[Scope]]
+
+
+class LoadTools(RowTool):
+    """Make more tools callable:"""
+
+    tool = "load_tools"
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("read")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        return "Loaded."
+
 
 _EVERYWHERE: list[ToolType] = [
     loops.CreateLoop,
@@ -23,12 +39,13 @@ _EVERYWHERE: list[ToolType] = [
     owner.Control,
     owner.Show,
     owner.RequestGrant,
-    loops.ReadEvents,
+    events.ReadEvents,
+    events.Look,
     files.ReadFile,
     files.WriteFile,
     web.HttpRequest,
 ]
-_IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask]
+_IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask, events.NotRelevant, LoadTools]
 _IN_TASKS: list[ToolType] = [runs.UpdateTask, runs.Notify, runs.Wait, runs.AskUser, runs.Finish]
 # pydantic enforces these anyway, and they would cost tokens in every request.
 _UNSAID = {"title", "default", "additionalProperties", "maxLength", "minLength", "maxItems"}
@@ -42,7 +59,16 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
 
 
 def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
-    return [_schema(tool) for tool in of(runtime, run).values()]
+    """Chat starts small: of the tools that it seldom needs, it is told only the names."""
+    tools = of(runtime, run)
+    tools.pop(LoadTools.tool, None)
+    later = [name for name, tool in tools.items() if tool.on_demand]
+    used = {action.tool for action in runtime.db.all(Action, "run = ?", run.id)}
+    if run.task or not later or used & {LoadTools.tool, *later}:
+        return [_schema(tool) for tool in tools.values()]
+    loader = _schema(LoadTools)
+    loader = replace(loader, description=f"{loader.description} {', '.join(later)}")
+    return [*(_schema(tool) for tool in tools.values() if not tool.on_demand), loader]
 
 
 def ends_run(name: str) -> bool:

@@ -10,7 +10,8 @@ from agentd.cli.client import Json
 FIELDS = {
     "when": ("CEL", "a filter, such as 'event.title.contains(\"release\")'"),
     "ask": ("QUESTION", "a yes-or-no question for the judge model"),
-    "then": ("ACTION", "wake (the default with --task), notify or record"),
+    "then": ("ACTION", "wake (the default with --task), notify, record or brief"),
+    "silence": ("WHEN", "fire if nothing comes for a duration, such as 26h, or by a time"),
     "task": ("NAME", "the Task to wake"),
     "every": ("DURATION", "how often to check, such as 5m"),
     "wakes": ("RATE", "the most wakes or notifications, such as 6/h"),

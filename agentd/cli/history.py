@@ -13,6 +13,7 @@ def define_events(parser: ArgumentParser) -> None:
     add_limit(handle(parser, _events))
     parser.add_argument("id", metavar="ID", nargs="?", type=number, help="show one in full")
     parser.add_argument("--loop", metavar="NAME", help="only this Loop's")
+    parser.add_argument("--search", metavar="WORDS", help="only those that hold these words")
     parser.add_argument("--state", help="pending, filtered, declined, held, recorded or delivered")
 
 
@@ -27,14 +28,23 @@ def define_notifications(parser: ArgumentParser) -> None:
 def _events(args: Namespace) -> None:
     def row(event: Json) -> tuple[object, ...]:
         title = event["title"] or event["text"]
-        return event["id"], output.local(event["time"]), event["loop"], event["state"], title
+        return (
+            event["id"],
+            output.local(event["time"]),
+            event["loop"],
+            event["state"],
+            title,
+            event["reason"],
+        )
 
     if args.id:
         output.show(args, client.get(f"/events/{args.id}"), _event)
         return
-    page = client.listing("/events", args.limit, loop=args.loop, state=args.state)
+    page = client.listing(
+        "/events", args.limit, loop=args.loop, state=args.state, search=args.search
+    )
     empty = "No events. What a source already held when its Loop began does not count."
-    output.show_list(args, page, "ID, TIME, LOOP, STATE, TITLE", row, empty)
+    output.show_list(args, page, "ID, TIME, LOOP, STATE, TITLE, REASON", row, empty)
 
 
 def _event(event: Json) -> list[str]:
@@ -64,7 +74,12 @@ def _notifications(args: Namespace) -> None:
     def render(page: Json) -> Iterator[str]:
         yield from output.older(page) if page["items"] else ["No notifications yet."]
         for item in reversed(page["items"]):
-            yield f"{output.local(item['created'])}  {item['kind']} {item['id']}, {item['state']}"
+            state = (
+                f"held until {output.local(item['due'])}"
+                if item["state"] == "held"
+                else item["state"]
+            )
+            yield f"{output.local(item['created'])}  {item['kind']} {item['id']}, {state}"
             yield from output.quoted(item["text"])
 
     output.show(args, client.listing("/notifications", args.limit), render)

@@ -3,7 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from agentd.cli import client, drafts, output
+from agentd.cli import client, drafts, output, previews
 from agentd.cli.arguments import Group, add_until
 from agentd.cli.client import Json
 from agentd.cli.errors import USAGE, Failure
@@ -26,11 +26,12 @@ def define_loop(parser: ArgumentParser) -> None:
     add_until(group.add("pause NAME", _pause, "pause or snooze a Loop"))
     group.add("resume NAME", _resume, "go on after a pause or a failure")
     group.add("poll NAME", _poll, "check the source now")
+    previews.add_test(group)
     group.add("end NAME", _end, "end a Loop and keep its history")
 
 
 def create(args: Namespace, name: str, kind: str, source: str | None) -> None:
-    spec = {"name": name, "kind": kind, "source": source, **drafts.given(args)}
+    spec = {"name": name, "kind": kind, "source": source, "preview": True, **drafts.given(args)}
     _checked(args, client.call("POST", "/loops", spec, client.CHECK))
 
 
@@ -93,7 +94,12 @@ def _path(args: Namespace, *rest: str) -> str:
 
 def _checked(args: Namespace, loop: Json) -> None:
     """A Loop that was just saved. It stays even if its first check failed."""
-    output.show(args, loop, lambda loop: [*brief(loop), *output.fields({"URL": loop["url"]})])
+
+    def render(loop: Json) -> list[str]:
+        lines = [*brief(loop), *output.fields({"URL": loop["url"]})]
+        return [*lines, "", *previews.lines(loop["preview"], 5)] if "preview" in loop else lines
+
+    output.show(args, loop, render)
     if loop["error"]:
         output.warn(f"Loop {loop['name']} is saved, but it is failing")
 
@@ -123,6 +129,8 @@ def _in_full(loop: Json) -> list[str]:
             "Options": [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options],
             "URL": loop["url"],
             "Waits for": loop["waits_for"],
+            "Now": loop["current"],
+            "Silent at": output.local(loop["silent_at"]),
             "Last good check": output.local(loop["last_check"]),
             "Next check": _retry(loop) or output.local(loop["next_check"]),
             "Resumes": output.local(loop["resume_at"]),

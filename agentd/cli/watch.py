@@ -4,7 +4,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from itertools import count
 
-from agentd.cli import client, drafts, loops
+from agentd.cli import client, drafts, loops, previews
 from agentd.cli.arguments import handle
 from agentd.cli.errors import Rejected
 
@@ -15,6 +15,9 @@ def define_watch(parser: ArgumentParser) -> None:
     handle(parser, _watch, "source")
     parser.add_argument("--kind", help="default: told from the source")
     parser.add_argument("--name", help="default: made from the source")
+    parser.add_argument(
+        "--preview", action="store_true", help="show what would match; save nothing"
+    )
     drafts.add_fields(parser)
 
 
@@ -27,7 +30,8 @@ def _watch(args: Namespace) -> None:
             raise
         # A mail account may have the name of a folder that happens to be here.
         source, kind = args.source, _recognise(args.source)
-    loops.create(args, args.name or _free(name_for(source, kind)), kind, source)
+    name = args.name or _free(name_for(source, kind))
+    (previews.show if args.preview else loops.create)(args, name, kind, source)
 
 
 def name_for(source: str, kind: str) -> str:

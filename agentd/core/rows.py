@@ -8,12 +8,13 @@ from agentd.core.effects import Effect, TargetKind
 
 Mode = Literal["running", "paused", "killed"]
 Access = Literal["read", "write", "exec"]
-Then = Literal["wake", "notify", "record"]
+Then = Literal["wake", "notify", "record", "brief"]
 LoopState = Literal["active", "paused", "failing", "ended"]
 ApprovalState = Literal["pending", "approved", "denied", "expired", "void"]
 TaskState = Literal["working", "waiting", "monitoring", "needs_review", "paused", "stopped"]
 Outcome = Literal["done", "cancelled", "failed"]
 EventState = Literal["pending", "filtered", "declined", "held", "recorded", "delivered"]
+NotificationState = Literal["pending", "held", "collapsed", "delivered"]
 ActionState = Literal["intended", "started", "done", "failed", "unknown", "denied"]
 _UNSAVED = datetime.min.replace(tzinfo=UTC)
 
@@ -88,6 +89,7 @@ class Loop(Row):
     batch: str
     urgent: bool
     options: dict[str, Any]
+    silence: str | None
     watching: str  # what it waits for, in its kind's words
     since: datetime  # when it began to watch this source
     hook: str | None = None  # the unguessable part of its URL
@@ -100,6 +102,13 @@ class Loop(Row):
     next_check: datetime | None = None
     failures: int = 0
     error: str = ""
+    current: str = ""  # how things stand at the source
+    holds: bool = False  # its filter is true of the present reading
+    silent_at: datetime | None = None  # when hearing nothing becomes an event
+    silent: bool = False  # that has happened
+    judge_at: datetime | None = None  # when its unjudged events are next looked at
+    judge_failures: int = 0
+    briefed: int = 0  # its last briefing covered the events before this id
     release_at: datetime | None = None  # when its undelivered events are next looked at
     backlog: int = 0  # their size in bytes
 
@@ -107,6 +116,29 @@ class Loop(Row):
     def given_up(self) -> bool:
         """It failed for good, and waits for the owner."""
         return self.state == "failing" and self.next_check is None
+
+    @property
+    def repeats_silence(self) -> bool:
+        """Its silence is a duration, as opposed to one time."""
+        return ":" not in (self.silence or ":")
+
+    @property
+    def wakes_task(self) -> bool:
+        if self.then == "record":  # it is silence that wakes
+            return bool(self.task and (self.silent_at or self.silent))
+        return bool(self.task) and self.then != "notify"
+
+
+@dataclass(kw_only=True)
+class Example(Row):
+    """An event that the owner called not relevant, for its Loop's judge."""
+
+    loop: int
+    event: int
+    author: str
+    title: str
+    text: str
+    note: str
 
 
 @dataclass(kw_only=True)
@@ -121,6 +153,7 @@ class Event(Row):
     data: Any
     state: EventState = "pending"
     reason: str = ""
+    unjudged: bool = False  # it is pending, and the judge has yet to decide
     delivery: int | None = None  # the Run or notification that it went to
 
 
@@ -136,6 +169,7 @@ class Run(Row):
     failures: int = 0
     overflows: int = 0
     seconds: float = 0
+    briefing: str = ""  # the plain list, sent if the model sends nothing
     ending: str = ""
 
 
@@ -205,7 +239,12 @@ class Notification(Row):
     kind: Literal["news", "decision", "health", "reply"] = "news"
     urgent: bool = False
     task: int | None = None
-    state: Literal["pending", "delivered"] = "pending"
+    loop: int | None = None
+    approval: int | None = None  # the one that it asks for
+    state: NotificationState = "pending"
+    due: datetime | None = None  # when a held one is released
+    digest: int | None = None  # the first of those that were released with it
+    sent: datetime | None = None
 
 
 @dataclass(kw_only=True)
@@ -216,6 +255,7 @@ class Usage(Row):
     model: str
     run: int | None
     task: int | None
+    loop: int | None  # the Loop that it judged for
     input_tokens: int
     output_tokens: int
     usd: float | None  # None: the price is unknown, and the tokens count instead

@@ -14,7 +14,7 @@ Paragraph = Annotated[str, Field(max_length=8000)]
 class LoopSpec(Strict):
     name: Name
     kind: str
-    source: Line | None = None
+    source: str | None = Field(None, max_length=20_000)
     when: Line | None = Field(None, description="CEL filter; free")
     ask: Line | None = Field(None, description="yes/no question, for what CEL cannot tell")
     then: Then | None = Field(None, description="default: wake with a task, else notify")
@@ -23,6 +23,7 @@ class LoopSpec(Strict):
     wakes: RateText | None = Field(None, description="most wakes; default 6/h")
     batch: Duration | None = None
     urgent: bool = False
+    silence: Line | None = Field(None, description="fire if nothing comes for 26h, or by a time")
     options: dict[str, Any] = {}
 
 

@@ -11,6 +11,8 @@ _LIKE_THE_MARK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
 
 def printable(text: str) -> str:
     """Text that can be stored as UTF-8 and shown in a terminal."""
+    if text.replace("\n", "").isprintable():  # the usual case, and far quicker to tell
+        return text
     return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", text))
 
 

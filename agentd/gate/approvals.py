@@ -112,4 +112,6 @@ def _ask(tx: Tx, action: Action, need: Need, lifetime: timedelta, note: str) -> 
     )
     tx.add(approval, "pending")
     text = question(tx, approval) + note
-    tx.add(Notification(text=text, kind="decision", task=action.task), cause=approval.id)
+    asking = Notification(text=text, kind="decision", task=action.task, approval=approval.id)
+    asking.urgent = action.task is None  # the owner is in the chat
+    tx.add(asking, cause=approval.id)

@@ -9,7 +9,7 @@ from agentd.runtime import Runtime
 from agentd.store import alarms, runs
 from agentd.store.db import Db, Tx
 
-ALARM = "budget"
+ALARM, JUDGE_ALARM = "budget", "budget:judge"
 
 
 class OverBudget(AgentdError):
@@ -32,6 +32,7 @@ class Day(NamedTuple):
     spent: Amount
     cap: Amount
     reserve_spent: Amount
+    start: datetime
     resets: datetime
 
 
@@ -39,33 +40,41 @@ def today(runtime: Runtime, db: Db) -> Day:
     zone, budget = runtime.settings.zone, runtime.settings.budget
     start = datetime.combine(runtime.now().astimezone(zone), time(), zone)
 
-    def spent(reserve: bool) -> Amount:
-        usd, tokens = db.sql(
-            "SELECT total(usd), total(iif(usd IS NULL, input_tokens + output_tokens, 0)) "
-            "FROM usage WHERE created >= ? AND reserve = ?",
-            *(start, reserve),
-        ).fetchall()[0]
-        return Amount(usd, int(tokens))
-
     more = db.all(Extension, "created >= ?", start)
     cap = Amount(
         budget.daily_usd + sum(extension.usd for extension in more),
         budget.daily_tokens + sum(extension.tokens for extension in more),
     )
-    return Day(spent(False), cap, spent(True), start + timedelta(days=1))
+    spent, reserve = _spent(db, start, "NOT reserve"), _spent(db, start, "reserve")
+    return Day(spent, cap, reserve, start, start + timedelta(days=1))
 
 
-def check(runtime: Runtime, tx: Tx, chat: bool) -> bool | OverBudget:
+def _spent(db: Db, start: datetime, where: str) -> Amount:
+    [(usd, tokens)] = db.sql(
+        "SELECT total(usd), total(iif(usd IS NULL, input_tokens + output_tokens, 0)) "
+        f"FROM usage WHERE created >= ? AND {where}",
+        start,
+    )
+    return Amount(usd, int(tokens))
+
+
+def check(runtime: Runtime, tx: Tx, role: str, chat: bool) -> bool | OverBudget:
     """Whether the next call is paid from the reserve for chat, or why it cannot be made."""
     day, budget = today(runtime, tx), runtime.settings.budget
     if not day.spent.reaches(day.cap):
-        return False
+        # A flood at one source must leave something for the work itself.
+        share = Amount(day.cap.usd * budget.judge_share, int(day.cap.tokens * budget.judge_share))
+        if role != "judge" or not _spent(tx, day.start, "role = 'judge'").reaches(share):
+            return False
+        text = (
+            f"The judge has used its share of today's cap. Its events wait {_until(runtime, day)}"
+        )
+        alarms.sound(tx, JUDGE_ALARM, text, expires=day.resets)
+        return OverBudget(text, day.resets)
     in_dollars = day.spent.usd >= day.cap.usd
     cap = f"${day.cap.usd:.2f}" if in_dollars else f"{day.cap.tokens:,} tokens"
     text = (
-        f"Today's cap of {cap} is reached. Loops keep watching, and work goes on at "
-        f"{runtime.local(day.resets)}. To go on now, run `agentd budget extend`, "
-        "or say /extend in chat."
+        f"Today's cap of {cap} is reached. Loops keep watching; work waits {_until(runtime, day)}"
     )
     alarms.sound(tx, ALARM, text, expires=day.resets)
     if chat and not day.reserve_spent.reaches(Amount(budget.reserve_usd, budget.reserve_tokens)):
@@ -79,4 +88,10 @@ def extend(runtime: Runtime, tx: Tx, usd: float | None = None, tokens: int | Non
         usd, tokens = runtime.settings.budget.daily_usd, runtime.settings.budget.daily_tokens
     tx.add(Extension(usd=usd or 0, tokens=tokens or 0))
     alarms.clear(tx, ALARM)
+    alarms.clear(tx, JUDGE_ALARM)
     runs.retry_delayed(tx)
+
+
+def _until(runtime: Runtime, day: Day) -> str:
+    how = "To go on now, run `agentd budget extend`, or say /extend in chat."
+    return f"until {runtime.local(day.resets)}. {how}"

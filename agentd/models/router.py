@@ -27,7 +27,13 @@ class Purpose(NamedTuple):
     role: str = "main"
     run: int | None = None
     task: int | None = None
+    loop: int | None = None
     chat: bool = False
+
+
+class Answer(NamedTuple):
+    reply: Reply
+    usage: Usage
 
 
 @dataclass
@@ -60,7 +66,7 @@ async def complete(
     purpose: Purpose,
     request: Request,
     on_text: Callable[[str], None] = lambda _: None,
-) -> Reply:
+) -> Answer:
     """Try each model once. A `Transient` says when to come back; nothing here sleeps."""
     errors: list[AgentdError] = []
     for name in _chain(runtime, purpose.role):
@@ -113,7 +119,7 @@ def _route(runtime: Runtime, name: str) -> Route:
 
 async def _attempt(
     runtime: Runtime, name: str, purpose: Purpose, request: Request, on_text: Callable[[str], None]
-) -> Reply:
+) -> Answer:
     settings, route = runtime.settings.models[name], _route(runtime, name)
     usage = await _book(runtime, settings, purpose, estimate(request))
     try:
@@ -126,11 +132,11 @@ async def _attempt(
     async with runtime.store.write(usage.id) as tx:
         read = usage.input_tokens if reply.input_tokens is None else reply.input_tokens
         written = weight(reply.message) if reply.output_tokens is None else reply.output_tokens
-        usd = _price(settings, read, written) if reply.usd is None else reply.usd
+        usd = price(settings, read, written) if reply.usd is None else reply.usd
         tx.set(usage, input_tokens=read, output_tokens=written, usd=usd)
         if alarms.clear(tx, f"model:{name}", f"The model {settings.model} works again."):
             runs.retry_delayed(tx)
-    return reply
+    return Answer(reply, usage)
 
 
 async def _book(runtime: Runtime, settings: ModelSettings, purpose: Purpose, tokens: int) -> Usage:
@@ -140,21 +146,22 @@ async def _book(runtime: Runtime, settings: ModelSettings, purpose: Purpose, tok
         model=settings.model,
         run=purpose.run,
         task=purpose.task,
+        loop=purpose.loop,
         input_tokens=tokens,
         output_tokens=0,
-        usd=_price(settings, tokens, 0),
+        usd=price(settings, tokens, 0),
         reserve=False,
     )
-    async with runtime.store.write(purpose.run) as tx:
-        free = _price(settings, 1, 1) == 0
-        verdict = False if free else budget.check(runtime, tx, purpose.chat)
+    async with runtime.store.write(purpose.run or purpose.loop) as tx:
+        free = price(settings, 1, 1) == 0
+        verdict = False if free else budget.check(runtime, tx, purpose.role, purpose.chat)
         if isinstance(verdict, bool):
             usage.reserve = verdict
             return tx.add(usage)
     raise verdict
 
 
-def _price(settings: ModelSettings, read: int, written: int) -> float | None:
+def price(settings: ModelSettings, read: int, written: int) -> float | None:
     if settings.usd_per_million_input is None or settings.usd_per_million_output is None:
         return None
     return (read * settings.usd_per_million_input + written * settings.usd_per_million_output) / 1e6

@@ -4,28 +4,54 @@ import asyncio
 import contextlib
 import sys
 import textwrap
+from datetime import datetime
 
 from agentd.core.rows import Notification
 from agentd.core.text import printable
+from agentd.reach import attention
+from agentd.reach.attention import UNDELIVERED
 from agentd.worker import Worker
+
+LONGEST_DIGEST = 200
 
 
 class Outbox(Worker):
     columns = ("notification.state",)
 
-    async def step(self) -> None:
+    async def step(self) -> datetime | None:
+        runtime, held = self.runtime, f"{UNDELIVERED} AND state = 'held'"
+        if message := await self._next():
+            await self._deliver(message)
+        return runtime.db.time(f"SELECT min(due) FROM notification WHERE {held}")
+
+    async def _next(self) -> list[Notification]:
+        """One new notification, or the held news that is due, as a digest."""
         runtime = self.runtime
-        batch = runtime.db.all(Notification, "state != 'delivered' ORDER BY id LIMIT 100")
-        for notification in batch:
+        due = f"{UNDELIVERED} AND coalesce(due, 0) <= ?"
+        if not (first := runtime.db.find(Notification, f"{due} ORDER BY +id", runtime.now())):
+            return []
+        async with runtime.store.write() as tx:
+            if not attention.sort(runtime, tx, first):
+                return []
+            if first.state == "held" and first.kind == "news":
+                news = f"{due} AND state = 'held' AND kind = 'news' ORDER BY +id LIMIT ?"
+                return tx.all(Notification, news, tx.now, LONGEST_DIGEST)
+            return [first]
+
+    async def _deliver(self, message: list[Notification]) -> None:
+        runtime = self.runtime
+        lines = [f"Digest of {len(message)} messages:"] if len(message) > 1 else []
+        for notification in message:
             time = notification.created.astimezone(runtime.settings.zone)
             # Indented, so that outside text cannot pass for a notification of its own.
             text = textwrap.indent(printable(runtime.secrets.scrub(notification.text)), "  ")
-            # In a thread, so that a terminal that has stopped reading holds up nothing else.
-            await asyncio.to_thread(_show, f"[{time:%H:%M} #{notification.id}] {text.lstrip()}")
-        if batch:
-            async with runtime.store.write() as tx:
-                for notification in batch:
-                    tx.set(notification, "delivered", state="delivered")
+            lines.append(f"[{time:%H:%M} #{notification.id}] {text.lstrip()}")
+        # In a thread, so that a terminal that has stopped reading holds up nothing else.
+        await asyncio.to_thread(_show, "\n".join(lines))
+        async with runtime.store.write() as tx:
+            digest = message[0].id if len(message) > 1 else None
+            for notification in message:
+                tx.set(notification, "delivered", state="delivered", sent=tx.now, digest=digest)
 
 
 def _show(text: str) -> None:

@@ -89,6 +89,10 @@ class Tx(Db):
         if what:
             self._journal(rows.name, row.id, what)
 
+    def note(self, row: Row, what: str) -> None:
+        """Journal something about `row` that changes no column."""
+        self._journal(table(type(row)).name, row.id, what)
+
     def set_all(
         self, kind: type[Row], what: str, where: str, /, *values: Any, **changes: Any
     ) -> None:

@@ -1,11 +1,13 @@
 """The changes of a Run's state that several parts make."""
 
-from agentd.core.rows import Run, Task
+from agentd.core.rows import Loop, Run, Task
 from agentd.store.db import Tx
 
+_ACTING = "EXISTS (SELECT 1 FROM action WHERE run = run.id AND state = 'intended')"
 
-def start(tx: Tx, task: Task, wake: str, after: int | None = None) -> Run:
-    return tx.add(Run(task=task.id, wake=wake, after=after, due=tx.now), wake)
+
+def start(tx: Tx, task: Task, wake: str, after: int | None = None, briefing: str = "") -> Run:
+    return tx.add(Run(task=task.id, wake=wake, after=after, briefing=briefing, due=tx.now), wake)
 
 
 def park(tx: Tx, run: Run) -> None:
@@ -19,6 +21,8 @@ def unpark(tx: Tx, run: Run) -> None:
 
 
 def retry_delayed(tx: Tx) -> None:
-    """What held Runs up (a model, the budget) may have changed."""
-    for run in tx.all(Run, "state = 'ready' AND delay != ''"):
+    """What held Runs and judges up (a model, the budget) may have changed."""
+    for run in tx.all(Run, f"state = 'ready' AND delay != '' AND NOT {_ACTING}"):
         tx.set(run, due=tx.now)
+    for loop in tx.all(Loop, "judge_at IS NOT NULL AND judge_failures"):
+        tx.set(loop, judge_at=tx.now)

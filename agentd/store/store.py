@@ -137,7 +137,8 @@ async def open_store(path: Path, now: Callable[[], datetime]) -> AsyncIterator[S
             await migrate(thread)
             await thread.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"
+                "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
+                "PRAGMA wal_autocheckpoint = 8000; PRAGMA cache_size = -16000"
             )
         except sqlite3.DatabaseError as error:
             raise AgentdError(

@@ -27,8 +27,9 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
         yield Wait("owner", f"your decision: {task.trouble}")
     if task.wake_at:
         yield Wait("time", task.wait_reason, task.wake_at)
-    for loop in db.all(Loop, """task = ? AND "then" = 'wake'""", task.id):
-        if loop.release_at or not (loop.state == "ended" or loop.given_up):
+    for loop in db.all(Loop, "task = ?", task.id):
+        over = loop.state == "ended" or loop.given_up
+        if loop.wakes_task and (loop.release_at or loop.judge_at or not over):
             note = f" ({loop.state})" if loop.state in ("paused", "failing") else ""
             yield Wait("loop", f"Loop {loop.name}{note}: {condition(loop)}")
 
@@ -36,7 +37,11 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
 def condition(loop: Loop) -> str:
     """Exactly what makes a Loop fire."""
     parts = [loop.watching, loop.when and f"where {loop.when}", loop.ask and f'if "{loop.ask}"']
-    return " ".join(filter(None, parts))
+    matches = " ".join(filter(None, parts))
+    if not loop.silence:
+        return matches
+    silence = f"{'for' if loop.repeats_silence else 'until'} {loop.silence}"
+    return f"no {matches} {silence}" if loop.then == "record" else f"{matches}, or none {silence}"
 
 
 def settle(tx: Tx) -> None:

@@ -7,11 +7,11 @@ from agentd import plugins
 from agentd.core.errors import AgentdError, TooLarge, Transient
 from agentd.core.kinds import Found
 from agentd.core.rows import Loop
-from agentd.core.text import one_line
+from agentd.core.text import clip, one_line, printable
 from agentd.core.units import backoff, parse_duration
 from agentd.store import alarms
 from agentd.store.db import Tx
-from agentd.watch import intake
+from agentd.watch import filters, intake, silence
 
 FAILURES_BEFORE_NOTICE = 3
 FIRST_RETRY = timedelta(minutes=2)
@@ -23,6 +23,7 @@ def record(tx: Tx, loop: Loop, outcome: Found | AgentdError) -> None:
         _succeeded(tx, loop, outcome)
     else:
         _failed(tx, loop, outcome)
+    silence.review(tx, loop)
 
 
 def alarm_key(loop: Loop) -> str:
@@ -33,17 +34,22 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
     items = found.items
     if loop.checkpoint is None and plugins.kind(loop.kind).baseline:
         # A source that was down at first may by now hold things that the owner is waiting for.
-        items = [i for i in items if loop.failures and i.time and loop.since < i.time <= tx.now]
-    intake.accept(tx, loop, items)
-    if items is not found.items:
-        intake.remember(tx, loop, (key for item in found.items for key in item.keys))
-    intake.remember(tx, loop, found.known)
-
+        since = loop.since if loop.failures else tx.now
+        items = [i for i in items if i.announce or (i.time and since < i.time <= tx.now)]
     if loop.failures:
         tx.set(loop, "recovered", state="active", failures=0, error="")
         alarms.clear(tx, alarm_key(loop), f"Loop {loop.name} works again.")
     next_check = _next_check(tx.now, loop, found)
     tx.set(loop, checkpoint=found.checkpoint, last_check=tx.now, next_check=next_check)
+
+    intake.accept(tx, loop, items)
+    if items is not found.items:
+        intake.remember(tx, loop, (key for item in found.items for key in item.keys))
+    intake.remember(tx, loop, found.known)
+    if found.current is not None:
+        tx.set(loop, current=printable(clip(found.current, 4000)))
+    if readings := [item for item in found.items if item.unchanged is not None]:
+        tx.set(loop, holds=filters.holds(loop.when, readings[-1].data))
     if found.ended:
         tx.set(loop, f"ended: {found.ended}", state="ended", resume_at=None, next_check=None)
 

@@ -4,17 +4,19 @@ from datetime import datetime
 
 from agentd import plugins
 from agentd.core.rows import Event, Loop, Notification, Task
-from agentd.core.text import clip, one_line, plural
+from agentd.core.text import clip, plural
+from agentd.runtime import Runtime
 from agentd.store import runs
 from agentd.store.db import Db, Tx
-from agentd.watch import wakes
+from agentd.watch import briefings, intake, wakes
 from agentd.worker import Worker
 
 UNDELIVERED = "loop = ? AND state IN ('pending', 'held')"
+_READY = f"{UNDELIVERED} AND NOT unjudged"
 LISTED = 10
 
 # Events wait for a Task that is paused or in mid-Run, and then come to it together.
-_FREE = """state != 'paused' AND ("then" != 'wake' OR NOT (
+_FREE = """state != 'paused' AND ("then" = 'notify' OR NOT (
     EXISTS (SELECT 1 FROM task WHERE id = loop.task AND paused)
     OR EXISTS (SELECT 1 FROM run WHERE task = loop.task AND state = 'ready')))"""
 
@@ -28,22 +30,27 @@ class Dispatcher(Worker):
             async with self.runtime.store.write() as tx:
                 woken: dict[int, int] = {}
                 for loop in _due(tx, now):
-                    _release(tx, loop, woken)
+                    _release(self.runtime, tx, loop, woken)
         return db.time("SELECT min(release_at) FROM loop WHERE release_at > ?", now)
 
 
-def _release(tx: Tx, loop: Loop, woken: dict[int, int]) -> None:
+def _release(runtime: Runtime, tx: Tx, loop: Loop, woken: dict[int, int]) -> None:
     """`woken` maps Tasks to their new Runs, so that Loops which fire together wake once."""
-    first = tx.value(f"SELECT min(id) FROM event WHERE {UNDELIVERED}", loop.id)
+    first = tx.value(f"SELECT min(id) FROM event WHERE {_READY}", loop.id)
     if first and (until := wakes.returns(tx, loop, tx.now)):
         tx.cause = loop.id
-        pending = f"{UNDELIVERED} AND state = 'pending'"
+        pending = f"{_READY} AND state = 'pending'"
         tx.set_all(Event, "held", pending, loop.id, state="held", reason=wakes.excuse(loop))
         tx.set(loop, release_at=until)
         return
     if first:
         tx.cause = first
-        if loop.then == "wake" and loop.task:
+        briefing = briefings.gather(runtime, tx, loop) if loop.then == "brief" else ""
+        if briefing and loop.task:
+            tx.cause = runs.start(tx, tx.get(Task, loop.task), briefings.WAKE, briefing=briefing).id
+        elif briefing:
+            tx.cause = tx.add(Notification(text=briefing, urgent=True, loop=loop.id)).id
+        elif loop.task and loop.then != "notify":
             if loop.task not in woken:
                 task = tx.get(Task, loop.task)
                 woken[task.id] = runs.start(tx, task, "New events arrived.").id
@@ -51,9 +58,15 @@ def _release(tx: Tx, loop: Loop, woken: dict[int, int]) -> None:
         else:
             tx.cause = tx.add(_notification(tx, loop)).id
         changes = {"state": "delivered", "reason": "", "delivery": tx.cause}
-        tx.set_all(Event, "delivered", UNDELIVERED, loop.id, **changes)
+        tx.set_all(Event, "delivered", _READY, loop.id, **changes)
         wakes.spend(tx, loop)
-    tx.set(loop, release_at=None, backlog=0)
+    unjudged = tx.all(Event, UNDELIVERED, loop.id) if loop.judge_at else []
+    tx.set(loop, release_at=None, backlog=sum(map(intake.size, unjudged)))
+
+
+def pressing(loop: Loop) -> bool:
+    """Its messages pass quiet hours: it is urgent, or its times are the owner's own."""
+    return loop.urgent or plugins.kind(loop.kind).punctual
 
 
 def _due(db: Db, now: datetime) -> list[Loop]:
@@ -63,21 +76,17 @@ def _due(db: Db, now: datetime) -> list[Loop]:
 
 
 def _notification(db: Db, loop: Loop) -> Notification:
-    count = db.count(Event, UNDELIVERED, loop.id)
-    events = db.all(Event, f"{UNDELIVERED} ORDER BY id LIMIT ?", loop.id, LISTED)
+    count = db.count(Event, _READY, loop.id)
+    events = db.all(Event, f"{_READY} ORDER BY id LIMIT ?", loop.id, LISTED)
     if count == 1:
         [event] = events
         body = "" if event.text.strip() == event.title else clip(event.text.strip(), 400)
-        lines = [f"{loop.name}: {_headline(event)}", body, event.url]
+        lines = [f"{loop.name}: {briefings.headline(event)}", body, event.url]
     else:
         lines = [f"{loop.name}: {plural(count, 'new event')}"]
-        lines += [f"{n}. {_headline(e)} {e.url}".rstrip() for n, e in enumerate(events, 1)]
+        lines += [f"{n}. {briefings.headline(e)} {e.url}".rstrip() for n, e in enumerate(events, 1)]
         if count > LISTED:
             lines.append(f"and {count - LISTED:,} more: `agentd events --loop {loop.name}`")
-    urgent = loop.urgent or plugins.kind(loop.kind).punctual
-    return Notification(text="\n".join(filter(None, lines)), urgent=urgent, task=loop.task)
-
-
-def _headline(event: Event) -> str:
-    headline = one_line(event.title or event.text or "(no title)")
-    return f"{headline} ({event.author})" if event.author else headline
+    return Notification(
+        text="\n".join(filter(None, lines)), urgent=pressing(loop), task=loop.task, loop=loop.id
+    )

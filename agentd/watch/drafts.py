@@ -1,20 +1,19 @@
 """From what was written to a Loop that could be stored: every field checked, defaults filled in."""
 
 import secrets
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from agentd import plugins
-from agentd.core.errors import AgentdError, Conflict, Invalid
+from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import SECRET_SCHEMES, validated
 from agentd.core.kinds import Kind
-from agentd.core.rows import Event, Loop, Task
+from agentd.core.rows import Loop, Task, Then
 from agentd.core.specs import LoopSpec
 from agentd.core.units import parse_duration, show_duration
 from agentd.runtime import Runtime
 from agentd.store.db import Db
-from agentd.watch import filters, intake, sources, wakes
+from agentd.watch import filters, silence, sources, wakes
 
 SHORTEST_INTERVAL = timedelta(seconds=1)
 
@@ -22,13 +21,13 @@ SHORTEST_INTERVAL = timedelta(seconds=1)
 def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
     """Touches neither the network nor the disk. With `old`, it is that Loop's replacement."""
     kind = plugins.kind(spec.kind)
-    then = spec.then or ("wake" if spec.task else "notify")
+    then = spec.then or _usual(bool(spec.task), bool(spec.silence))
     if then == "wake" and not spec.task:
         raise Invalid('then: "wake" needs a task to wake; name one, or use "notify"')
     if spec.every and parse_duration(spec.every) < SHORTEST_INTERVAL:
         raise Invalid("every: the shortest interval is 1s")
-    if spec.ask:
-        raise Invalid("ask: there is no judge yet; use `when`")
+    if spec.ask and not {"judge", "main"} & runtime.settings.models.keys():
+        raise Invalid("ask: that needs a model; add [models.judge] to config.toml, or use `when`")
     if spec.when:
         filters.check(spec.when)
     loop = Loop(
@@ -44,6 +43,7 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
         batch=spec.batch or ("0s" if kind.punctual else "2s"),
         urgent=spec.urgent,
         options=spec.options,
+        silence=silence.vet(runtime, spec.silence, old),
         watching="",
         since=runtime.now(),
         hook=secrets.token_urlsafe(24) if kind.receive is not Kind.receive else None,
@@ -54,6 +54,10 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
         loop.source = instance.vet(sources.context_of(runtime, loop))
     loop.watching = instance.describe(sources.context_of(runtime, loop))
     return loop
+
+
+def _usual(task: bool, silence: bool) -> Then:
+    return "record" if silence else "wake" if task else "notify"
 
 
 def open_task(db: Db, name: str) -> Task:
@@ -75,7 +79,9 @@ def changed(db: Db, loop: Loop, changes: dict[str, Any]) -> LoopSpec:
             raise Invalid(f"{fixed}: it cannot be changed; end this Loop and create another")
     fields = written(db, loop)
     # A default follows the field that it came from.
-    if "task" in changes and loop.then == ("wake" if loop.task else "notify"):
+    if changes.keys() & {"task", "silence"} and loop.then == _usual(
+        bool(loop.task), bool(loop.silence)
+    ):
         fields["then"] = None
     if "urgent" in changes and loop.wakes == (wakes.URGENT if loop.urgent else wakes.DEFAULT):
         fields["wakes"] = None
@@ -92,11 +98,3 @@ async def stow_secrets(runtime: Runtime, spec: LoopSpec) -> LoopSpec:
             await runtime.secrets.set(name, value)
             options[option] = f"secret:{name}"
     return spec.model_copy(update={"options": options})
-
-
-async def preview(runtime: Runtime, loop: Loop, limit: int) -> list[Event]:
-    """What the source holds now, with the verdicts that the Loop would give. Saves nothing."""
-    found = await sources.check(runtime, replace(loop, id=0, checkpoint=None), limit)
-    if isinstance(found, AgentdError):
-        raise found
-    return [intake.appraise(runtime.db, loop, i, runtime.now()) for i in found.items[:limit]]

@@ -65,6 +65,13 @@ def objection(when: str, event: Event) -> str:
     return f"the filter gave no verdict ({str(verdict)[:200]}): {when}"
 
 
+def holds(when: str, data: Any) -> bool:
+    """Whether `data` alone makes the filter true."""
+    return (
+        bool(when) and data is not None and _evaluate(when, {"event.data": _fitted(data)}) is True
+    )
+
+
 def _evaluate(when: str, values: dict[str, Any]) -> Any:
     """CEL returns most errors as values, but raises some, such as too many iterations."""
     try:

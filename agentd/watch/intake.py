@@ -13,7 +13,7 @@ from agentd.core.settings import Settings
 from agentd.core.text import clip, one_line, printable
 from agentd.core.units import parse_duration
 from agentd.store.db import Db, Tx
-from agentd.watch import filters, wakes
+from agentd.watch import filters, silence, wakes
 
 MAX_TEXT = 100_000
 ROW_BYTES = 256  # what an event costs on disk beyond its content
@@ -43,27 +43,34 @@ def require_room(loop: Loop, settings: Settings) -> None:
         )
 
 
-def accept(tx: Tx, loop: Loop, items: Iterable[Item]) -> list[Event]:
-    """Store the items that are new, and have those that pass the filter delivered."""
-    events, backlog = [], 0
-    for item in items:
-        if remember(tx, loop, item.keys):
-            event = appraise(tx, loop, item, tx.now)
-            if event.state == "pending" and loop.release_at and wakes.returns(tx, loop, tx.now):
-                event.state, event.reason = "held", wakes.excuse(loop)
-            events.append(tx.add(event, event.state, loop.id))
-            if event.state in ("pending", "held"):
-                backlog += ROW_BYTES + len(event.text) + len(json.dumps(event.data))
-    if backlog:
-        tx.set(loop, backlog=loop.backlog + backlog)
-        if loop.release_at is None:
-            tx.set(loop, release_at=tx.now + parse_duration(loop.batch))
+def accept(tx: Tx, loop: Loop, items: Iterable[Item]) -> list[Event | None]:
+    """Store each item that is new, and send on those that pass the filter. None marks a repeat."""
+    spent = bool(loop.release_at and wakes.returns(tx, loop, tx.now))
+    events = [_store(tx, loop, i, spent) if remember(tx, loop, i.keys) else None for i in items]
+    if waiting := [event for event in events if event and event.state in ("pending", "held")]:
+        tx.set(loop, backlog=loop.backlog + sum(map(size, waiting)))
+        gate = "judge_at" if loop.ask else "release_at"
+        if getattr(loop, gate) is None:
+            tx.set(loop, **{gate: tx.now + parse_duration(loop.batch)})
     return events
 
 
-def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
-    """The event for `item`, with the verdict of the stages that cost nothing."""
-    event = Event(
+def size(event: Event) -> int:
+    return ROW_BYTES + len(event.text) + len(json.dumps(event.data))
+
+
+def _store(tx: Tx, loop: Loop, item: Item, spent: bool) -> Event:
+    event = appraise(tx, loop, item, tx.now)
+    if spent and event.state == "pending" and not event.unjudged:
+        event.state, event.reason = "held", wakes.excuse(loop)
+    tx.add(event, f"{event.state}: {event.reason}" if event.reason else event.state, loop.id)
+    if loop.silence and event.state != "filtered" and not (item.skip or event.unjudged):
+        silence.heard(tx, loop, event)
+    return event
+
+
+def event_of(loop: Loop, item: Item, now: datetime) -> Event:
+    return Event(
         loop=loop.id,
         key=one_line(item.keys[0], 500) if item.keys else secrets.token_hex(8),
         time=item.time or now,
@@ -73,12 +80,21 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
         author=one_line(item.author, 500),
         data=item.data,
     )
+
+
+def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
+    """The event for `item`, with the verdict of the stages that cost nothing."""
+    event = event_of(loop, item, now)
     if item.skip:
         event.state, event.reason = "recorded", item.skip
     elif item.trace and (action := db.find(Action, "trace = ?", printable(item.trace))):
         event.state, event.reason = "filtered", f"the agent's own doing (action {action.id})"
     elif loop.when and (objection := filters.objection(loop.when, event)):
         event.state, event.reason = "filtered", objection
+    elif filters.holds(loop.when, item.unchanged):
+        event.state, event.reason = "filtered", f"the condition held already: {loop.when}"
+    elif loop.ask:
+        event.unjudged = True
     elif loop.then == "record":
         event.state = "recorded"
     return event

@@ -9,7 +9,7 @@ from agentd.core.specs import LoopSpec
 from agentd.runtime import Runtime
 from agentd.store import alarms
 from agentd.store.db import Db, Tx
-from agentd.watch import checks, sources
+from agentd.watch import checks, judge, silence, sources
 from agentd.watch.dispatcher import UNDELIVERED
 
 Baseline = Found | AgentdError
@@ -31,7 +31,8 @@ def require_free_name(db: Db, name: str) -> None:
 def create(tx: Tx, loop: Loop, first: Baseline) -> Loop:
     require_free_name(tx, loop.name)
     _require_open_task(tx, loop)
-    checks.record(tx, tx.add(loop), first)
+    silence.arm(tx, tx.add(loop))
+    checks.record(tx, loop, first)
     return loop
 
 
@@ -48,7 +49,14 @@ def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
     if not changes:
         return
     tx.set(loop, f"changed {', '.join(c for c in changes if c != 'watching')}", **changes)
-    if loop.then == "record":
+    if "silence" in changes:
+        silence.arm(tx, loop)
+        silence.review(tx, loop)
+    if "when" in changes:
+        tx.set(loop, holds=False)  # not known until the next reading
+    if loop.judge_at:
+        tx.set(loop, judge_at=tx.now, judge_failures=0)
+    if changes.get("then") == "record":
         _shelve(tx, loop, "the Loop now only records")
     elif loop.release_at:
         tx.set(loop, release_at=tx.now)
@@ -83,8 +91,11 @@ def end(tx: Tx, loop: Loop) -> None:
 
 
 def _shelve(tx: Tx, loop: Loop, reason: str) -> None:
-    tx.set_all(Event, "recorded", UNDELIVERED, loop.id, state="recorded", reason=reason)
-    tx.set(loop, release_at=None, backlog=0)
+    tx.set_all(
+        Event, "recorded", UNDELIVERED, loop.id, state="recorded", reason=reason, unjudged=False
+    )
+    tx.set(loop, release_at=None, judge_at=None, backlog=0)
+    alarms.clear(tx, judge.alarm_key(loop))
 
 
 def _require_alive(loop: Loop) -> None:

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from agentd import plugins
 from agentd.core.errors import AgentdError, Invalid, Permanent, Transient, explain
-from agentd.core.kinds import MAX_CHECKPOINT, Context, Found, Kind
+from agentd.core.kinds import MAX_CHECKPOINT, Context, Found, Item, Kind
 from agentd.core.rows import Loop
 from agentd.runtime import Runtime
 from agentd.watch import intake
@@ -53,6 +55,14 @@ async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Fou
         log.exception("the check of Loop %s crashed", loop.name)
         return Transient(f"the {loop.kind} kind crashed ({type(error).__name__}); see the log")
     return found
+
+
+async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:
+    try:
+        async with asyncio.timeout(DEADLINE):
+            return await kind_of(loop).look(context_of(runtime, replace(loop, id=0)), query)
+    except TimeoutError:
+        raise Transient(f"the source took more than {DEADLINE} seconds") from None
 
 
 async def recognise(runtime: Runtime, source: str) -> str:

@@ -4,29 +4,32 @@ import json
 from typing import Any
 
 from agentd import plugins
-from agentd.brain import briefs, describe
+from agentd.brain import describe
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Refused
-from agentd.core.rows import Event, Loop
+from agentd.core.rows import Loop
 from agentd.core.specs import LoopSpec
 from agentd.core.units import parse_rate
-from agentd.gate import addresses, devices, ledger
+from agentd.gate import addresses, devices
 from agentd.gate.scope import RowTool, Scope
 from agentd.store.db import Db, Tx
 from agentd.store.waits import condition
-from agentd.watch import drafts, loops, sources, wakes
+from agentd.watch import drafts, loops, previews, sources, wakes
 
 
 class CreateLoop(LoopSpec, RowTool):
     """Watch a source at no cost until something new passes the filter. kind (source): inbox (mail
-    account), feed (URL), repo (git URL or path), webhook (none), schedule (cron line, local ISO
-    time or "in 20m"; options.text is the reminder). `when` sees event.title, text, url, author and
-    data: event.title.lowerAscii().contains("invoice")."""
+    account), feed, page, calendar, mqtt (URL), repo (git URL; options.watch for CI, issues), files
+    (path), webhook (none), command, script, schedule (cron line, local ISO time or "in 20m";
+    options.text is the reminder). `when` sees event.title, text, url, author and data:
+    event.title.lowerAscii().contains("invoice"); for a price, event.data.new < 40. then=brief on a
+    schedule sends what `record` Loops gathered."""
 
     tool = "create_loop"
 
     _loop: Loop
     _first: loops.Baseline
+    _preview: previews.Preview | None = None
 
     async def assess(self, call: Scope) -> Need:
         loops.require_free_name(call.runtime.db, self.name)
@@ -36,9 +39,15 @@ class CreateLoop(LoopSpec, RowTool):
 
     async def prepare(self, call: Scope) -> None:
         self._first = await loops.baseline(call.runtime, self._loop)
+        self._preview = await previews.of_baseline(call.runtime, self._loop, self._first)
 
     def apply(self, tx: Tx, call: Scope) -> str:
-        return describe.loop(call.runtime, tx, loops.create(tx, self._loop, self._first))
+        loop = loops.create(tx, self._loop, self._first)
+        lines = [describe.loop(call.runtime, tx, loop)]
+        if self._preview:
+            lines.append(self._preview.summary)
+            tx.note(loop, self._preview.summary)
+        return "\n".join(lines)
 
 
 class ChangeLoop(RowTool):
@@ -69,34 +78,6 @@ class ChangeLoop(RowTool):
         loop = tx.get(Loop, self._old.id)
         loops.change(tx, loop, self._new, self._first)
         return describe.loop(call.runtime, tx, loop)
-
-
-class ReadEvents(RowTool):
-    """Read one stored event in full, or the latest, or those after an id."""
-
-    tool = "read_events"
-
-    id: int | None = None
-    loop: str | None = None
-    after: int | None = None
-
-    async def assess(self, call: Scope) -> Need:
-        return Need("read")
-
-    def apply(self, tx: Tx, call: Scope) -> str:
-        if self.id:
-            return briefs.events(tx, [tx.get(Event, self.id)], 10**7)
-        where, value = "? IS NULL", None
-        if self.loop:
-            where, value = "loop = ?", tx.named(Loop, self.loop).id
-        elif call.task:
-            where, value = "delivery = ?", call.run.id
-        room = ledger.result_limit(call) // 2
-        most = room // briefs.SMALLEST_EVENT
-        order = "DESC" if self.after is None else "ASC"
-        query = f"{where} AND id > ? ORDER BY id {order} LIMIT ?"
-        events = tx.all(Event, query, value, self.after or 0, most)
-        return briefs.events(tx, events, room) if events else "There are no more events."
 
 
 def own_loop(db: Db, call: Scope, name: str) -> Loop:

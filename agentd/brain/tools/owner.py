@@ -102,8 +102,8 @@ class Show(RowTool):
 
 
 class RequestGrant(RowTool):
-    """Ask the owner once to let a Task write in folders, POST to hosts or mail recipients without
-    asking each time."""
+    """Ask the owner once to let a Task write in folders, POST to hosts, mail recipients, or draft
+    and file in mailboxes (accounts) without asking each time."""
 
     tool = "request_grant"
 
@@ -111,6 +111,7 @@ class RequestGrant(RowTool):
     folders: list[str] = Field([], max_length=20)
     hosts: list[str] = Field([], max_length=20)
     recipients: list[str] = Field([], max_length=20)
+    mailboxes: list[str] = Field([], max_length=20)
 
     _asked: tuple[Target, ...] = ()  # only what the owner saw is given
 
@@ -120,6 +121,8 @@ class RequestGrant(RowTool):
         for folder in self.folders:
             local = devices.named(db, devices.LOCAL)
             devices.require(call.runtime, local, devices.real(folder), "write")
+        if unknown := set(self.mailboxes) - call.runtime.settings.mail.keys():
+            raise Invalid(f"mailboxes: {unknown.pop()!r} is not the name of a mail account")
         if grants.cover(db, task.id, targets):
             return Need("own")
         self._asked = targets
@@ -145,9 +148,10 @@ class RequestGrant(RowTool):
             *(Target("folder", name) for name in self.folders),
             *(Target("host", name) for name in self.hosts),
             *(Target("recipient", name) for name in self.recipients),
+            *(Target("mailbox", name) for name in self.mailboxes),
         ]
         if not targets:
-            raise Invalid("name at least one folder, host or recipient")
+            raise Invalid("name at least one folder, host, recipient or mailbox")
         return tuple(map(grants.canonical, targets))
 
 

@@ -10,6 +10,7 @@ from agentd.core.text import one_line, printable
 from agentd.core.units import parse_time
 from agentd.gate.scope import RowTool, Scope
 from agentd.store.db import Tx
+from agentd.watch.dispatcher import pressing
 
 
 class UpdateTask(RowTool):
@@ -39,8 +40,8 @@ class Notify(RowTool):
     urgent: bool = False
 
     def apply(self, tx: Tx, call: Scope) -> str:
-        woke = "urgent AND id IN (SELECT loop FROM event WHERE delivery = ?)"
-        urgent = self.urgent or bool(tx.count(Loop, woke, call.run.id))
+        woke = tx.all(Loop, "id IN (SELECT loop FROM event WHERE delivery = ?)", call.run.id)
+        urgent = self.urgent or any(map(pressing, woke))
         tx.add(Notification(text=printable(self.text), urgent=urgent, task=call.run.task))
         return "Sent."
 

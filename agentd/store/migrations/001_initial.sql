@@ -34,10 +34,12 @@ CREATE TABLE loop (
     name TEXT NOT NULL, kind TEXT NOT NULL, source TEXT NOT NULL, "when" TEXT NOT NULL,
     ask TEXT NOT NULL, "then" TEXT NOT NULL, task INTEGER REFERENCES task,
     every TEXT, wakes TEXT NOT NULL, batch TEXT NOT NULL, urgent INTEGER NOT NULL,
-    options TEXT NOT NULL, watching TEXT NOT NULL, since REAL NOT NULL,
+    options TEXT NOT NULL, silence TEXT, watching TEXT NOT NULL, since REAL NOT NULL,
     hook TEXT UNIQUE, private_hosts TEXT, listens INTEGER NOT NULL,
     state TEXT NOT NULL, resume_at REAL, checkpoint TEXT, last_check REAL, next_check REAL,
-    failures INTEGER NOT NULL, error TEXT NOT NULL, release_at REAL, backlog INTEGER NOT NULL
+    failures INTEGER NOT NULL, error TEXT NOT NULL, release_at REAL, backlog INTEGER NOT NULL,
+    current TEXT NOT NULL, holds INTEGER NOT NULL, silent_at REAL, silent INTEGER NOT NULL,
+    judge_at REAL, judge_failures INTEGER NOT NULL, briefed INTEGER NOT NULL
 );
 CREATE INDEX loop_name ON loop (name);
 CREATE UNIQUE INDEX loop_open ON loop (name) WHERE state != 'ended';
@@ -47,6 +49,14 @@ CREATE INDEX loop_listens ON loop (listens) WHERE listens;
 CREATE INDEX loop_next_check ON loop (next_check) WHERE next_check IS NOT NULL;
 CREATE INDEX loop_release_at ON loop (release_at) WHERE release_at IS NOT NULL;
 CREATE INDEX loop_resume_at ON loop (resume_at) WHERE resume_at IS NOT NULL;
+CREATE INDEX loop_judge_at ON loop (judge_at) WHERE judge_at IS NOT NULL;
+
+CREATE TABLE example (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    loop INTEGER NOT NULL REFERENCES loop, event INTEGER NOT NULL UNIQUE,
+    author TEXT NOT NULL, title TEXT NOT NULL, text TEXT NOT NULL, note TEXT NOT NULL
+);
+CREATE INDEX example_loop ON example (loop);
 
 -- Every key that a Loop has met, as a hash, so that a key of any length costs the same.
 CREATE TABLE seen (
@@ -60,7 +70,7 @@ CREATE INDEX wake_loop ON wake (loop, time);
 CREATE TABLE event (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     loop INTEGER NOT NULL REFERENCES loop, state TEXT NOT NULL, reason TEXT NOT NULL,
-    delivery INTEGER, key TEXT NOT NULL, time REAL NOT NULL, title TEXT NOT NULL,
+    unjudged INTEGER NOT NULL, delivery INTEGER, key TEXT NOT NULL, time REAL NOT NULL, title TEXT NOT NULL,
     url TEXT NOT NULL, author TEXT NOT NULL, text TEXT NOT NULL, data TEXT
 );
 CREATE INDEX event_loop ON event (loop);
@@ -72,7 +82,7 @@ CREATE TABLE run (
     task INTEGER REFERENCES task, wake TEXT NOT NULL, message INTEGER, "after" INTEGER,
     state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
     failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
-    ending TEXT NOT NULL
+    briefing TEXT NOT NULL, ending TEXT NOT NULL
 );
 CREATE INDEX run_task ON run (task, state);
 CREATE INDEX run_ready ON run (due) WHERE state = 'ready';
@@ -125,13 +135,15 @@ CREATE INDEX message_run ON message (run) WHERE run IS NOT NULL;
 CREATE TABLE notification (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     kind TEXT NOT NULL, urgent INTEGER NOT NULL, task INTEGER REFERENCES task,
-    state TEXT NOT NULL, text TEXT NOT NULL
+    loop INTEGER, approval INTEGER, state TEXT NOT NULL, due REAL, digest INTEGER, sent REAL,
+    text TEXT NOT NULL
 );
-CREATE INDEX notification_undelivered ON notification (state) WHERE state != 'delivered';
+CREATE INDEX notification_undelivered ON notification (state) WHERE state IN ('pending', 'held');
+CREATE INDEX notification_sent ON notification (sent) WHERE sent IS NOT NULL;
 
 CREATE TABLE usage (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
-    role TEXT NOT NULL, model TEXT NOT NULL, run INTEGER, task INTEGER,
+    role TEXT NOT NULL, model TEXT NOT NULL, run INTEGER, task INTEGER, loop INTEGER,
     input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL,
     reserve INTEGER NOT NULL
 );

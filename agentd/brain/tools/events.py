@@ -1,0 +1,76 @@
+"""The model's tools for what Loops have seen."""
+
+from agentd.brain import briefs
+from agentd.core.effects import Need
+from agentd.core.errors import Conflict
+from agentd.core.rows import Event, Loop
+from agentd.core.specs import Line
+from agentd.core.tools import Tool
+from agentd.gate import ledger
+from agentd.gate.scope import RowTool, Scope
+from agentd.store import search
+from agentd.store.db import Tx
+from agentd.watch import examples, intake, sources
+
+
+class ReadEvents(RowTool):
+    """Read one stored event in full, or the latest, or those after an id or with some words."""
+
+    tool = "read_events"
+
+    id: int | None = None
+    loop: str | None = None
+    after: int | None = None
+    words: str = ""
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("read")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        if self.id:
+            return briefs.events(tx, [tx.get(Event, self.id)], 10**7)
+        where, value = "? IS NULL", None
+        if self.loop:
+            where, value = "loop = ?", tx.named(Loop, self.loop).id
+        elif call.task and not self.words:
+            where, value = "delivery = ?", call.run.id
+        room = ledger.result_limit(call) // 2
+        most = room // briefs.SMALLEST_EVENT
+        order = "DESC" if self.after is None else "ASC"
+        holding, words = search.holding(self.words)
+        query = f"{where} AND {holding} AND id > ? ORDER BY id {order} LIMIT ?"
+        events = tx.all(Event, query, value, *words, self.after or 0, most)
+        return briefs.events(tx, events, room) if events else "There are no more events."
+
+
+class Look(Tool[Scope]):
+    """Read what a Loop's source holds now. For a calendar, query is a day or a range."""
+
+    tool = "look"
+
+    loop: str
+    query: Line = ""
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("read", f"Look at the source of Loop {self.loop}")
+
+    async def perform(self, call: Scope) -> str:
+        runtime, room = call.runtime, ledger.result_limit(call) // 2
+        loop = runtime.db.named(Loop, self.loop)
+        if loop.state in ("paused", "ended"):
+            raise Conflict(f"Loop {loop.name} is {loop.state}, so its source is left alone")
+        items = (await sources.look(runtime, loop, self.query))[: 2 * room // briefs.SMALLEST_EVENT]
+        events = [intake.event_of(loop, item, runtime.now()) for item in items]
+        return briefs.events(runtime.db, events, room) if events else "It holds nothing."
+
+
+class NotRelevant(RowTool):
+    """The owner did not want this event; teach its Loop's judge."""
+
+    tool = "not_relevant"
+
+    event: int
+    note: Line = ""
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        return examples.receipt(tx, examples.add(tx, tx.get(Event, self.event), self.note))

@@ -1,0 +1,41 @@
+"""Feedback: what the owner called not relevant is shown to that Loop's judge."""
+
+from agentd.core.rows import Event, Example, Loop
+from agentd.core.text import one_line
+from agentd.store.db import Db, Tx
+
+MOST_SHOWN = 10  # the judge sees the newest
+
+
+def add(tx: Tx, event: Event, note: str) -> Example:
+    if earlier := tx.find(Example, "event = ?", event.id):
+        tx.remove(earlier, "replaced")
+    example = Example(
+        loop=event.loop,
+        event=event.id,
+        author=one_line(event.author),
+        title=one_line(event.title),
+        text=one_line(event.text),
+        note=one_line(note, 500),
+    )
+    return tx.add(example)
+
+
+def of(db: Db, loop: Loop) -> list[Example]:
+    return db.all(Example, "loop = ? ORDER BY id DESC LIMIT ?", loop.id, MOST_SHOWN)
+
+
+def events_behind(db: Db, id: int) -> list[Event]:
+    """The event with this id, or those that led to this notification, directly or through a Run."""
+    run = db.value("SELECT run FROM action WHERE id = (SELECT cause FROM journal WHERE id = ?)", id)
+    return db.all(Event, "id = ? OR delivery IN (?, ?) ORDER BY id LIMIT 20", id, id, run)
+
+
+def receipt(db: Db, example: Example) -> str:
+    loop = db.get(Loop, example.loop)
+    text = f'Loop {loop.name} takes "{example.title}" as not relevant.'
+    if loop.ask:
+        return text
+    return (
+        f"{text} It counts once the Loop has a judge: `agentd loop set {loop.name} --ask QUESTION`."
+    )

@@ -1,0 +1,153 @@
+"""What a Loop would make of what its source holds now, and what a month of that would cost."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from agentd import plugins
+from agentd.core.errors import AgentdError
+from agentd.core.kinds import Found, Item
+from agentd.core.rows import Event, Loop, Usage
+from agentd.core.text import one_line, plural
+from agentd.core.units import parse_rate
+from agentd.models import router
+from agentd.runtime import Runtime
+from agentd.watch import filters, intake, sources, verdicts
+
+PREFIX = "Preview: "
+MONTH = timedelta(days=30)
+USUAL_RUN = 7500, 400  # tokens read and written, until this agent's own Runs say better
+LONGEST_SAMPLE = 50
+MOST_JUDGED = 100
+
+
+class Monthly(NamedTuple):
+    events: int
+    wakes: int
+    tokens: int
+    usd: float | None  # None: a price is unknown
+
+
+class Preview(NamedTuple):
+    events: list[Event]
+    monthly: Monthly | None
+    summary: str
+
+
+async def of_source(runtime: Runtime, loop: Loop, limit: int) -> Preview:
+    found = await sources.check(runtime, replace(loop, id=0, checkpoint=None), limit)
+    if isinstance(found, AgentdError):
+        raise found
+    return await _preview(runtime, loop, (await _sample(runtime, loop, found))[:limit])
+
+
+async def of_baseline(runtime: Runtime, loop: Loop, first: Found | AgentdError) -> Preview | None:
+    """From the check that a new Loop makes anyway. It takes at most one call of the judge."""
+    if isinstance(first, AgentdError):
+        return None
+    items = await _sample(runtime, loop, first)
+    if len(items) < 2 and plugins.kind(loop.kind).punctual:
+        return None
+    if all(item.time for item in items):
+        items = sorted(items, key=lambda item: abs((item.time or runtime.now()) - runtime.now()))
+    limit = verdicts.BATCH if loop.ask else LONGEST_SAMPLE
+    return await _preview(runtime, loop, items[:limit]) if items else None
+
+
+async def replay(
+    runtime: Runtime, loop: Loop, changed: Loop, limit: int
+) -> list[tuple[Event, Event]]:
+    """The newest stored events, each beside what `changed` would make of it."""
+
+    def again(old: Event) -> Event:
+        if changed.when and (objection := filters.objection(changed.when, old)):
+            return replace(old, state="filtered", reason=objection, unjudged=False)
+        if old.state == "declined" and changed.ask == loop.ask:
+            return old  # the judge is not asked the same thing twice
+        asks = changed.ask and (changed.ask != loop.ask or old.state == "filtered")
+        return replace(old, state="pending", reason="", unjudged=bool(asks))
+
+    stored = runtime.db.all(Event, "loop = ? ORDER BY id DESC LIMIT ?", loop.id, limit)
+    events = [again(event) for event in stored]
+    await _judged(runtime, replace(changed, id=loop.id), events)
+    return list(zip(stored, events, strict=True))
+
+
+async def _sample(runtime: Runtime, loop: Loop, found: Found) -> Sequence[Item]:
+    """A source of times holds nothing yet, so its coming times stand in."""
+    if found.items or not plugins.kind(loop.kind).punctual:
+        return found.items
+    return await sources.look(runtime, loop)
+
+
+async def _preview(runtime: Runtime, loop: Loop, items: Sequence[Item]) -> Preview:
+    now = runtime.now()
+    events = [intake.appraise(runtime.db, loop, replace(i, unchanged=None), now) for i in items]
+    usages = await _judged(runtime, loop, events)
+    matches = [e for e in events if e.state in ("pending", "recorded") and not e.unjudged]
+    text = f"{len(matches)} of {plural(len(events), 'item')} would match"
+    if matches and len(matches) < len(events):
+        text += f', such as "{one_line(matches[0].title, 80)}"'
+    monthly = None
+    if undecided := [event for event in events if event.unjudged]:
+        text += f"; {len(undecided)} undecided ({undecided[0].reason})"
+    elif (scale := _months(items, now)) is not None:
+        monthly = _monthly(runtime, loop, len(events), len(matches), usages, 1 / scale)
+        cost = f"{monthly.tokens:,} tokens" if monthly.usd is None else f"${monthly.usd:.2f}"
+        noun = "wake" if loop.wakes_task else "notification"
+        text += f". At this pace, about {plural(monthly.wakes, noun)} and {cost} a month"
+    return Preview(events, monthly, f"{PREFIX}{text}.")
+
+
+async def _judged(runtime: Runtime, loop: Loop, events: list[Event]) -> list[Usage]:
+    """Give the unjudged of `events` their verdicts, in memory only."""
+    usages, asked = [], [event for event in events if event.unjudged]
+    for event in asked:
+        event.reason = "the judge gave no verdict"
+    for start in range(0, min(len(asked), MOST_JUDGED), verdicts.BATCH):
+        batch = asked[start : start + verdicts.BATCH]
+        try:
+            found, usage = await verdicts.ask(runtime, loop, batch)
+        except AgentdError as error:
+            for event in asked[start:]:
+                event.reason = f"the judge gave no verdict: {error}"
+            break
+        usages.append(usage)
+        for event, verdict in zip(batch, found, strict=True):
+            if verdict:
+                event.state = "pending" if verdict.match else "declined"
+                event.reason, event.unjudged = str(verdict), False
+    return usages
+
+
+def _months(items: Sequence[Item], now: datetime) -> float | None:
+    """How long the source took to gather `items`, if their dates tell."""
+    times = [item.time for item in items if item.time]
+    if len(times) < 2 or len(times) < len(items):
+        return None
+    return (max(*times, now) - min(*times, now)) / MONTH or None
+
+
+def _monthly(
+    runtime: Runtime, loop: Loop, events: int, matches: int, judged: list[Usage], scale: float
+) -> Monthly:
+    rate = parse_rate(loop.wakes)
+    wakes = 0 if loop.then == "record" else min(matches * scale, rate.most * (MONTH / rate.per))
+    costs = [(u.input_tokens + u.output_tokens, u.usd, scale) for u in judged]
+    if loop.wakes_task:
+        costs.append((*_usual_run(runtime), wakes))
+    tokens = sum(tokens * times for tokens, _, times in costs)
+    priced = all(usd is not None for _, usd, _ in costs)
+    usd = sum((usd or 0) * times for _, usd, times in costs) if priced else None
+    return Monthly(round(events * scale), round(wakes), round(tokens), usd)
+
+
+def _usual_run(runtime: Runtime) -> tuple[int, float | None]:
+    [(runs, tokens, usd)] = runtime.db.sql(
+        "SELECT count(DISTINCT run), sum(input_tokens + output_tokens), sum(nullif(usd, 0)) FROM "
+        "(SELECT * FROM usage WHERE task AND run ORDER BY id DESC LIMIT 200)"
+    )
+    main = runtime.settings.models.get("main")
+    price = router.price(main, *USUAL_RUN) if main else None
+    return (tokens // runs, usd / runs if usd else price) if runs else (sum(USUAL_RUN), price)

@@ -1,0 +1,81 @@
+"""Hearing nothing can be an event too: a backup that did not report, a reply that did not come."""
+
+import contextlib
+from datetime import datetime
+
+from agentd.core.errors import Invalid
+from agentd.core.rows import Event, Loop
+from agentd.core.units import parse_duration, parse_time
+from agentd.runtime import Runtime
+from agentd.store.db import Tx
+
+
+def vet(runtime: Runtime, text: str | None, old: Loop | None) -> str | None:
+    """A duration as it was written, or a time in full."""
+    if not text or (old and text == old.silence):
+        return text or None
+    with contextlib.suppress(Invalid):
+        if parse_duration(text):
+            return text.strip()
+    try:
+        deadline = parse_time(text, runtime.now(), runtime.settings.zone)
+    except Invalid:
+        raise Invalid(
+            "silence: write a duration like 26h, or a time like 2027-04-01T17:00"
+        ) from None
+    if deadline <= runtime.now():
+        raise Invalid(f"silence: that time has passed; it is now {runtime.local(runtime.now())}")
+    return deadline.astimezone(runtime.settings.zone).isoformat(" ", "seconds")
+
+
+def arm(tx: Tx, loop: Loop) -> None:
+    deadline = None
+    if loop.silence and loop.repeats_silence:
+        deadline = tx.now + parse_duration(loop.silence)
+    elif loop.silence:
+        deadline = datetime.fromisoformat(loop.silence)
+    tx.set(loop, silent_at=deadline, silent=False)
+
+
+def heard(tx: Tx, loop: Loop, event: Event) -> None:
+    """An event has passed the Loop's filter and its judge."""
+    if loop.repeats_silence:
+        if loop.silent and loop.then == "record":
+            _raise(tx, loop, f"Heard again: {event.title}", silent=False)
+        arm(tx, loop)
+        review(tx, loop)
+    elif loop.silent_at:
+        if loop.wakes_task and loop.then == "record":  # or the Task would wait for ever
+            _raise(tx, loop, f"It came in time: {event.title} (event {event.id})", silent=False)
+        tx.set(loop, silent_at=None, silent=True)
+        review(tx, loop)
+
+
+def review(tx: Tx, loop: Loop) -> None:
+    """Called after a check, so that what came while the daemon was down is counted first."""
+    if not loop.silence or loop.state in ("paused", "ended"):
+        return
+    if loop.silent_at and loop.silent_at <= tx.now and not loop.judge_at:
+        span = f"{'for' if loop.repeats_silence else 'by'} {loop.silence}"
+        doubt = f"; the source is failing: {loop.error}" if loop.error else ""
+        _raise(tx, loop, f"Nothing has come {span}{doubt}", silent=True)
+        tx.set(loop, silent_at=None, silent=True)
+    if not (loop.silent_at or loop.repeats_silence) and loop.then == "record":
+        tx.set(loop, "ended: its one wait is over", state="ended", next_check=None)
+    elif loop.silent_at and loop.silent_at > tx.now and not loop.given_up:
+        tx.set(loop, next_check=min(loop.next_check or loop.silent_at, loop.silent_at))
+
+
+def _raise(tx: Tx, loop: Loop, title: str, silent: bool) -> None:
+    event = Event(
+        loop=loop.id,
+        key=f"silence:{tx.now.isoformat()}",
+        time=tx.now,
+        title=title,
+        text=f"It waits for {loop.watching}." if silent else "",
+        url="",
+        author="",
+        data={"silent": silent},
+    )
+    tx.add(event, "pending: silence" if silent else "pending: silence is over", loop.id)
+    tx.set(loop, release_at=loop.release_at or tx.now)

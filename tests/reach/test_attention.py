@@ -1,0 +1,90 @@
+import pytest
+
+from tests.support.model import call, fail
+
+
+async def states(agent):
+    return [n["state"] for n in await agent.items("/notifications") if n["kind"] == "news"]
+
+
+async def send_apart(agent, send, *titles):
+    for title in titles:
+        await send(title)
+        await agent.advance("11m")
+
+
+async def test_quiet_hours_hold_all_but_the_urgent_and_set_times(agent, hook, capsys):
+    await agent.restart(attention={"quiet_hours": "8:30 - 12pm"})
+    alarm = await agent.post("/loops", name="alarm", kind="webhook", urgent=True)
+    await send_apart(agent, await hook(), "A", "B")
+    await agent.send(alarm["url"], data="Fire")
+    await agent.post("/loops", name="tea", kind="schedule", source="in 1m")
+    await agent.advance("1h")
+    assert await states(agent) == ["held", "held", "delivered", "delivered"]
+
+    await agent.restart()
+    await agent.advance("2h")
+    assert await states(agent) == ["delivered"] * 4
+    assert "Digest of 2 messages" in capsys.readouterr().out
+
+
+async def test_news_waits_for_the_digest(agent, hook):
+    await agent.restart(attention={"digest": ["08:00", "18:00"]})
+    await send_apart(agent, await hook(), "A", "B")
+    await agent.advance("1d")
+
+    assert {n["sent"] for n in await agent.items("/notifications")} == {"2027-02-01T18:00:00+00:00"}
+
+
+async def test_repeats_collapse_but_a_change_back_does_not(agent, hook):
+    await send_apart(agent, await hook(), "down", "down", "up", "down")
+
+    assert await states(agent) == ["delivered", "collapsed", "delivered", "delivered"]
+
+
+async def test_past_the_daily_cap_news_waits_for_the_morning(agent, hook):
+    await agent.restart(attention={"daily_interruptions": 2})
+    await send_apart(agent, await hook(), *"ABCD")
+    assert await states(agent) == ["delivered", "delivered", "held", "held"]
+    assert sum("today's 2 interruptions" in text for text in await agent.told()) == 1
+
+    await agent.advance("23h")
+    assert await states(agent) == ["delivered"] * 4
+
+
+async def test_a_briefing_covers_what_came_since_the_last(agent, model, hook):
+    await agent.post("/loops", name="daily", kind="schedule", source="0 8 * * *", then="brief")
+    await agent.post("/tasks", name="idle", goal="Nothing", start=False)
+    send = await hook(then="record")
+    for title in ("Monday's", "Tuesday's"):
+        await send(title)
+        await agent.advance("1d")
+
+    first, second = await agent.told()
+    assert "in:\n- Monday's" in first and "Task idle waits" in first
+    assert "Tuesday's" in second and "Monday's" not in second
+    assert not model.requests
+
+
+@pytest.mark.parametrize(
+    ("step", "start"),
+    [
+        ([call("notify", text="Good morning"), call("wait", reason="tomorrow")], "Good morning"),
+        (call("wait", reason="tomorrow"), "Briefing, "),
+        (fail(503), "Briefing, "),
+        (fail(401), "Briefing, "),
+    ],
+)
+async def test_a_briefing_comes_whatever_the_model_does(agent, model, hook, step, start):
+    model.respond = step
+    await agent.post("/tasks", name="brief", goal="Brief me", start=False)
+    await agent.post(
+        "/loops", name="b", kind="schedule", source="0 10 * * *", then="brief", task="brief"
+    )
+    await (await hook(then="record"))("Some news")
+    await agent.advance("62m")
+
+    [news] = [n["text"] for n in await agent.items("/notifications") if n["kind"] == "news"]
+    assert news.startswith(start)
+    assert "Some news" in model.requests[0].last
+    assert (await agent.get("/tasks/brief"))["state"] == "monitoring"
