@@ -16,6 +16,12 @@ from agentd.core.text import clip, one_line
 MOST = 5000
 SECONDS_FOR_A_RULE = 5.0
 _MARGIN = timedelta(days=1)  # dates and floating times get their zone only after the search
+_REPAIRS = (  # for what real programs write; lines are unfolded first
+    (r"\r?\n[ \t]", ""),
+    (r"(?im)^RRULE:.*", lambda rule: rule[0].replace(" ", "")),  # BYDAY=MO, TU
+    (r'(?im)^([\w-]+;TZID="[^"\n]*)(:\d{8}T\d{6})"', r'\1"\2'),  # a quote that closes too late
+    (r"(?im)^(DT(?:START|END));.*:(\d{8}\r?)$", r"\1;VALUE=DATE:\2"),  # a whole day with a zone
+)
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,8 @@ def _series(document: str) -> Iterator[tuple[str, Any]]:
     """A title and a calendar for each event with its exceptions."""
     from icalendar import Calendar
 
+    for flaw, repair in _REPAIRS:
+        document = re.sub(flaw, repair, document)
     try:
         calendars = Calendar.from_ical(document.strip().encode(), multiple=True)
     except Exception as error:

@@ -25,7 +25,7 @@ STARTS = [  # in UTC
     ("nodeical-exchange_whole_day_moved_recurrence", "2026-02-24..2026-02-28", "02-24T00 02-27T00"),
     ("nodeical-google-calendar-kiev-tz", "2016-08-26..2016-08-30", "08-26T11 08-27T11 08-28T11"),
     ("nodeical-sabredav-school-holidays", "2018-07-02", "07-02T00"),
-    ("nodeical-tentative-apple-calendar", "2022-07-04..2022-07-06", "07-04T23 07-06T20"),
+    ("nodeical-tentative-apple-calendar", "2022-07-04..2022-07-06", "07-04T23 07-05T16"),
     ("nodeical-yearly-recurring-unicode", "2027-07-01..2027-07-31", "07-14T00"),
 ]
 
