@@ -35,6 +35,7 @@ async def test_hints_and_items_come_at_once_until_a_pause(agent, site, watch, li
     line.put_nowait(None)
     await until(agent.told)
     line.put_nowait(Item(["1"], "Pushed"))
+    await until(line.empty)
     await agent.settle()
     assert [event["title"] for event in await agent.items("/events")] == ["New", "Pushed"]
     await agent.post("/pause")
