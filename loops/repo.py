@@ -1,32 +1,68 @@
-"""The `repo` kind: what happens in a git repository."""
+"""The `repo` kind: what happens in a git repository, and around it on its forge."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from agentd.core.errors import AgentdError
-from agentd.core.kinds import Checkpoint, Context, Found, Kind, Reach
+from agentd.core.errors import AgentdError, Invalid, Unauthorized
+from agentd.core.fields import SecretRef
+from agentd.core.kinds import Checkpoint, Context, Delivery, Found, Item, Kind, Reach
 from agentd.core.services import Services
+from connectors.bodies import read_body
+from connectors.forges import events, hooks
+from connectors.forges.project import Project, find_project
 from connectors.git.address import parse_address
 from connectors.git.remote import locate
 from connectors.git.watch import check_repository
+from connectors.signatures import verify
 
+Topic = Literal["git", "releases", "issues", "pulls", "comments", "ci"]
+_PHRASES = {"pulls": "pull requests", "ci": "CI results"}
 _FORGE_PAGE = re.compile(
     r"https://(github\.com|gitlab\.com|codeberg\.org|bitbucket\.org)/[^/]+/[^/]+"
-    r"(?<!\.atom)(?<!\.rss)"
 )
 
 
-class Repo(Kind):
-    """Commits, branches and tags in a git repository. `source` is a git URL or an absolute path.
-    An event's `data` holds `branch`, `tag`, `sha`, `before`, `email` and `type`, which is commit,
-    branch, branch_moved, branch_deleted, force_push, tag, tag_moved or tag_deleted."""
+def _is_forge_page(services: Services, location: str) -> bool:
+    """Told from the address alone, since a private repository answers 404."""
+    if location.endswith((".atom", ".rss")):
+        return False
+    with suppress(Invalid):
+        if find_project(services.settings, location).url == location:
+            return True
+    return bool(_FORGE_PAGE.fullmatch(location))
 
+
+class Repo(Kind):
+    """A git repository and its forge (GitHub, Gitea, Forgejo, GitLab). `source` is a git URL or
+    an absolute path. `data.type` by topic of `watch`: git: commit, branch, branch_moved,
+    branch_deleted, force_push, tag, tag_moved, tag_deleted; releases: release; issues:
+    issue_opened, issue_closed; pulls: pull_opened, pull_merged, pull_closed; comments: comment;
+    ci: ci_failed, ci_passed, ci_cancelled. `data` also holds `branch`, `tag`, `sha`, `before` and
+    `email`, and with a forge `repo`, `number`, `on`, `run`, `name`, `labels`, `draft` and
+    `prerelease`."""
+
+    secrets = ("secret",)
+
+    watch: list[Topic] = Field(["git"], min_length=1, description="All but git need a forge.")
+    secret: SecretRef | None = Field(None, description="For the forge's webhooks, if it sends any.")
     branches: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(
         ["*"], max_length=20, description="Globs of the branches to watch; [] for tags only."
     )
+
+    @field_validator("watch", mode="before")
+    @classmethod
+    def _as_typed(cls, topics: object) -> object:
+        if isinstance(topics, str):
+            topics = topics.replace(",", " ").split()
+        if isinstance(topics, list):
+            return list(dict.fromkeys(str(topic).strip().lower() for topic in topics))
+        return topics
 
     @classmethod
     async def recognise(cls, services: Services, source: str) -> int:
@@ -35,7 +71,7 @@ class Repo(Kind):
             location = address.location
             if address.scheme == "file":
                 found = any(Path(location, inner).exists() for inner in (".git", "objects/pack"))
-            elif location.endswith(".git") or _FORGE_PAGE.fullmatch(location):
+            elif location.endswith(".git") or _is_forge_page(services, location):
                 found = True
             elif address.scheme in ("http", "https"):
                 found = await locate(services.http, address) is not None
@@ -46,20 +82,63 @@ class Repo(Kind):
         return 90 if found else 0
 
     def vet(self, context: Context) -> str:
+        if self._on_forge:
+            project = self._project(context)
+            if "git" not in self.watch:
+                return project.url
         return parse_address(context.source).location
 
     def describe(self, context: Context) -> str:
-        return (
-            f"new {'commits, branches and tags' if self.branches else 'tags'} in {context.source}"
-        )
+        phrases = _PHRASES | {"git": "commits, branches and tags" if self.branches else "tags"}
+        return f"new {', '.join(phrases.get(t, t) for t in self.watch)} in {context.source}"
 
     def reach(self, context: Context) -> Reach:
         address = parse_address(context.source)
         if address.scheme == "file":
             return Reach(paths=[address.location])
+        api = [self._project(context).api] if self._on_forge else []
         if "://" in address.location:
-            return Reach(urls=[address.location])
-        return Reach(urls=[f"ssh://{address.name}/{address.location.rpartition(':')[2]}"])
+            return Reach(urls=[address.location, *api])
+        return Reach(urls=[f"ssh://{address.name}/{address.location.rpartition(':')[2]}", *api])
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
-        return await check_repository(context, checkpoint, self.branches)
+        if self.secret:  # without it every delivery would be refused, so the Loop is not healthy
+            await context.services.secret(self.secret)
+        if not self._on_forge:
+            return await check_repository(context, checkpoint, self.branches)
+        from connectors.forges.watch import check_forge
+
+        project, last = self._project(context), checkpoint or {}
+        forge = await check_forge(context, project, self.watch, last.get("forge"))
+        git = Found()
+        if "git" in self.watch:
+            git = await check_repository(context, last.get("git"), self.branches)
+        blank = events.BLANK | {"repo": project.url}
+        return replace(
+            forge,
+            items=[*(replace(item, data=blank | item.data) for item in git.items), *forge.items],
+            checkpoint={"git": git.checkpoint, "forge": forge.checkpoint},
+            known=git.known,
+            again=forge.again or (git.again and (forge.not_before or git.again)),
+        )
+
+    async def receive(self, context: Context, delivery: Delivery) -> Sequence[Item]:
+        if not self._on_forge:
+            raise Invalid("git is only polled; add to `watch` what the webhook is for")
+        if not self.secret:
+            raise Unauthorized("set this Loop's option `secret`, and give the forge the same")
+        project, services = self._project(context), context.services
+        verify(None, await services.secret(self.secret), delivery, services.now())
+        body = read_body(delivery.headers.get("Content-Type", ""), delivery.body)
+        # An organisation's webhook also reports its other repositories.
+        if hooks.repository(body).lower() != project.path.lower():
+            return []
+        item = hooks.read_hook(project.url, hooks.event_name(delivery.headers), body)
+        return [item] if item and hooks.topic(item) in self.watch else []
+
+    @property
+    def _on_forge(self) -> bool:
+        return self.watch != ["git"]
+
+    def _project(self, context: Context) -> Project:
+        return find_project(context.services.settings, context.source)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -12,6 +13,7 @@ from agentd.core.fields import SecretRef
 from agentd.core.kinds import Checkpoint, Context, Delivery, Found, Item, Kind
 from agentd.core.text import one_line
 from connectors.bodies import gather, read_body
+from connectors.payloads import read_payload
 from connectors.signatures import SCHEMES, Scheme, verify
 
 MAX_ID = 256
@@ -28,7 +30,9 @@ _PERSON = ("login", "username", "email", "name")
 
 
 class Webhook(Kind):
-    """Requests to a URL that the Loop is given: JSON, a form or text. It has no source."""
+    """Requests to a URL that the Loop is given: JSON, a form or text. It has no source.
+    An event's `data` is the body. Alertmanager and Grafana give an event for each alert, whose
+    `data` has `status` (firing or resolved), `labels` and `annotations`."""
 
     every = None
     baseline = False
@@ -73,11 +77,16 @@ class Webhook(Kind):
         else:  # no signature covers the query
             content = {} if scheme and scheme.signs else gather(delivery.query.items())
         fields = content if isinstance(content, dict) else {}
+        keys = _keys(delivery, scheme, fields)
+        if known := read_payload(delivery.headers, content):
+            # One delivery's id cannot stand for several items: all but the first would be repeats.
+            shared = keys if len(known) == 1 else []
+            return [replace(item, keys=item.keys or shared) for item in known]
         is_text = isinstance(content, str)
         text = content.strip() if is_text else _first(fields, _TEXT)
         title = _first(fields, _TITLE) or text.partition("\n")[0] or _outline(content, delivery)
         item = Item(
-            keys=_keys(delivery, scheme, fields),
+            keys=keys,
             title=one_line(title) or f"A request to {context.name}",
             text=text,
             url=url if (url := _first(fields, _URL)).startswith(("https://", "http://")) else "",

@@ -1,0 +1,207 @@
+"""The model's forge tools. The client is imported only when one is called."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from agentd.core.effects import Need, Target
+from agentd.core.errors import Invalid
+from agentd.core.settings import Settings
+from agentd.core.text import one_line
+from agentd.core.tools import Call, Tool
+from connectors.forges import events
+from connectors.forges.dialects import DIALECTS, Dialect
+from connectors.forges.project import Project, find_project
+from connectors.forges.rows import text
+from connectors.git.address import parse_address
+
+if TYPE_CHECKING:
+    from connectors.forges.client import Client
+
+Id = Annotated[int, Field(ge=1)]
+Branch = Annotated[str, Field(min_length=1, max_length=250)]
+_OUTSIDE = "(outside text follows)\n"
+_QUICK_ACTION = re.compile(r"^/[a-z_]+(\s|$)", re.MULTILINE | re.IGNORECASE)
+
+
+class _ForgeTool(Tool):
+    on_demand = True
+
+    repo: str = Field(max_length=2000, description="URL")
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        return any(forge.token for forge in settings.forges.values())
+
+    def _project(self, call: Call) -> Project:
+        return find_project(call.services.settings, self.repo)
+
+    def _dialect(self, call: Call) -> Dialect:
+        return DIALECTS[self._project(call).forge.kind]
+
+    def _client(self, call: Call) -> "Client":
+        from connectors.forges.client import Client
+
+        return Client(call.services, self._project(call))
+
+    async def _change(
+        self, call: Call, what: str, detail: str, state: str = "", trace: str = ""
+    ) -> Need:
+        project = self._project(call)
+        if not project.forge.token:
+            raise Invalid(f"{project.host} has no token; the owner can set one in [forges.NAME]")
+        # Refused now, so that the owner is not asked for what could not be sent anyway.
+        await call.services.http.resolve(parse_address(project.api_base).host)
+        summary, targets = f"{what} in {project.url}", (Target("host", project.host),)
+        return Need("change", summary, detail, targets, state, trace)
+
+    def _marked(self, call: Call, body: str) -> str:
+        if self._project(call).forge.kind == "gitlab" and _QUICK_ACTION.search(body):
+            raise Invalid("GitLab obeys a line like /merge as a command; put it in backticks")
+        return f"{body.strip()}\n\n{events.mark(call.key)}".lstrip()
+
+    async def _wrote(self, call: Call, path: str) -> bool:
+        mark = events.mark(call.key)
+        async for row in self._client(call).each(path):
+            if mark in text(row, "body", "description"):
+                return True
+        return False
+
+
+class ReadCiLog(_ForgeTool):
+    """The end of the logs of a CI run's failed jobs."""
+
+    tool = "read_ci_log"
+
+    run: Id
+    job: str = ""
+    lines: int = Field(80, ge=1, le=2000)
+
+    async def assess(self, call: Call) -> Need:
+        return Need("read", f"Read the log of run {self.run} in {self._project(call).url}")
+
+    async def perform(self, call: Call) -> str:
+        from connectors.forges.reading import failed_logs
+
+        return _OUTSIDE + await failed_logs(self._client(call), self.run, self.job, self.lines)
+
+
+class ReadDiff(_ForgeTool):
+    """The diff of a pull request or commit."""
+
+    tool = "read_diff"
+
+    pull: Id | None = None
+    sha: str | None = None
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        return bool(settings.forges)
+
+    async def assess(self, call: Call) -> Need:
+        if bool(self.pull) == bool(self.sha):
+            raise Invalid("give either `pull` or `sha`")
+        if self.sha and not re.fullmatch("[0-9a-fA-F]{7,64}", self.sha):
+            raise Invalid("sha: write 7 to 64 hex digits")
+        what = self.sha or f"#{self.pull}"
+        return Need("read", f"Read the diff of {what} in {self._project(call).url}")
+
+    async def perform(self, call: Call) -> str:
+        from connectors.forges.reading import diff
+
+        return _OUTSIDE + await diff(self._client(call), self.pull, self.sha)
+
+
+class PostComment(_ForgeTool):
+    """Comment on an issue or pull request."""
+
+    tool = "post_comment"
+
+    on: Literal["issue", "pull"]
+    number: Id
+    body: str = Field(min_length=1, max_length=60_000)
+
+    async def assess(self, call: Call) -> Need:
+        trace = events.trace(self._marked(call, self.body))
+        return await self._change(
+            call, f"Comment on {self.on} #{self.number}", self.body, trace=trace
+        )
+
+    async def perform(self, call: Call) -> str:
+        content = {"body": self._marked(call, self.body)}
+        made = await self._client(call).post(self._path(call), content)
+        return f"Commented. {text(made, 'html_url')}".strip()
+
+    async def reconcile(self, call: Call) -> bool | None:
+        # Its absence proves nothing: the forge may still be working on the request.
+        return await self._wrote(call, f"{self._path(call)}?per_page=100") or None
+
+    def _path(self, call: Call) -> str:
+        dialect = self._dialect(call)
+        path = dialect.issue_comments if self.on == "issue" else dialect.pull_comments
+        return path.format(number=self.number)
+
+
+class RerunCi(_ForgeTool):
+    """Run a failed CI run again."""
+
+    tool = "rerun_ci"
+
+    run: Id
+
+    async def assess(self, call: Call) -> Need:
+        results = events.run(self._project(call).url, await self._run(call))
+        if not results or results[0].data["type"] == "ci_passed":
+            raise Invalid(f"run {self.run} has not failed, or is running again already")
+        item = results[0]
+        # No trace: the new result is news, also to the Task that asked for it.
+        detail = f"{item.title}\n{item.url}"
+        return await self._change(call, f"Rerun CI run {self.run}", detail, state=item.keys[0])
+
+    async def perform(self, call: Call) -> str:
+        await self._client(call).post(self._dialect(call).rerun.format(run=self.run), {})
+        return "Started."
+
+    async def reconcile(self, call: Call) -> bool | None:
+        # It had failed before. If it still has, that may be the old failure or a new one.
+        row = await self._run(call)
+        return events.unfinished(row) or text(row, "conclusion", "status") == "success" or None
+
+    async def _run(self, call: Call) -> dict[str, object]:
+        row = await self._client(call).row(self._dialect(call).run.format(run=self.run))
+        if not text(row, "status"):
+            raise Invalid(f"the forge did not say how run {self.run} stands")
+        return dict(row)
+
+
+class OpenPullRequest(_ForgeTool):
+    """Propose to merge the pushed branch `head` into `base`."""
+
+    tool = "open_pull_request"
+
+    head: Branch
+    base: Branch
+    title: str = Field(min_length=1, max_length=250)
+    body: str = Field("", max_length=60_000)
+
+    async def assess(self, call: Call) -> Need:
+        detail = f"{self.head} into {self.base}\n{self.title}\n\n{self.body}".strip()
+        what = f'Open pull request "{one_line(self.title, 80)}"'
+        return await self._change(
+            call, what, detail, trace=events.trace(self._marked(call, self.body))
+        )
+
+    async def perform(self, call: Call) -> str:
+        dialect = self._dialect(call)
+        values = (self.head, self.base, self._marked(call, self.body))
+        content = dict(zip(dialect.pull_fields, values, strict=True), title=self.title)
+        made = await self._client(call).post(dialect.pulls, content)
+        return f"Opened #{text(made, 'number', 'iid')}. {text(made, 'html_url', 'web_url')}"
+
+    async def reconcile(self, call: Call) -> bool | None:
+        # Another try is safe, since a forge refuses a second open request for the same branches.
+        return await self._wrote(call, f"{self._dialect(call).pulls}?state=all&per_page=50")
+
+
+TOOLS = [ReadCiLog, ReadDiff, PostComment, RerunCi, OpenPullRequest]

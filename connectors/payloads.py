@@ -1,0 +1,132 @@
+"""A readable title, text and link for the webhooks of well-known senders."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from agentd.core.errors import Invalid
+from agentd.core.kinds import Item
+from connectors.forges import hooks
+from connectors.forges.rows import Row, dig, moment, number, rows, text
+
+MAX_ALERTS = 1000
+_KUMA_STATES = {"0": "down", "1": "up", "2": "pending", "3": "in maintenance"}
+_SUBJECTS = (
+    "pull_request",
+    "issue",
+    "release",
+    "workflow_run",
+    "workflow_job",
+    "check_run",
+    "check_suite",
+    "discussion",
+    "object_attributes",
+)
+
+
+def read_payload(headers: Mapping[str, str], body: Any) -> list[Item]:
+    """Nothing if the sender is unknown. An item has keys only if the body says what it is."""
+    if not isinstance(body, dict):
+        return []
+    if (event := hooks.event_name(headers)) and hooks.repository(body):
+        return [_forge(event, body)]
+    if "groupKey" in body and (alerts := rows(body.get("alerts"))):
+        if len(alerts) > MAX_ALERTS:
+            raise Invalid(f"more than {MAX_ALERTS} alerts at once; set the sender's max_alerts")
+        return [_alert(alert, body) for alert in alerts]
+    if isinstance(body.get("heartbeat"), dict) and isinstance(body.get("monitor"), dict):
+        return [_uptime_kuma(body)]
+    return []
+
+
+def _alert(alert: Row, body: Row) -> Item:
+    """Grafana sends Alertmanager's format with more links. Both repeat an alert while it fires."""
+    status, fingerprint = text(alert, "status"), text(alert, "fingerprint")
+    name, place = text(alert, "labels.alertname") or "Alert", text(alert, "labels.instance")
+    summary, labels = text(alert, "annotations.summary"), alert.get("labels")
+    title = f"{status.capitalize()}: {name}" + (f" on {place}" if place else "")
+    lines = [
+        text(alert, "annotations.description", "annotations.message"),
+        text(alert, "valueString"),
+        ", ".join(f"{k}={v}" for k, v in labels.items()) if isinstance(labels, dict) else "",
+    ]
+    return Item(
+        [f"alert:{fingerprint}:{text(alert, 'startsAt')}:{status}"] if fingerprint else [],
+        title=f"{title}: {summary}" if summary else title,
+        text="\n".join(filter(None, lines)),
+        url=_link(alert, "panelURL", "dashboardURL", "generatorURL") or _link(body, "externalURL"),
+        time=moment(alert, "endsAt" if status == "resolved" else "startsAt"),
+        data=alert,
+    )
+
+
+def _uptime_kuma(body: Row) -> Item:
+    state = _KUMA_STATES.get(str(dig(body, "heartbeat.status")), "in an unknown state")
+    return Item(
+        [],
+        title=f"{text(body, 'monitor.name') or 'A monitor'} is {state}",
+        text=text(body, "heartbeat.msg", "msg"),
+        url=_link(body, "monitor.url"),
+        data=body,
+    )
+
+
+def _forge(event: str, body: Row) -> Item:
+    home = _link(body, "project.web_url", "repository.html_url", "run.repository.html_url")
+    item = hooks.read_hook(home, event, body)
+    if item is None:
+        item = _push(body) if "ref" in body and "after" in body else _other(event, body)
+    return replace(
+        item,
+        keys=[],
+        title=f"{hooks.repository(body)}: {item.title}",
+        url=item.url or home,
+        author=text(body, "sender.login", "user.username", "user_username") or item.author,
+        time=None,
+        data=body,
+    )
+
+
+def _push(body: Row) -> Item:
+    ref, commits = text(body, "ref"), rows(body.get("commits"))
+    name = f"{'tag' if ref.startswith('refs/tags/') else 'branch'} {ref.split('/', 2)[-1]}"
+    if not text(body, "after").strip("0"):
+        title = f"Deleted {name}"
+    elif not text(body, "before").strip("0"):
+        title = f"New {name}"
+    else:
+        title = f"{'Force push' if body.get('forced') else 'Push'} to {name}"
+    subjects = "\n".join(text(commit, "message").partition("\n")[0] for commit in commits)
+    return Item([], title, subjects, _link(body, "compare", "compare_url"))
+
+
+def _other(event: str, body: Row) -> Item:
+    subject: Row = next((body[name] for name in _SUBJECTS if isinstance(body.get(name), dict)), {})
+    remark = body.get("comment") or body.get("review")
+    index = number(subject, "number", "iid")
+    words = [
+        event.removesuffix(" Hook").replace("issues", "issue").replace("_", " ").capitalize(),
+        f"#{index}" if index else "",
+        text(body, "action", "object_attributes.action").replace("_", " "),
+    ]
+    title = " ".join(filter(None, words))
+    if outcome := text(subject, "conclusion") or text(body, "review.state", "label.name"):
+        title += f" ({outcome})"
+    if name := text(subject, "title", "name", "tag_name", "head_branch"):
+        title += f": {name}"
+    return Item(
+        [],
+        title,
+        text(remark, "body", "content") if remark else text(subject, "body", "description", "note"),
+        _link(remark, "html_url")
+        or _link(subject, "html_url")
+        or _link(body, "object_attributes.url"),
+    )
+
+
+def _link(row: Any, *paths: str) -> str:
+    for path in paths:
+        scheme, _, rest = (link := text(row, path)).partition("://")
+        if scheme in ("https", "http") and rest:  # a monitor without an address has "https://"
+            return link
+    return ""
