@@ -17,10 +17,12 @@ MOST = 5000
 SECONDS_FOR_A_RULE = 5.0
 _MARGIN = timedelta(days=1)  # dates and floating times get their zone only after the search
 _REPAIRS = (  # for what real programs write; lines are unfolded first
-    (r"\r?\n[ \t]", ""),
+    (r"\r\n?", "\n"),
+    (r"\n[ \t]", ""),
+    (r"(?m)(?<![ \t])[ \t]+$", ""),
     (r"(?im)^RRULE:.*", lambda rule: rule[0].replace(" ", "")),  # BYDAY=MO, TU
     (r'(?im)^([\w-]+;TZID="[^"\n]*)(:\d{8}T\d{6})"', r'\1"\2'),  # a quote that closes too late
-    (r"(?im)^(DT(?:START|END));.*:(\d{8}\r?)$", r"\1;VALUE=DATE:\2"),  # a whole day with a zone
+    (r"(?im)^(DT(?:START|END));.*:(\d{8})$", r"\1;VALUE=DATE:\2"),  # a whole day with a zone
 )
 
 

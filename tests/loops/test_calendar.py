@@ -162,6 +162,7 @@ async def test_a_broken_answer_is_retried(watch, site, body):
     "body",
     [
         ("\ufeff\n" + ics(event("Café", TEN))).replace("\r", "").encode(),
+        ics(event("Café", TEN)).replace("\r\n", " \r").encode(),
         ics(event("Café", TEN)).encode("utf-16"),
         ics(event("Café", TEN)).encode("cp1252"),
         ics(event("Café", TEN)).encode().replace(b"\xc3", b"\xc3\r\n "),
