@@ -1,0 +1,20 @@
+"""The route that explains a decision."""
+
+from agentd.api import cost
+from agentd.api.routing import Json, route
+from agentd.brain import explain
+from agentd.runtime import Runtime
+
+
+@route("GET", "/why/{id}")
+async def get_why(runtime: Runtime, id: int) -> Json:
+    found = explain.why(runtime, id)
+    return {
+        "id": found.subject.id,
+        "kind": found.subject.kind,
+        "chain": [
+            link._asdict() | {"cost": link.cost and cost.amount(link.cost)} for link in found.chain
+        ],
+        "outcome": found.outcome,
+        "cost": cost.parts(found.bill),
+    }
