@@ -12,7 +12,19 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from agentd.api import agent, decisions, events, loops, tasks, views  # noqa: F401 (they add their routes)
+from agentd.api import (  # noqa: F401 (they add their routes)
+    agent,
+    apply,
+    cost,
+    decisions,
+    devices,
+    events,
+    loops,
+    permissions,
+    tasks,
+    views,
+    why,
+)
 from agentd.api.routing import ROUTES, Route
 from agentd.brain import chat
 from agentd.core.errors import AgentdError, Invalid, TooLarge, Transient, Unauthorized
