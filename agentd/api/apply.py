@@ -219,7 +219,9 @@ class Planner:
             # A delay such as "in 20m" counts from when it was first applied.
             written, stored = (self._time(getattr(each, name), old.since) for each in (spec, old))
             is_delay = (getattr(spec, name) or "").strip().lower().startswith("in ")
-            if is_delay and written and stored and abs(written - stored) < ROUNDING:
+            if not (written and stored) or ("timezone" in spec.options and not is_delay):
+                continue  # no time, or one that only its kind can read
+            if written == stored or (is_delay and abs(written - stored) < ROUNDING):
                 same[name] = getattr(old, name)
         return spec.model_copy(update=same)
 
