@@ -1,15 +1,17 @@
 """The folders that the agent may use. A folder's level is a ceiling: it grants nothing."""
 
-import os
 from pathlib import Path
 
-from agentd.core.errors import Invalid, NotFound, Refused
+from agentd.core.computers import Computer
+from agentd.core.errors import Invalid, NotFound
 from agentd.core.rows import Access, Device
+from agentd.hands import paths
+from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
 from agentd.store.db import Db, Tx
 
 LOCAL = "local"
-LEVELS: tuple[Access, ...] = ("read", "write", "exec")
+real = paths.real
 
 
 def named(db: Db, name: str) -> Device:
@@ -19,12 +21,16 @@ def named(db: Db, name: str) -> Device:
     raise NotFound(f"there is no device named {name!r}; the devices are: {known}")
 
 
-def real(path: str) -> Path:
-    """An absolute path with its links and `..` resolved."""
-    expanded = os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
-    if "\0" in path or not Path(expanded).is_absolute():
-        raise Invalid(f"{path!r} is not an absolute path")
-    return Path(os.path.realpath(expanded))
+def computer(runtime: Runtime, device: Device) -> Computer:
+    return local(runtime) if device.name == LOCAL else runtime.links.computer(device)
+
+
+def local(runtime: Runtime, workspace: Path | None = None) -> LocalComputer:
+    """This computer, with one workspace if it is given."""
+    if workspace:
+        workspace.mkdir(parents=True, exist_ok=True)
+        workspace = workspace.resolve()
+    return LocalComputer(lambda: named(runtime.db, LOCAL).folders, _own(runtime), workspace)
 
 
 def share(tx: Tx, device: Device, path: str, access: Access) -> None:
@@ -45,14 +51,9 @@ def revoke(tx: Tx, device: Device, path: str | None) -> None:
 
 def require(runtime: Runtime, device: Device, path: Path, access: Access) -> None:
     """Refuse unless the innermost shared folder around the real `path` allows `access`."""
+    paths.require(device.folders, _own(runtime), path, access)
+
+
+def _own(runtime: Runtime) -> list[Path]:
     home = runtime.home
-    if any(path.is_relative_to(own.resolve()) for own in (home.data, home.config.parent)):
-        raise Refused("agentd's own files are never shared")
-    folders = (str(folder) for folder in (path, *path.parents))
-    folder = next((folder for folder in folders if folder in device.folders), None)
-    if folder is None or LEVELS.index(device.folders[folder]) < LEVELS.index(access):
-        wanted = folder or (path if path.is_dir() else path.parent)
-        raise Refused(
-            f"{path} is not shared for {access} access; only the owner can change that, with "
-            f"`agentd device share {device.name} {wanted} --access {access}`"
-        )
+    return [path.resolve() for path in (home.data, home.config.parent, home.cache)]

@@ -1,0 +1,1 @@
+"""Files and commands on this computer. Nothing here knows of the database."""
