@@ -15,18 +15,19 @@ from agentd.api.routing import Json, route
 from agentd.brain import tasks
 from agentd.core.effects import Target, TargetKind
 from agentd.core.errors import AgentdError, Invalid, Refused
-from agentd.core.fields import SECRET_SCHEMES, Strict, validated
+from agentd.core.fields import SECRET_SCHEMES, RateText, Strict, validated
 from agentd.core.rows import Loop, Task
 from agentd.core.specs import Line, LoopSpec, TaskSpec
 from agentd.core.units import parse_time
 from agentd.gate import grants
 from agentd.runtime import Runtime
-from agentd.store.db import Tx
+from agentd.store.db import Db, Tx
 from agentd.watch import drafts, loops, sources
 
 MOST_ENTRIES, CHECKS_AT_ONCE = 1000, 20
 TASK_FIELDS = tuple(name for name in TaskSpec.model_fields if name != "start")
 ROUNDING = timedelta(seconds=2)  # of a delay, when it is stored as a time
+Grants = dict[Target, tuple[datetime | None, str | None]]  # each one's expiry and rate
 UNSTORED = "secret:unstored"  # stands for a secret typed in full, until every entry is valid
 
 
@@ -40,6 +41,8 @@ class Document(Strict):
 class WrittenGrant(Strict):
     kind: TargetKind
     name: Line
+    expires: Line | None = None
+    rate: RateText | None = None
 
 
 class WrittenTask(TaskSpec):
@@ -50,7 +53,7 @@ class WrittenTask(TaskSpec):
 class TaskPlan:
     spec: WrittenTask
     old: Task | None
-    targets: list[Target] | None
+    targets: Grants | None
     changes: list[str]
 
     @property
@@ -118,7 +121,10 @@ async def export(runtime: Runtime) -> Json:
     db, hooks = runtime.db, _hooks(runtime)
 
     def task(row: Task) -> Json:
-        given = [{"kind": grant.kind, "name": grant.name} for grant in grants.of(db, row.id)]
+        given = [
+            _filled(target._asdict() | {"expires": expires, "rate": rate})
+            for target, (expires, rate) in _held(db, row, runtime.now()).items()
+        ]
         fields = _filled({name: getattr(row, name) for name in TASK_FIELDS} | {"grants": given})
         woken = any(loop.wakes_task for loop in tasks.loops_of(db, row))
         return fields | ({"start": False} if woken else {})
@@ -157,7 +163,7 @@ class Planner:
         spec, targets = validated(WrittenTask, fields), None
         if spec.grants is not None:
             try:
-                targets = [grants.canonical(Target(g.kind, g.name)) for g in spec.grants]
+                targets = self._grants(spec.grants)
             except AgentdError as error:
                 raise Invalid(f"grants: {error}") from None
         old = self.db.find(Task, "name = ? ORDER BY id DESC", spec.name)
@@ -169,10 +175,19 @@ class Planner:
             return TaskPlan(
                 spec, old if old.outcome == "done" and not changes else None, targets, []
             )
-        held = {Target(grant.kind, grant.name) for grant in grants.of(self.db, old.id)}
-        if targets is not None and held != set(targets):
+        if targets is not None and targets != _held(self.db, old, self.runtime.now()):
             changes.append("grants")
         return TaskPlan(spec, old, targets, changes)
+
+    def _grants(self, written: list[WrittenGrant]) -> Grants:
+        now, wanted = self.runtime.now(), Grants()
+        for grant in written:
+            expires = self._time(grant.expires, now)
+            if grant.expires and not (expires and grant.expires[:4].isdecimal()):
+                raise Invalid("write `expires` as a time, such as 2027-04-01T09:00")
+            if not expires or expires > now:
+                wanted[grants.canonical(Target(grant.kind, grant.name))] = expires, grant.rate
+        return wanted
 
     async def _loop(self, fields: Json, declared: list[Any]) -> LoopPlan:
         spec = validated(LoopSpec, fields)
@@ -291,12 +306,18 @@ def _write_task(tx: Tx, plan: TaskPlan) -> None:
         task = drafts.open_task(tx, plan.spec.name)
         if fields := {f: getattr(plan.spec, f) for f in plan.changes if f != "grants"}:
             tx.set(task, f"changed {', '.join(fields)}", **fields)
-    if plan.targets is not None:
+    if plan.targets is not None and plan.targets != (held := _held(tx, task, tx.now)):
         for grant in grants.of(tx, task.id):
             if Target(grant.kind, grant.name) not in plan.targets:
                 grants.revoke(tx, grant)
-        for target in plan.targets:
-            grants.give(tx, task, target)
+        for target, terms in plan.targets.items():
+            if held.get(target) != terms:
+                grants.give(tx, task, target, *terms)
+
+
+def _held(db: Db, task: Task, now: datetime) -> Grants:
+    live = (g for g in grants.of(db, task.id) if not g.expires or g.expires > now)
+    return {Target(grant.kind, grant.name): (grant.expires, grant.rate) for grant in live}
 
 
 def _write_loop(tx: Tx, plan: LoopPlan) -> None:

@@ -11,7 +11,7 @@ FILE = """
 name = "job"
 goal = "Café news"
 start = false
-grants = [{kind = "recipient", name = "Ann@example.org"}]
+grants = [{kind = "recipient", name = "Ann@example.org", rate = "2/d", expires = 2027-03-01}]
 
 [[loop]]
 name = "in"
@@ -143,6 +143,8 @@ async def test_an_export_round_trips_and_holds_no_secret(agent, apply, tmp_path)
     assert url.rpartition("/")[2] not in exported
     assert "typed-in-full" not in exported
     assert tomllib.loads(exported)["task"][1]["constraints"] == odd
+    [grant] = tomllib.loads(exported)["task"][0]["grants"]
+    assert (grant["rate"], grant["expires"]) == ("2/d", "2027-03-01T00:00:00+00:00")
     assert results(await apply(exported)) == ["unchanged"] * 5
     async with Simulated(tmp_path / "other") as other:
         await other.call("DELETE", "/loops/hello")
