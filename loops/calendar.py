@@ -14,13 +14,12 @@ from agentd.core.fields import Duration, SecretRef
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
 from agentd.core.services import Services
 from agentd.core.units import parse_duration
+from connectors.address import web_address
+from connectors.apart import apart
 from connectors.calendars import occurrences
 from connectors.calendars.agenda import DAY, agenda, midnight, parse_days, show_period
 from connectors.calendars.occurrences import Occurrence, Span
-from connectors.pages.address import web_address
-from connectors.pages.apart import apart
 
-REFRESH = timedelta(minutes=15)
 GRACE = timedelta(minutes=5)  # a reminder for the very start is never quite in time
 LONGEST_BEFORE = timedelta(days=90)
 PREVIEW = timedelta(days=30)
@@ -32,7 +31,7 @@ class Calendar(Kind):
     `location`, `attendees` and `uid`. To read it, the query is a day or a range: "tomorrow",
     "friday", "2027-04-01..2027-04-07", "14d"; by default a week."""
 
-    every = REFRESH
+    inbound = True
     punctual = True
     secrets = ("password",)
 
@@ -76,7 +75,7 @@ class Calendar(Kind):
         span = await self._span(context, today, (began + ahead).astimezone(zone).date())
 
         now, items, coming = context.services.now(), [], []
-        moments = [now + REFRESH, midnight(today + DAY, zone)]
+        moments = [midnight(today + DAY, zone)]
         for one in span.occurrences:
             due, too_late = self._window(one, zone)
             if now < due:

@@ -10,6 +10,7 @@ from agentd.core.http import Response
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
 from agentd.core.services import Services
 from agentd.core.text import one_line
+from connectors.address import web_address
 from connectors.feed_identity import identify
 from connectors.feeds import Document, Entry, advertised_feeds, read_feed
 
@@ -25,6 +26,8 @@ _MOST_CANDIDATES = 3
 class Feed(Kind):
     """New entries in an RSS, Atom or JSON feed. `source` is the URL of the feed, or of a page that
     links to one. An event's `data` holds `feed` (the feed's title), `tags` and `enclosures`."""
+
+    inbound = True
 
     @classmethod
     async def recognise(cls, services: Services, source: str) -> int:
@@ -80,13 +83,7 @@ class Feed(Kind):
 
 def _address(source: str) -> str:
     url = re.sub(r"(?i)^feed:(//)?", "", source.strip())
-    if re.match(r"[\w-]+(\.[\w-]+)+(:\d+)?(/|$)", url):
-        url = f"https://{url}"
-    if not (match := re.match(r"(?i)https?://([^/?#\s]+)", url)):
-        raise Invalid("a feed's source is a web address, such as https://example.org/feed.xml")
-    if "@" in match[1]:
-        raise Invalid("remove the user name and password from the address, which is stored openly")
-    return url
+    return web_address(url, "https://example.org/feed.xml")
 
 
 async def _get(services: Services, url: str, validators: dict[str, str]) -> Response:

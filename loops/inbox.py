@@ -15,6 +15,7 @@ class Inbox(Kind):
     """New mail. source: a mail account's name. event.data: handle (for the mail tools), to, cc,
     attachments, automatic. For triage, offer the owner `backlog`."""
 
+    inbound = True
     every = timedelta(minutes=1)
     listens = True
 

@@ -21,6 +21,7 @@ class Mqtt(Kind):
     the topic may hold + and #. An event's `data` holds `topic`, `size` and `value`, which is the
     payload as a number, JSON or text."""
 
+    inbound = True
     every = timedelta(minutes=5)
     listens = True
     secrets = ("password",)

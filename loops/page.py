@@ -13,9 +13,9 @@ from agentd.core.http import Response
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
 from agentd.core.services import Services
 from agentd.core.text import clip, one_line
-from connectors.pages.address import web_address
-from connectors.pages.apart import apart
-from connectors.pages.charsets import decode
+from connectors.address import web_address
+from connectors.apart import apart
+from connectors.charsets import decode
 from connectors.pages.diff import diff
 from connectors.pages.reading import Form, Reading
 
@@ -38,6 +38,8 @@ class Page(Kind):
     the price in the page's structured data, or else all its text. An event's `text` is a diff, and
     its `data` holds `old` and `new`: numbers for a price or number, else text. A filter such as
     `event.data.new < 40` fires once each time that it becomes true."""
+
+    inbound = True
 
     select: str = Field("", max_length=1000, description="a CSS selector, or a JSON path ($.a.b)")
     ignore: Annotated[

@@ -47,6 +47,7 @@ class Repo(Kind):
     `email`, and with a forge `repo`, `number`, `on`, `run`, `name`, `labels`, `draft` and
     `prerelease`."""
 
+    inbound = True
     secrets = ("secret",)
 
     watch: list[Topic] = Field(["git"], min_length=1, description="All but git need a forge.")

@@ -65,7 +65,7 @@ class Script(Kind):
         return f"events from a script{reads}"
 
     def reach(self, context: Context) -> Reach:
-        return Reach(urls=[f"https://{host}/" for host in self.hosts])
+        return Reach(urls=[f"https://{host}/" for host in self.hosts], roams=True)
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
         from connectors.scripts import sandbox

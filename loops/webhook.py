@@ -34,6 +34,7 @@ class Webhook(Kind):
     An event's `data` is the body. Alertmanager and Grafana give an event for each alert, whose
     `data` has `status` (firing or resolved), `labels` and `annotations`."""
 
+    inbound = True
     every = None
     baseline = False
     secrets = ("secret",)

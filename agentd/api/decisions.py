@@ -1,22 +1,28 @@
-"""Routes for what only the owner decides: approvals, unknown outcomes, grants and devices."""
+"""Routes for what only the owner decides: approvals, unknown outcomes, and grants."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from agentd.api import views
-from agentd.api.routing import Json, Page, page, route
+from agentd.api.routing import Json, page, route
 from agentd.api.tasks import OfTask
+from agentd.brain import consent
 from agentd.core.effects import Target, TargetKind
-from agentd.core.fields import Strict
+from agentd.core.errors import Invalid
+from agentd.core.fields import RateText, Strict
 from agentd.core.rows import (
-    Access,
     Action,
     ActionState,
     Approval,
     ApprovalState,
-    Device,
     Grant,
     Task,
 )
 from agentd.core.specs import Line
-from agentd.gate import approvals, devices, grants
+from agentd.core.units import parse_time
+from agentd.gate import approvals, grants
 from agentd.runtime import Runtime
 
 
@@ -28,27 +34,39 @@ class ActionQuery(OfTask):
     state: ActionState | None = None
 
 
+class Terms(Strict):
+    """How long and how often a grant holds."""
+
+    expires: Line | None = None  # a time or a delay
+    rate: RateText | None = None
+
+    def until(self, runtime: Runtime) -> datetime | None:
+        zone = runtime.settings.zone
+        return parse_time(self.expires, runtime.now(), zone) if self.expires else None
+
+
+class Consent(Terms):
+    arguments: dict[str, Any] = {}  # those to change
+    always: bool = False
+
+
 class Denial(Strict):
     comment: Line = ""
+
+
+class Batch(Denial):
+    ids: list[Annotated[int, Field(ge=1, lt=2**63)]] = Field(min_length=1, max_length=1000)
+    approve: bool
 
 
 class Settled(Strict):
     outcome: approvals.Settlement
 
 
-class NewGrant(Strict):
+class NewGrant(Terms):
     task: str
     kind: TargetKind
     name: Line
-
-
-class Share(Strict):
-    path: Line
-    access: Access = "read"
-
-
-class Unshare(Strict):
-    path: Line | None = None  # None: every folder
 
 
 @route("GET", "/approvals")
@@ -63,16 +81,36 @@ async def get_approval(runtime: Runtime, id: int) -> Json:
 
 
 @route("POST", "/approvals/{id}/approve")
-async def approve(runtime: Runtime, id: int) -> Json:
+async def approve(runtime: Runtime, id: int, given: Consent) -> Json:
+    if (given.expires or given.rate) and not given.always:
+        raise Invalid("expires and rate are the terms of a grant; add `always`")
+    edit = await consent.edited(runtime, id, given.arguments) if given.arguments else None
     async with runtime.store.write() as tx:
-        approvals.decide(tx, tx.get(Approval, id), True)
-    return await get_approval(runtime, id)
+        approval, given_too = tx.get(Approval, id), []
+        approvals.decide(tx, approval, True)
+        if edit:
+            consent.amend(tx, approval, edit)
+        if given.always:
+            given_too = consent.always(tx, approval, given.until(runtime), given.rate)
+    granted = [views.grant(runtime, runtime.db, grant) for grant in given_too]
+    return await get_approval(runtime, id) | {"grants": granted}
+
+
+@route("POST", "/approvals/decide")
+async def decide(runtime: Runtime, given: Batch) -> Json:
+    """All of them, or none."""
+    ids, comment = dict.fromkeys(given.ids), runtime.secrets.scrub(given.comment)
+    async with runtime.store.write() as tx:
+        for id in ids:
+            tx.cause = None
+            approvals.decide(tx, tx.get(Approval, id), given.approve, comment)
+    return {"items": [await get_approval(runtime, id) for id in ids], "next": None}
 
 
 @route("POST", "/approvals/{id}/deny")
 async def deny(runtime: Runtime, id: int, given: Denial) -> Json:
     async with runtime.store.write() as tx:
-        approvals.decide(tx, tx.get(Approval, id), False, given.comment)
+        approvals.decide(tx, tx.get(Approval, id), False, runtime.secrets.scrub(given.comment))
     return await get_approval(runtime, id)
 
 
@@ -98,7 +136,8 @@ async def list_grants(runtime: Runtime, given: OfTask) -> Json:
 @route("POST", "/grants", 201)
 async def give_grant(runtime: Runtime, given: NewGrant) -> Json:
     async with runtime.store.write() as tx:
-        grant = grants.give(tx, tx.named(Task, given.task), Target(given.kind, given.name))
+        task, target = tx.named(Task, given.task), Target(given.kind, given.name)
+        grant = grants.give(tx, task, target, given.until(runtime), given.rate)
     return views.grant(runtime, runtime.db, grant)
 
 
@@ -107,22 +146,3 @@ async def revoke_grant(runtime: Runtime, id: int) -> Json:
     async with runtime.store.write() as tx:
         grants.revoke(tx, grant := tx.get(Grant, id))
     return views.grant(runtime, runtime.db, grant)
-
-
-@route("GET", "/devices")
-async def list_devices(runtime: Runtime, given: Page) -> Json:
-    return page(runtime, given, Device, views.device)
-
-
-@route("POST", "/devices/{name}/share")
-async def share(runtime: Runtime, name: str, given: Share) -> Json:
-    async with runtime.store.write() as tx:
-        devices.share(tx, device := devices.named(tx, name), given.path, given.access)
-    return views.device(runtime, runtime.db, device)
-
-
-@route("POST", "/devices/{name}/revoke")
-async def revoke(runtime: Runtime, name: str, given: Unshare) -> Json:
-    async with runtime.store.write() as tx:
-        devices.revoke(tx, device := devices.named(tx, name), given.path)
-    return views.device(runtime, runtime.db, device)

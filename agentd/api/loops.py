@@ -13,7 +13,7 @@ from agentd.core.rows import Loop, LoopState
 from agentd.core.specs import Line, LoopSpec
 from agentd.core.units import parse_time
 from agentd.runtime import Runtime
-from agentd.watch import drafts, loops, previews, sources
+from agentd.watch import drafts, loops, previews
 from agentd.watch.poller import Poller
 
 
@@ -49,10 +49,6 @@ class Trial(Strict):
     when: Line | None = None
     ask: Line | None = None
     limit: int = Field(100, ge=1, le=1000)
-
-
-class Source(Strict):
-    source: Line
 
 
 @route("GET", "/loops")
@@ -134,8 +130,3 @@ async def test_loop(runtime: Runtime, name: str, given: Trial) -> Json:
     pairs = await previews.replay(runtime, loop, changed, given.limit)
     items = [views.event(runtime, db, new) | {"was": old.state} for old, new in pairs]
     return {"items": items, "next": None}
-
-
-@route("POST", "/recognise")
-async def recognise(runtime: Runtime, given: Source) -> Json:
-    return {"kind": await sources.recognise(runtime, given.source)}

@@ -69,7 +69,7 @@ def preview(runtime: Runtime, name: str, found: Preview) -> Json:
 def task(runtime: Runtime, db: Db, row: Task) -> Json:
     fields = "name goal done_when constraints check directions state outcome summary"
     return {
-        **_fields(row, f"{fields} next_step blocker notes question resume_at"),
+        **_fields(row, f"{fields} next_step blocker notes question outside resume_at"),
         "items": [{"title": title, "state": "pending", "note": ""} for title in row.items],
         "waiting_for": "; ".join(describe.waiting_for(runtime, db, row)) or None,
         "waits": describe.waiting_for(runtime, db, row),
@@ -86,7 +86,7 @@ def task(runtime: Runtime, db: Db, row: Task) -> Json:
 
 
 def run(runtime: Runtime, db: Db, row: Run) -> Json:
-    return _fields(row, "wake state delay ending") | {"task": _task_name(db, row.task)}
+    return _fields(row, "wake state delay ending outside") | {"task": _task_name(db, row.task)}
 
 
 def action(runtime: Runtime, db: Db, row: Action) -> Json:
@@ -99,12 +99,12 @@ def action(runtime: Runtime, db: Db, row: Action) -> Json:
 
 def approval(runtime: Runtime, db: Db, row: Approval) -> Json:
     asked = action(runtime, db, db.get(Action, row.action))
-    fields = _fields(row, "action state summary detail expires")
+    fields = _fields(row, "action state summary detail outside targets expires")
     return fields | {name: asked[name] for name in ("tool", "arguments", "task")}
 
 
 def grant(runtime: Runtime, db: Db, row: Grant) -> Json:
-    fields = _fields(row, "kind name revoked")
+    fields = _fields(row, "kind name expires rate revoked")
     return fields | {"task": _task_name(db, row.task), "summary": grants.wording(row)}
 
 

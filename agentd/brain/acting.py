@@ -17,9 +17,7 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
             if tx.get(Action, action.id).state == "unknown":
                 runs.park(tx, run)
                 return
-    task = db.get(Task, run.task) if run.task else None
-    services = runtime.services(addresses.private_hosts(db, task, []))
-    scope = Scope(services, action.key, runtime, run, task)
+    scope = scope_of(runtime, run, action)
     try:
         tool = toolbox.parse(runtime, run, action)
         failed = "run = ? AND step = ? AND state IN ('failed', 'denied')"
@@ -34,6 +32,13 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
     run = db.get(Run, run.id)
     if run.task is None and (run.delay or (run.state == "parked" and run.id in runtime.audience)):
         await _say_why_parked(runtime, run, action)
+
+
+def scope_of(runtime: Runtime, run: Run, action: Action) -> Scope:
+    task = runtime.db.get(Task, run.task) if run.task else None
+    configured = map(addresses.host_of, runtime.settings.service_urls)
+    services = runtime.services([*addresses.private_hosts(runtime.db, task, []), *configured])
+    return Scope(services, action.key, runtime, run, task)
 
 
 async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from agentd.brain import describe, tasks
-from agentd.core.rows import Device, Event, Loop, Run, Task
+from agentd.core.rows import Device, Event, Loop, Pin, Run, Task
 from agentd.core.text import clip
 from agentd.gate import grants
 from agentd.runtime import Runtime
@@ -25,6 +25,10 @@ def surroundings(runtime: Runtime, now: datetime) -> str:
         ("Now", f"{runtime.local(now)} ({settings.timezone})"),
         ("Mail accounts", ", ".join(f"{name} ({a.address})" for name, a in settings.mail.items())),
         ("Shared folders", ", ".join(folders) or "none"),
+        (
+            "Secrets for http_request",
+            ", ".join(f"{p.secret} ({p.origin})" for p in runtime.db.all(Pin)),
+        ),
     )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from agentd.brain import commands, endings, replies
+from agentd.brain import commands, endings, marks, replies
 from agentd.core.errors import Transient
 from agentd.core.rows import Message, Run
 from agentd.core.text import printable
@@ -27,6 +27,7 @@ def hear(runtime: Runtime, tx: Tx, text: str, on_text: Callable[[str], None] | N
     if on_text:
         runtime.audience[run.id] = on_text
     if answer:
+        marks.add(tx, run, [f"the answer to {text.split()[0]}"])  # it quotes Loops and Tasks
         endings.end(tx, run, "a command")
         replies.send(runtime, tx, run, answer)
     elif tx.mode != "running":

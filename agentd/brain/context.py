@@ -52,8 +52,14 @@ def _turn(runtime: Runtime, step: Step) -> list[Message]:
     actions = runtime.db.all(Action, "run = ? AND step = ? ORDER BY id", step.run, step.id)
     calls = [_replayable(action) for action in actions]
     turn = [Message("assistant", step.text or ("" if calls else "…"), calls, extra=step.extra)]
-    turn += [Message("tool", action.result or "Done.", answers=action.call) for action in actions]
+    turn += [Message("tool", _result(action), answers=action.call) for action in actions]
     return [*turn, Message("user", step.nudge)] if step.nudge else turn
+
+
+def _result(action: Action) -> str:
+    return "[The owner edited the arguments, as shown.] " * action.edited + (
+        action.result or "Done."
+    )
 
 
 def _replayable(action: Action) -> ToolCall:

@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime, timedelta
 
-from agentd.brain import context, endings, prompts, replies, tasks, toolbox
+from agentd.brain import context, endings, marks, prompts, replies, tasks, toolbox
 from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.models import ContextOverflow, Rejected, Reply
 from agentd.core.rows import Action, Run, Step, Task
@@ -31,6 +31,7 @@ async def think(runtime: Runtime, run: Run) -> None:
     try:
         _require_within_limits(runtime, run)
         purpose = router.Purpose(run=run.id, task=run.task, chat=run.task is None)
+        read = marks.of_context(runtime.db, run)
         outcome, _ = await router.complete(runtime, purpose, context.build(runtime, run), on_text)
     except AgentdError as error:
         outcome = error
@@ -44,6 +45,7 @@ async def think(runtime: Runtime, run: Run) -> None:
             tx.set(
                 run, seconds=run.seconds + (tx.now - began).total_seconds(), delay="", due=tx.now
             )
+            marks.add(tx, run, read)
             _replied(runtime, tx, run, outcome)
 
 

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from agentd.brain import endings, tasks
-from agentd.core.rows import Action, Alarm, Approval, Loop, Notification, Row, Run, Task
+from agentd.core.rows import Action, Alarm, Approval, Grant, Loop, Notification, Row, Run, Task
+from agentd.gate import approvals, grants
 from agentd.runtime import Runtime
 from agentd.store import runs
 from agentd.store.db import Tx
@@ -44,6 +45,8 @@ TIMERS = (
     Timer(Task, "resume_at", lambda _, tx, task: tasks.resume(tx, task)),
     Timer(Loop, "resume_at", lambda _, tx, loop: loops.resume(tx, loop)),
     Timer(Approval, "expires", _expire, "state = 'pending'"),
+    Timer(Approval, "remind_at", lambda _, tx, row: approvals.remind(tx, row), "state = 'pending'"),
+    Timer(Grant, "expires", lambda _, tx, grant: grants.revoke(tx, grant), "NOT revoked"),
     Timer(Alarm, "expires", lambda _, tx, alarm: tx.remove(alarm, "expired")),
 )
 
@@ -62,7 +65,7 @@ class Timers(Worker):
         return first
 
     def _first(self) -> datetime | None:
-        query = "SELECT min({0}) FROM {1} WHERE {0} IS NOT NULL AND {2}"
+        query = "SELECT min({0}) FROM [{1}] WHERE {0} IS NOT NULL AND {2}"
         times = (
             self.runtime.db.time(query.format(timer.column, table(timer.kind).name, timer.where))
             for timer in TIMERS

@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any
 
 from agentd import plugins
-from agentd.brain.tools import events, files, loops, owner, runs, web
+from agentd.brain.tools import events, files, loops, mcp, owner, runs, web
 from agentd.core.effects import Need
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
 from agentd.core.models import ToolSchema
 from agentd.core.nesting import parse_json
-from agentd.core.rows import Action, Run
+from agentd.core.rows import Action, Event, Run
 from agentd.core.tools import Tool
 from agentd.gate.scope import RowTool, Scope
 from agentd.runtime import Runtime
@@ -33,19 +33,24 @@ class LoadTools(RowTool):
         return "Loaded."
 
 
-_EVERYWHERE: list[ToolType] = [
+_FOR_SET_UP: list[ToolType] = [
     loops.CreateLoop,
     loops.ChangeLoop,
     owner.Control,
     owner.Show,
     owner.RequestGrant,
+]
+_EVERYWHERE: list[ToolType] = [
+    *_FOR_SET_UP,
+    LoadTools,
     events.ReadEvents,
     events.Look,
     files.ReadFile,
     files.WriteFile,
     web.HttpRequest,
+    *mcp.TOOLS,
 ]
-_IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask, events.NotRelevant, LoadTools]
+_IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask, events.NotRelevant]
 _IN_TASKS: list[ToolType] = [runs.UpdateTask, runs.Notify, runs.Wait, runs.AskUser, runs.Finish]
 # pydantic enforces these anyway, and they would cost tokens in every request.
 _UNSAID = {"title", "default", "additionalProperties", "maxLength", "minLength", "maxItems"}
@@ -59,16 +64,20 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
 
 
 def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
-    """Chat starts small: of the tools that it seldom needs, it is told only the names."""
-    tools = of(runtime, run)
-    tools.pop(LoadTools.tool, None)
-    later = [name for name, tool in tools.items() if tool.on_demand]
-    used = {action.tool for action in runtime.db.all(Action, "run = ?", run.id)}
-    if run.task or not later or used & {LoadTools.tool, *later}:
+    """A Run starts small: of the tools that it seldom needs, it is told only the names."""
+    db, tools = runtime.db, of(runtime, run)
+    del tools[LoadTools.tool]
+    if run.task is None:
+        later = [name for name, tool in tools.items() if tool.on_demand]
+    elif db.find(Event, "delivery = ?", run.id):  # most wakes only deal with their events
+        later = [name for name, tool in tools.items() if tool in _FOR_SET_UP]
+    else:
+        later = []
+    if not later or {LoadTools.tool, *later} & {a.tool for a in db.all(Action, "run = ?", run.id)}:
         return [_schema(tool) for tool in tools.values()]
     loader = _schema(LoadTools)
     loader = replace(loader, description=f"{loader.description} {', '.join(later)}")
-    return [*(_schema(tool) for tool in tools.values() if not tool.on_demand), loader]
+    return [*(_schema(tool) for name, tool in tools.items() if name not in later), loader]
 
 
 def ends_run(name: str) -> bool:

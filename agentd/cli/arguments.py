@@ -43,6 +43,11 @@ def add_until(parser: ArgumentParser) -> None:
     parser.add_argument("--until", metavar="TIME", help="resume by itself at a time, or in 2h")
 
 
+def add_terms(parser: ArgumentParser) -> None:
+    parser.add_argument("--expires", metavar="TIME", help="when the grant ends, such as 30d")
+    parser.add_argument("--rate", metavar="RATE", help="how often it may be used, such as 5/d")
+
+
 def number(text: str) -> int:
     if not (text.isdecimal() and len(text) <= 18 and int(text)):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")

@@ -17,8 +17,8 @@ FIELDS = {
     "wakes": ("RATE", "the most wakes or notifications, such as 6/h"),
     "batch": ("DURATION", "how long to gather a burst into one wake"),
 }
-TEXT_OPTIONS = ("secret", "text")
-KINDS_WITHOUT_PATHS = ("inbox", "schedule")  # `work` is the mail account, even beside ./work
+TEXT_OPTIONS = ("password", "secret", "text")
+KINDS_WITHOUT_PATHS = ("command", "inbox", "mqtt", "schedule", "script")  # `make` is not ./make
 
 
 def add_fields(parser: ArgumentParser) -> None:

@@ -4,8 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from agentd.cli import client, output
-from agentd.cli.arguments import handle
+from agentd.cli.arguments import add_terms, handle, number
 from agentd.cli.client import Json
+from agentd.cli.drafts import option
+from agentd.cli.errors import USAGE, Failure
 from agentd.core.text import one_line
 
 
@@ -14,12 +16,18 @@ def define_review(parser: ArgumentParser) -> None:
 
 
 def define_approve(parser: ArgumentParser) -> None:
-    handle(parser, _approve, "id")
+    handle(parser, _approve).add_argument("ids", metavar="ID", nargs="+", type=number)
+    parser.add_argument("--always", action="store_true", help="also grant its targets to its Task")
+    add_terms(parser)
+    parser.add_argument(
+        "--set", action="append", type=option, metavar="KEY=VALUE", help="change an argument first"
+    )
 
 
 def define_deny(parser: ArgumentParser) -> None:
     handle(parser, _deny, "id")
     parser.add_argument("comment", metavar="COMMENT", nargs="*", help="why, for the agent")
+    parser.add_argument("--and", dest="more", metavar="ID", nargs="+", type=number, default=[])
 
 
 def define_settle(parser: ArgumentParser) -> None:
@@ -55,6 +63,7 @@ def _approval(approval: Json) -> Iterator[str]:
     id = approval["id"]
     yield f"Approval {id}, for {_asker(approval)}: {approval['summary']}"
     yield from output.quoted(approval["detail"])
+    yield from output.indented(output.fields({"It had read": approval["outside"]}))
     yield f"  Expires {output.local(approval['expires'])}."
     yield f"  `agentd approve {id}` or `agentd deny {id} [COMMENT]`"
 
@@ -84,16 +93,32 @@ def _asker(item: Json) -> str:
 
 
 def _approve(args: Namespace) -> None:
-    output.show(args, client.post(f"/approvals/{args.id}/approve"), _decided)
+    terms = {"always": args.always, "expires": args.expires, "rate": args.rate}
+    if len(args.ids) == 1:
+        changes = dict(args.set or [])
+        approval = client.post(f"/approvals/{args.ids[0]}/approve", arguments=changes, **terms)
+        output.show(args, approval, _decided)
+    elif args.set or any(terms.values()):
+        raise Failure("--set and --always take one approval at a time", USAGE)
+    else:
+        output.show(args, client.post("/approvals/decide", ids=args.ids, approve=True), _decided)
 
 
 def _deny(args: Namespace) -> None:
     comment = " ".join(args.comment)
-    output.show(args, client.post(f"/approvals/{args.id}/deny", comment=comment), _decided)
+    if args.more:
+        ids = [args.id, *args.more]
+        answer = client.post("/approvals/decide", ids=ids, approve=False, comment=comment)
+    else:
+        answer = client.post(f"/approvals/{args.id}/deny", comment=comment)
+    output.show(args, answer, _decided)
 
 
-def _decided(approval: Json) -> list[str]:
-    return [f"{approval['state'].capitalize()}: {approval['summary']}"]
+def _decided(answer: Json) -> Iterator[str]:
+    for approval in answer.get("items", [answer]):
+        yield f"{approval['state'].capitalize()}: {approval['summary']}"
+    for grant in answer.get("grants", []):
+        yield f"Task {grant['task']} may now {grant['summary']} (grant {grant['id']})."
 
 
 def _settle(args: Namespace) -> None:

@@ -1,11 +1,11 @@
-"""`agentd secret`. It needs no daemon, so a value never crosses the network."""
+"""`agentd secret`. Storing needs no daemon, so a value never crosses the network."""
 
 import asyncio
 import getpass
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
-from agentd.cli import output
+from agentd.cli import client, output
 from agentd.cli.arguments import Group
 from agentd.cli.errors import USAGE, Failure, daemon_errors
 from agentd.gate.secrets import MAX_VALUE, Secrets
@@ -19,6 +19,9 @@ def define_secret(parser: ArgumentParser) -> None:
     store.add_argument("value", nargs="*", default=[], help=SUPPRESS)
     group.add("list", _list, "list the names of secrets, and where each is stored")
     group.add("remove NAME", _remove, "delete a secret")
+    pin = group.add("pin NAME URL", _pin, "let the agent use it, unseen, in requests to one host")
+    pin.add_argument("--header", default="Authorization", help="default: Authorization")
+    pin.add_argument("--prefix", help='default: "Bearer " for Authorization, else none')
 
 
 def _set(args: Namespace) -> None:
@@ -58,3 +61,10 @@ def _remove(args: Namespace) -> None:
     with daemon_errors():
         asyncio.run(Secrets(Home.find()).delete(args.name))
     output.show(args, {"name": args.name}, lambda _: [f"Removed secret:{args.name}"])
+
+
+def _pin(args: Namespace) -> None:
+    pin = client.post(
+        "/pins", secret=args.name, url=args.url, header=args.header, prefix=args.prefix
+    )
+    output.show(args, pin, lambda pin: [f"The agent may {pin['summary']} ({pin['id']})."])

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from agentd.cli import client, output
-from agentd.cli.arguments import Group, absolute, add_until
+from agentd.cli.arguments import Group, absolute, add_terms, add_until
 from agentd.cli.client import Json
 from agentd.core.text import one_line
 
@@ -23,12 +23,12 @@ def define_task(parser: ArgumentParser) -> None:
     group.add("resume NAME", _resume, "let a Task go on")
     group.add("stop NAME", _stop, "stop a Task for good and keep its history")
     group.add("tell NAME TEXT", _tell, "answer a Task, or give it directions")
-    group.add(
+    grant = group.add(
         "grant NAME KIND TARGET",
         _grant,
-        "let a Task use a folder, host, recipient, mailbox or command without asking",
+        "let a Task use a folder, site, host, recipient, mailbox or command without asking",
     )
-    group.add("revoke GRANT_ID", _revoke, "take a grant back; `task show` gives its id")
+    add_terms(grant)
 
 
 def brief(task: Json) -> list[str]:
@@ -83,17 +83,15 @@ def _change(args: Namespace, verb: str, **body: object) -> None:
 
 
 def _grant(args: Namespace) -> None:
-    target = absolute(args.target) if args.kind == "folder" else args.target
-    output.show(args, client.post("/grants", task=args.name, kind=args.kind, name=target), _granted)
-
-
-def _revoke(args: Namespace) -> None:
-    output.show(args, client.call("DELETE", f"/grants/{args.grant_id}"), _granted)
+    is_here = args.kind == "folder" and ":/" not in args.target
+    terms = {"expires": args.expires, "rate": args.rate}
+    target = absolute(args.target) if is_here else args.target
+    grant = client.post("/grants", task=args.name, kind=args.kind, name=target, **terms)
+    output.show(args, grant, _granted)
 
 
 def _granted(grant: Json) -> list[str]:
-    may = "may no longer" if grant["revoked"] else "may"
-    return [f"Task {grant['task']} {may} {grant['summary']} (grant {grant['id']})."]
+    return [f"Task {grant['task']} may {grant['summary']} (grant {grant['id']})."]
 
 
 def _state(task: Json) -> str:

@@ -6,7 +6,6 @@ from itertools import count
 
 from agentd.cli import client, drafts, loops, previews
 from agentd.cli.arguments import handle
-from agentd.cli.errors import Rejected
 
 LONGEST_NAME = 40
 
@@ -23,13 +22,13 @@ def define_watch(parser: ArgumentParser) -> None:
 
 def _watch(args: Namespace) -> None:
     source = drafts.located(args.source, args.kind)
-    try:
-        kind = args.kind or _recognise(source)
-    except Rejected:
-        if source == args.source or not re.fullmatch(r"[\w-]+", args.source):
-            raise
+    kind = args.kind
+    if not kind:
+        from agentd.cli.recognise import recognise
+
+        client.status()  # with no daemon, say so before anything is fetched
         # A mail account may have the name of a folder that happens to be here.
-        source, kind = args.source, _recognise(args.source)
+        kind, source = recognise(dict.fromkeys([args.source, source]))
     name = args.name or _free(name_for(source, kind))
     (previews.show if args.preview else loops.create)(args, name, kind, source)
 
@@ -44,10 +43,6 @@ def name_for(source: str, kind: str) -> str:
     else:
         label = host.partition(":")[0].removeprefix("www.")
     return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
-
-
-def _recognise(source: str) -> str:
-    return str(client.call("POST", "/recognise", {"source": source}, client.CHECK)["kind"])
 
 
 def _free(name: str) -> str:

@@ -95,6 +95,7 @@ class MailSettings(Strict):
     user: str | None = None
     password: SecretRef | None = None
     ca_file: str | None = None
+    drafts_only: bool = False
     drafts_folder: str | None = None
     archive_folder: str | None = None
     client_id: str | None = None

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Effect = Literal["read", "own", "change", "authority"]
-TargetKind = Literal["folder", "host", "recipient", "mailbox", "command"]
+TargetKind = Literal["folder", "site", "host", "recipient", "mailbox", "command", "tool"]
+# Who wrote a tool's result: agentd; anyone, the model included; or only someone outside, so that
+# the addresses in it may be followed.
+Source = Literal["own", "outside", "inbound"]
 
 
 class Target(NamedTuple):
@@ -19,7 +22,8 @@ class Need:
     effect: Effect
     summary: str = ""  # one line for the owner: "Send mail to ann@example.org"
     detail: str = ""  # what the owner needs to decide: the diff, the whole message
-    targets: tuple[Target, ...] = ()  # a change runs unasked if grants cover all of these
+    targets: tuple[Target, ...] = ()  # what grants must cover for it to run unasked
+    always_ask: bool = False  # no grant or rule covers it
     state: str = ""  # a fingerprint of the target; if it changes, an approval no longer holds
     trace: str = ""  # how the effect looks to a Loop (see `Item.trace`)
 

@@ -42,8 +42,9 @@ class Http(Protocol):
         body: bytes | None = None,
         limit: int = MAX_BODY,
         timeout: float = 30,
+        follow: bool = True,
     ) -> Response:
-        """Follow redirects and return the answer, whatever its status.
+        """`follow` the redirects of a read, and return the answer, whatever its status.
 
         Raises `Transient` if nothing was sent, `Ambiguous` if the answer never came, `TooLarge`
         past `limit` bytes (after decompression) and `Refused` for an address that is off limits.

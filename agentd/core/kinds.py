@@ -39,7 +39,7 @@ class Found:
     items: Sequence[Item] = ()  # in the source's order
     checkpoint: Checkpoint = field(default_factory=dict)  # a small cursor, as JSON
     known: Sequence[str] = ()  # keys to remember without an event, once `items` are sorted out
-    again: datetime | None = None  # check next at exactly this time, in place of the interval
+    again: datetime | None = None  # check again at exactly this time, if the interval is longer
     not_before: datetime | None = None  # the source asks to be left alone until then
     current: str | None = None  # how things stand, for briefings: a price, today's agenda
     ended: str = ""  # why there will be nothing more
@@ -71,6 +71,7 @@ class Reach:
     urls: Sequence[str] = ()
     paths: Sequence[str] = ()
     command: str = ""
+    roams: bool = False  # it picks its own addresses on the hosts of `urls`
 
 
 class Kind(Strict):
@@ -84,6 +85,7 @@ class Kind(Strict):
     baseline: ClassVar[bool] = True  # what the first check finds is remembered, not announced
     listens: ClassVar[bool] = False
     punctual: ClassVar[bool] = False  # its events are times that the owner set
+    inbound: ClassVar[bool] = False  # the model cannot write its events, so their links are offers
     secrets: ClassVar[tuple[str, ...]] = ()  # the options that hold a secret's reference
 
     @classmethod

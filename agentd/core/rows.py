@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from agentd.core.effects import Effect, TargetKind
+from agentd.core.effects import Effect, Source, TargetKind
 
 Mode = Literal["running", "paused", "killed"]
 Access = Literal["read", "write", "exec"]
@@ -61,6 +61,7 @@ class Task(Row):
     check: str = ""
     by_owner: bool = False  # the owner wrote it, not the model
     directions: list[str] = field(default_factory=list)  # what the owner has said to it since
+    outside: list[str] = field(default_factory=list)  # its mark: the outside text behind its record
     next_step: str = ""
     blocker: str = ""
     notes: str = ""
@@ -169,6 +170,7 @@ class Run(Row):
     failures: int = 0
     overflows: int = 0
     seconds: float = 0
+    outside: list[str] = field(default_factory=list)  # its mark: the outside text that it has read
     briefing: str = ""  # the plain list, sent if the model sends nothing
     ending: str = ""
 
@@ -197,6 +199,8 @@ class Action(Row):
     summary: str = ""
     trace: str | None = None
     attempts: int = 0
+    edited: bool = False  # the owner changed its arguments
+    source: Source = "own"  # of its result
     result: str = ""
 
 
@@ -207,7 +211,10 @@ class Approval(Row):
     summary: str
     detail: str
     digest: str
+    targets: list[list[str]]  # what "always" would grant
+    outside: list[str]  # what its Run had read
     expires: datetime
+    remind_at: datetime | None
     state: ApprovalState = "pending"
 
 
@@ -216,7 +223,27 @@ class Grant(Row):
     task: int
     kind: TargetKind
     name: str
+    expires: datetime | None = None
+    rate: str | None = None
     revoked: bool = False
+
+
+@dataclass(kw_only=True)
+class Rule(Row):
+    """One of the owner's standing rules."""
+
+    verdict: Literal["allow", "ask", "deny"]
+    when: str
+
+
+@dataclass(kw_only=True)
+class Pin(Row):
+    """A secret that the model may have attached to requests for one origin."""
+
+    secret: str
+    origin: str
+    header: str
+    prefix: str
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 from agentd.core.accounts import MailSettings, url_with
 from agentd.core.attention import AttentionSettings
 from agentd.core.errors import Invalid
-from agentd.core.fields import Duration, SecretRef, Strict, checked_by
+from agentd.core.fields import Duration, Name, SecretRef, Strict, checked_by
+from agentd.core.mcp import McpSettings
 
 
 def parse_zone(name: str) -> ZoneInfo:
@@ -81,16 +82,24 @@ class Settings(Strict):
     listen: Annotated[str, checked_by(parse_listen)] = "127.0.0.1:7410"
     timezone: Annotated[str, checked_by(parse_zone)] = Field(default_factory=_host_zone)
     rules: list[str] = []
+    searxng: Annotated[str, url_with("https", "http")] | None = None
     models: dict[str, ModelSettings] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)
     attention: AttentionSettings = Field(default_factory=AttentionSettings)
     mail: dict[str, MailSettings] = {}
     forges: dict[str, ForgeSettings] = {}
+    mcp: dict[Name, McpSettings] = {}
 
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
+
+    @property
+    def service_urls(self) -> list[str]:
+        """What plug-in tools may reach even on a private network, since the owner named it."""
+        forges = (url for forge in self.forges.values() for url in (forge.url, forge.api_base))
+        return [url for url in (*forges, self.searxng) if url]
 
     @model_validator(mode="after")
     def _fallbacks_exist(self) -> Self:

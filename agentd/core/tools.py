@@ -5,7 +5,7 @@ from typing import ClassVar, Generic
 
 from typing_extensions import TypeVar
 
-from agentd.core.effects import Need
+from agentd.core.effects import Need, Source
 from agentd.core.fields import Strict
 from agentd.core.services import Services
 from agentd.core.settings import Settings
@@ -24,6 +24,7 @@ class Tool(Strict, Generic[CallT]):
     """One call of a tool. The fields are its arguments; the model reads the docstring."""
 
     tool: ClassVar[str]  # its name
+    result_source: ClassVar[Source] = "outside"
     on_demand: ClassVar[bool] = False  # chat shows it only once the model has asked for its set
 
     @classmethod

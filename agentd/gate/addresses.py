@@ -1,20 +1,78 @@
-"""Which private hosts the model may reach: those that the owner typed or granted."""
+"""Which addresses the model may reach without asking.
 
+An address can carry data out, so a Run that has read outside text may use only addresses that it
+did not write itself. And private hosts are closed unless the owner typed or granted them.
+"""
+
+import json
 import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
-from agentd.core.rows import Loop, Message, Task
+from agentd import plugins
+from agentd.core.effects import Target
+from agentd.core.rows import Action, Event, Loop, Message, Run, Task
 from agentd.gate import grants
 from agentd.store.db import Db
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+MOST_SEARCHED = 2000  # events and actions, newest first
+_RECENT_ACTIONS = f"id IN (SELECT id FROM action ORDER BY id DESC LIMIT {MOST_SEARCHED})"
 
 
 def private_hosts(db: Db, task: Task | None, urls: Iterable[str]) -> list[str]:
     given = grants.of(db, task.id) if task else []
-    granted = [grant.name for grant in given if grant.kind == "host"]
+    granted = [grant.name for grant in given if grant.kind in ("site", "host")]
     return granted + [host for host in map(host_of, urls) if host and _typed(db, task, host)]
+
+
+def unoffered(db: Db, run: Run, task: Task | None, url: str) -> tuple[Target, ...]:
+    """What a grant or an approval must cover before this Run may read `url`."""
+    if not run.outside or _offered(db, run, task, url.strip()):
+        return ()
+    return (Target("site", host_of(url)),)
+
+
+def _offered(db: Db, run: Run, task: Task | None, url: str) -> bool:
+    bare = re.sub(r"^https?://", "", url).removesuffix("/")
+    scheme = re.escape(url[: url.index(bare)]) + "|" if bare else "(?!)"
+    # Whole, since the choice of where to cut an address could carry data too.
+    whole = re.compile(
+        rf"(?:{scheme}(?<![\w./@=-])){re.escape(bare)}/?(?=[.,;:!?)\]]*(?:[\s\"'<>\\]|$))"
+    )
+    if any(map(whole.search, _owner_words(db, task, bare.lower()))):
+        return True
+    return any(map(whole.search, _inbound(db, run, bare))) and not _sent_out(db, bare)
+
+
+def _inbound(db: Db, run: Run, needle: str) -> Iterator[str]:
+    recent = f"id IN (SELECT id FROM event ORDER BY id DESC LIMIT {MOST_SEARCHED})"
+    holding = "instr(url || ' ' || title || ' ' || text || ' ' || coalesce(data, ''), ?)"
+    for event in db.all(
+        Event, f"(delivery = ? OR {recent}) AND {holding} LIMIT 20", run.id, needle
+    ):
+        if plugins.kind(db.get(Loop, event.loop).kind).inbound:
+            yield from (
+                event.url,
+                event.title,
+                event.text,
+                json.dumps(event.data, ensure_ascii=False),
+            )
+    read = f"{_RECENT_ACTIONS} AND source = 'inbound' AND state = 'done' AND instr(result, ?)"
+    for action in db.all(Action, f"{read} LIMIT 20", needle):
+        # A page or a search may quote what it was asked.
+        if not _wrote(action, needle):
+            yield action.result
+
+
+def _sent_out(db: Db, needle: str) -> bool:
+    """What the model put in a mail, a draft or a comment is its own, also when it comes back."""
+    changes = db.all(Action, f"{_RECENT_ACTIONS} AND effect = 'change' AND attempts")
+    return any(_wrote(action, needle) for action in changes)
+
+
+def _wrote(action: Action, needle: str) -> bool:
+    return needle in json.dumps(json.loads(action.arguments or "{}"), ensure_ascii=False)
 
 
 def host_of(url: str) -> str:
@@ -42,5 +100,5 @@ def _owner_words(db: Db, task: Task | None, needle: str) -> Iterator[str]:
         yield from task.directions
         if task.by_owner:
             yield from (task.goal, task.done_when, *task.constraints)
-        for loop in db.all(Loop, "task = ? AND private_hosts IS NULL", task.id):
-            yield loop.source
+    for loop in db.all(Loop, "private_hosts IS NULL AND instr(lower(source), ?)", needle):
+        yield loop.source

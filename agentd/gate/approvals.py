@@ -3,7 +3,7 @@
 import hashlib
 import json
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict
@@ -13,11 +13,23 @@ from agentd.store import runs
 from agentd.store.db import Db, Tx
 
 Settlement = Literal["done", "retry", "drop"]
+REMINDER = timedelta(days=1)
 
 
 def digest(action: Action, need: Need) -> str:
     bound = [action.tool, json.loads(action.arguments or "{}"), need.state, need.targets]
     return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
+
+
+def terms(action: Action, need: Need) -> dict[str, Any]:
+    """The fields of an approval that say what it is for."""
+    grantable = not (need.always_ask or need.effect == "authority")
+    return {
+        "summary": one_line(need.summary or action.tool, 1000),
+        "detail": printable(need.detail),
+        "digest": digest(action, need),
+        "targets": [list(target) for target in need.targets if grantable],
+    }
 
 
 def latest(db: Db, action: Action) -> Approval | None:
@@ -44,6 +56,9 @@ def question(db: Db, approval: Approval) -> str:
     lines = (
         f"{asker} asks: {approval.summary}",
         clip(approval.detail, 1500),
+        "\n- ".join(["Before asking, it had read:", *approval.outside[:5]])
+        if approval.outside
+        else "",
         f"Decide with `agentd approve {approval.id}` or `agentd deny {approval.id}`.",
     )
     return "\n".join(filter(None, lines))
@@ -62,6 +77,12 @@ def decide(tx: Tx, approval: Approval, approved: bool, comment: str = "") -> Non
         result = f"The owner denied this. Do not try it another way.{said}"
         tx.set(action, "denied", state="denied", result=result)
     runs.unpark(tx, tx.get(Run, action.run))
+
+
+def remind(tx: Tx, approval: Approval) -> None:
+    text = f"Still waiting for you. {question(tx, approval)}"
+    tx.add(Notification(text=text, kind="decision", task=approval.task, approval=approval.id))
+    tx.set(approval, remind_at=None)
 
 
 def void(tx: Tx, action: Action, why: str) -> None:
@@ -105,10 +126,10 @@ def _ask(tx: Tx, action: Action, need: Need, lifetime: timedelta, note: str) -> 
     approval = Approval(
         action=action.id,
         task=action.task,
-        summary=one_line(need.summary or action.tool, 1000),
-        detail=printable(need.detail),
-        digest=wanted,
+        **terms(action, need),
+        outside=tx.get(Run, action.run).outside,
         expires=tx.now + lifetime,
+        remind_at=tx.now + min(lifetime / 2, REMINDER),
     )
     tx.add(approval, "pending")
     text = question(tx, approval) + note

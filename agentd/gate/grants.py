@@ -1,22 +1,27 @@
 """A grant is a standing yes, for one Task and one named target."""
 
+import posixpath
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import PurePath
 
 from agentd.core.effects import Target
 from agentd.core.errors import Conflict, Invalid
-from agentd.core.rows import Grant, Loop, Task
+from agentd.core.rows import Action, Grant, Loop, Task
+from agentd.core.units import parse_rate
 from agentd.gate import devices
 from agentd.gate.network import origin, parse_url
 from agentd.store.db import Db, Tx
 
 _WORDING = {
     "folder": "write in {}",
+    "site": "read from {}",
     "host": "send requests to {}",
     "recipient": "send mail to {}",
     "mailbox": "file and draft mail in {}",
     "command": "run `{}`",
+    "tool": "call the MCP tool {}",
 }
 
 
@@ -25,15 +30,21 @@ def of(db: Db, task: int | None) -> list[Grant]:
 
 
 def wording(target: Target | Grant) -> str:
-    return _WORDING[target.kind].format(target.name)
+    text = _WORDING[target.kind].format(target.name)
+    if isinstance(target, Grant):
+        text += f", at most {target.rate}" if target.rate else ""
+        text += f", until {target.expires:%Y-%m-%d %H:%M} UTC" if target.expires else ""
+    return text
 
 
 def canonical(target: Target) -> Target:
     """The spelling in which targets are compared."""
     kind, name = target.kind, target.name.strip()
-    if kind == "folder":
+    if kind == "folder" and (remote := re.fullmatch(r"([\w-]+):(/.*)", name)):
+        name = f"{remote[1]}:{posixpath.normpath(remote[2])}"
+    elif kind == "folder":
         name = str(devices.real(name))
-    elif kind == "host":
+    elif kind in ("site", "host"):
         name = origin(parse_url(name if "://" in name else f"https://{name}"))
     elif kind == "recipient":
         if not re.fullmatch(r"[^@\s<>,*]*@[^@\s<>,*]+", name := name.lower()):
@@ -43,21 +54,28 @@ def canonical(target: Target) -> Target:
     return Target(kind, name)
 
 
-def give(tx: Tx, task: Task, target: Target) -> Grant:
+def give(
+    tx: Tx, task: Task, target: Target, expires: datetime | None = None, rate: str | None = None
+) -> Grant:
     if task.outcome:
         raise Conflict(f"Task {task.name} has stopped")
+    if expires and expires <= tx.now:
+        raise Invalid("expires: that time has passed")
     kind, name = canonical(target)
-    given = tx.find(
-        Grant, "task = ? AND kind = ? AND name = ? AND NOT revoked", task.id, kind, name
-    )
-    return given or tx.add(Grant(task=task.id, kind=kind, name=name), "granted")
+    if given := next((g for g in of(tx, task.id) if (g.kind, g.name) == (kind, name)), None):
+        tx.set(given, "granted anew", expires=expires, rate=rate)
+        return given
+    return tx.add(Grant(task=task.id, kind=kind, name=name, expires=expires, rate=rate), "granted")
 
 
 def revoke(tx: Tx, grant: Grant) -> None:
     if grant.revoked:
         return
     tx.set(grant, "revoked", revoked=True)
-    if grant.kind == "host":  # a Loop that the model made holds a copy of the Task's hosts
+    if grant.kind in (
+        "site",
+        "host",
+    ):  # a Loop that the model made holds a copy of the Task's hosts
         for loop in tx.all(Loop, "task = ? AND private_hosts IS NOT NULL", grant.task):
             tx.set(loop, private_hosts=[h for h in loop.private_hosts or () if h != grant.name])
 
@@ -67,7 +85,35 @@ def cover(db: Db, task: int | None, targets: Sequence[Target]) -> bool:
     return bool(targets) and all(any(_covers(g, target) for g in grants) for target in targets)
 
 
+def use(tx: Tx, action: Action, targets: Sequence[Target]) -> bool:
+    """Say whether grants cover all of `targets` now, and if so count it against their rates."""
+    usable = [grant for grant in of(tx, action.task) if _has_room(tx, grant, action)]
+    used = [next((grant for grant in usable if _covers(grant, t)), None) for t in targets]
+    if not (used and all(used)):
+        return False
+    for grant in {grant.id: grant for grant in used if grant}.values():
+        tx.note(grant, "used")
+        tx.note(action, f"allowed by grant {grant.id}")
+    return True
+
+
+def _has_room(tx: Tx, grant: Grant, action: Action) -> bool:
+    if grant.expires and grant.expires <= tx.now:
+        return False
+    if not grant.rate:
+        return True
+    most, per = parse_rate(grant.rate)
+    uses = tx.value(
+        "SELECT count(DISTINCT cause) FROM journal "
+        "WHERE subject = ? AND what = 'used' AND created > ? AND cause != ?",
+        *(grant.id, tx.now - per, action.id),
+    )
+    return bool(uses < most)
+
+
 def _covers(grant: Grant, target: Target) -> bool:
+    if (grant.kind, target.kind) == ("host", "site"):
+        return grant.name == target.name
     if grant.kind != target.kind:
         return False
     if grant.kind == "folder":

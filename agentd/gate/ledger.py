@@ -31,7 +31,7 @@ async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
             await _apply(scope, action, tool, need)
             return
         async with scope.runtime.store.write(action.id) as tx:
-            if not _admitted(tx, scope, action, need):
+            if not _admitted(tx, scope, action, tool, need):
                 return
             tx.set(action, "started", state="started", attempts=action.attempts + 1)
     except AgentdError as error:
@@ -59,23 +59,25 @@ def result_limit(scope: Scope) -> int:
     return min([LONGEST_RESULT, *windows])
 
 
-def _admitted(tx: Tx, scope: Scope, action: Action, need: Need) -> bool:
+def _admitted(tx: Tx, scope: Scope, action: Action, tool: Tool[Scope], need: Need) -> bool:
     if tx.get(Action, action.id).state != "intended":
         return False
     summary = one_line(need.summary or action.tool, 300)
-    tx.set(action, effect=need.effect, summary=summary, trace=need.trace or None)
-    return policy.admit(tx, scope, action, need)
+    tx.set(
+        action, effect=need.effect, summary=summary, trace=need.trace or None, source=tool.result_source
+    )
+    return policy.admit(tx, scope, action, tool, need)
 
 
 async def _apply(scope: Scope, action: Action, tool: RowTool, need: Need) -> None:
     store = scope.runtime.store
     if type(tool).prepare is not RowTool.prepare:
         async with store.write(action.id) as tx:
-            if not _admitted(tx, scope, action, need):
+            if not _admitted(tx, scope, action, tool, need):
                 return
         await tool.prepare(scope)
     async with store.write(action.id) as tx:
-        if _admitted(tx, scope, action, need):
+        if _admitted(tx, scope, action, tool, need):
             # Done first, since a tool that ends the Run withdraws the actions that are left.
             tx.set(action, "done", state="done")
             tx.set(action, result=_kept(scope, action, tool.apply(tx, scope)))

@@ -74,6 +74,7 @@ class Network:
         body: bytes | None = None,
         limit: int = MAX_BODY,
         timeout: float = 30,
+        follow: bool = True,
     ) -> Response:
         target, headers, permanent = parse_url(url), dict(headers or {}), True
         deadline = asyncio.get_running_loop().time() + timeout
@@ -83,7 +84,7 @@ class Network:
             )
             # Only reads follow redirects: a change goes to the address that was approved.
             redirected = status in (301, 302, 303, 307, 308) and "Location" in answer
-            if not redirected or method not in ("GET", "HEAD"):
+            if not (redirected and follow) or method not in ("GET", "HEAD"):
                 return Response(status, answer, content, str(target), hops > 0 and permanent)
             permanent &= status in (301, 308)
             onward = _redirect(target, answer["Location"])

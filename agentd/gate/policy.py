@@ -3,25 +3,38 @@
 from dataclasses import replace
 
 from agentd.core.effects import Need
-from agentd.core.rows import Action, Task
+from agentd.core.errors import Refused
+from agentd.core.rows import Action, Rule, Task
+from agentd.core.tools import Tool
 from agentd.core.units import parse_duration
-from agentd.gate import approvals, grants
+from agentd.gate import approvals, grants, rules
 from agentd.gate.scope import Scope
 from agentd.store.db import Db, Tx
 
 
-def admit(tx: Tx, scope: Scope, action: Action, need: Need) -> bool:
+def admit(tx: Tx, scope: Scope, action: Action, tool: Tool[Scope], need: Need) -> bool:
     """Call this in the transaction that starts the action, so that no revoke can come between."""
     if tx.mode != "running" or (action.task and tx.get(Task, action.task).paused):
         return False
-    if need.effect in ("read", "own"):
-        return True
-    granted = need.effect == "change" and grants.cover(tx, action.task, need.targets)
-    if granted and not _answers_a_machine(tx, action, need):
+    rule = rules.ruling(tx, scope, tool, need)
+    if rule and rule.verdict == "deny":
+        raise Refused(f"the owner's rule {rule.id} forbids this; do not try it another way")
+    if not (rule and rule.verdict == "ask") and _unasked(tx, action, need, rule):
         return True
     lifetime = parse_duration(scope.runtime.settings.limits.approval_expiry)
     shown = replace(need, detail=scope.runtime.secrets.scrub(need.detail))  # a diff quotes the file
     return approvals.obtain(tx, action, shown, lifetime)
+
+
+def _unasked(tx: Tx, action: Action, need: Need, allowed_by: Rule | None) -> bool:
+    if need.effect == "authority" or need.always_ask or _answers_a_machine(tx, action, need):
+        return False
+    if need.effect != "change" and not need.targets:
+        return True
+    if allowed_by:
+        tx.note(action, f"allowed by rule {allowed_by.id}")
+        return True
+    return grants.use(tx, action, need.targets)
 
 
 def _answers_a_machine(db: Db, action: Action, need: Need) -> bool:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
-from agentd.core.effects import Need
+from agentd.core.effects import Need, Source
 from agentd.core.rows import Run, Task
 from agentd.core.tools import Call, Tool
 from agentd.runtime import Runtime
@@ -27,6 +28,8 @@ def workspace(runtime: Runtime, task: Task | None) -> Path:
 
 class RowTool(Tool[Scope]):
     """Its changes commit together with its result, so it can never happen twice."""
+
+    result_source: ClassVar[Source] = "own"
 
     async def assess(self, call: Scope) -> Need:
         return Need("own")

@@ -55,11 +55,12 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
 
 
 def _next_check(now: datetime, loop: Loop, found: Found) -> datetime | None:
-    if found.again or not loop.every:
+    if not loop.every:
         return found.again
     # Jitter keeps Loops that were made together from checking together for ever.
     due = now + parse_duration(loop.every) * random.uniform(0.9, 1.0)
-    return max(due, found.not_before or due)
+    due = max(due, found.not_before or due)
+    return min(due, found.again or due)
 
 
 def _failed(tx: Tx, loop: Loop, error: AgentdError) -> None:

@@ -87,7 +87,9 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
     event = event_of(loop, item, now)
     if item.skip:
         event.state, event.reason = "recorded", item.skip
-    elif item.trace and (action := db.find(Action, "trace = ?", printable(item.trace))):
+    elif item.trace and (
+        action := db.find(Action, "trace = ? AND attempts", printable(item.trace))
+    ):
         event.state, event.reason = "filtered", f"the agent's own doing (action {action.id})"
     elif loop.when and (objection := filters.objection(loop.when, event)):
         event.state, event.reason = "filtered", objection

@@ -63,25 +63,3 @@ async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:
             return await kind_of(loop).look(context_of(runtime, replace(loop, id=0)), query)
     except TimeoutError:
         raise Transient(f"the source took more than {DEADLINE} seconds") from None
-
-
-async def recognise(runtime: Runtime, source: str) -> str:
-    """Tell the kind from the source."""
-    errors = []
-
-    async def certainty(name: str) -> int:
-        try:
-            async with asyncio.timeout(DEADLINE):
-                return await plugins.kind(name).recognise(runtime.services(), source)
-        except (AgentdError, TimeoutError) as error:
-            errors.append(str(error))
-            return 0
-
-    names = plugins.names("kinds")
-    best, name = max(zip(await asyncio.gather(*map(certainty, names)), names, strict=True))
-    if not best:
-        why = f" ({errors[0]})" if errors else ""
-        raise Invalid(
-            f"cannot tell what {source!r} is{why}; check it, or name its kind: {', '.join(names)}"
-        )
-    return name

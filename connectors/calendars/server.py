@@ -12,7 +12,7 @@ from agentd.core.errors import Permanent, Transient
 from agentd.core.http import Response
 from agentd.core.services import Services
 from agentd.core.text import one_line
-from connectors.pages.charsets import decode
+from connectors.charsets import decode
 
 MOST_CALENDARS = 50
 _MOST_STEPS = 6

@@ -98,6 +98,7 @@ class ReadMail(_OneMailTool):
     """Read a mail, or one of its text or PDF attachments."""
 
     tool = "read_mail"
+    result_source = "inbound"
 
     attachment: int | None = Field(None, ge=1, le=100, description="Its number, from 1")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from agentd.core.effects import Need, Target
-from agentd.core.errors import AgentdError
+from agentd.core.errors import AgentdError, Refused
 from agentd.core.settings import Settings
 from agentd.core.text import one_line
 from agentd.core.tools import Call, Tool
@@ -24,6 +24,7 @@ class SendEmail(Tool):
     """Send a plain-text email."""
 
     tool = "send_email"
+    result_source = "own"
 
     to: list[str] = Field(min_length=1, max_length=50)
     subject: str = Field(max_length=500)
@@ -37,7 +38,9 @@ class SendEmail(Tool):
         return any(account.smtp for account in settings.mail.values())
 
     async def assess(self, call: Call) -> Need:
-        _, letter = self._prepare(call)
+        account, letter = self._prepare(call)
+        if account.settings.drafts_only:
+            raise Refused(f"the owner allows only drafts in {account.name}; use draft_reply")
         recipients = [address.lower() for address in letter.recipients]
         return Need(
             "change",

@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 from agentd.core.errors import Permanent, TooLarge, Transient
 from agentd.core.http import MAX_BODY
 from agentd.core.services import Services
-from connectors.pages.apart import Turns
+from connectors.apart import Turns
 from connectors.pages.tunnel import Tunnel
 
 SECONDS = 45

@@ -42,13 +42,11 @@ class Fetcher:
             raise Refused(f"a check may make {MAX_REQUESTS} requests and read 5 MiB; fetch less")
         self._requests -= 1
         try:
-            # `Http` follows redirects by itself only for "GET" in capitals; on the wire it is GET.
-            response = await self._services.http.request(url, method="get", limit=self._bytes)
+            response = await self._services.http.request(url, limit=self._bytes, follow=False)
         except TooLarge:
             self._bytes = 0
             raise TooLarge("a check may read 5 MiB in all; fetch less") from None
         self._bytes -= len(response.body)
-        self._require_declared(response.url)
         return response
 
     def _require_declared(self, url: str) -> None:

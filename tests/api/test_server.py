@@ -62,7 +62,7 @@ async def test_every_list_refuses_a_bad_query(agent):
     queries += ["state=odd", "task=%ED%A0%80", "loop=%00", "limt=1"]
     for route in ROUTES:
         if route.method == "GET" and route.given:
-            assert set(await agent.get(route.path)) == {"items", "next"}
+            assert set(await agent.get(route.path)) >= {"items", "next"}
             for query in queries:
                 assert is_error(await agent.request("GET", f"{route.path}?{query}")), (route, query)
 

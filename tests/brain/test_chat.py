@@ -115,7 +115,7 @@ async def test_a_snoozed_task_gets_its_events_afterwards_and_can_be_ended(agent,
     assert "Ping" in model.requests[2].text
 
     model.script(control(action="end"), say("OK."))
-    receipts = (await agent.post("/chat", text="End it"))["receipts"]
+    receipts = (await agent.post("/chat", text="End the job"))["receipts"]
     assert sorted(receipts) == ["Loop job has ended.", "Task job has stopped (cancelled)."]
     assert len(await agent.items("/events?loop=job")) == 1
 

@@ -114,7 +114,7 @@ async def test_status_says_what_a_task_waits_for_and_may_touch(run, tmp_path):
         assert "Keep the checklist" in shown
         assert re.search(r'Waits for .*event.title == "x"', shown)
         assert f"write in {docs} (grant {grant['id']})" in shown
-    assert "may no longer" in await run("task", "revoke", grant["id"])
+    assert "Revoked: Task launch: write in" in await run("revoke", grant["id"])
     assert "nothing is shared" in await run("device", "revoke", "local")
     assert "cancelled" in await run("task", "stop", "launch")
     assert "No open Tasks" in await run("task")

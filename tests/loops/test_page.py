@@ -8,7 +8,7 @@ import pytest
 from agentd.core.errors import Invalid, TooLarge, Transient
 from agentd.core.fields import validated
 from agentd.core.kinds import MAX_CHECKPOINT
-from connectors.pages import apart
+from connectors import apart
 from loops.page import Page
 from tests.support.plugins import Watcher, make_services
 from tests.support.web import Site

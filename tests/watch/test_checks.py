@@ -35,8 +35,7 @@ async def test_the_baseline_is_silent_and_nothing_repeats_after_a_restart(agent,
 
 async def test_a_repository_is_recognised_and_watched(agent, tmp_path):
     (repository := Repository(tmp_path / "code")).commit("First")
-    kind = (await agent.post("/recognise", source=str(repository.path)))["kind"]
-    await agent.post("/loops", name="code", kind=kind, source=str(repository.path))
+    assert (await agent.cli("watch", repository.path)).code == 0
     repository.commit("Second")
     await agent.post("/loops/code/poll")
     [title] = await titles(agent)

@@ -17,6 +17,7 @@ class ReadEvents(RowTool):
     """Read one stored event in full, or the latest, or those after an id or with some words."""
 
     tool = "read_events"
+    result_source = "outside"
 
     id: int | None = None
     loop: str | None = None
@@ -68,6 +69,7 @@ class NotRelevant(RowTool):
     """The owner did not want this event; teach its Loop's judge."""
 
     tool = "not_relevant"
+    result_source = "outside"
 
     event: int
     note: Line = ""

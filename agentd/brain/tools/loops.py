@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from agentd import plugins
-from agentd.brain import describe
+from agentd.brain import describe, marks
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Refused
 from agentd.core.rows import Loop
@@ -43,6 +43,8 @@ class CreateLoop(LoopSpec, RowTool):
 
     def apply(self, tx: Tx, call: Scope) -> str:
         loop = loops.create(tx, self._loop, self._first)
+        marks.spread(tx, call.run, loop.task)
+        marks.quote(tx, call.run, loop, previewed=bool(self._preview))
         lines = [describe.loop(call.runtime, tx, loop)]
         if self._preview:
             lines.append(self._preview.summary)
@@ -77,6 +79,8 @@ class ChangeLoop(RowTool):
     def apply(self, tx: Tx, call: Scope) -> str:
         loop = tx.get(Loop, self._old.id)
         loops.change(tx, loop, self._new, self._first)
+        marks.spread(tx, call.run, loop.task)
+        marks.quote(tx, call.run, loop)
         return describe.loop(call.runtime, tx, loop)
 
 
@@ -108,7 +112,10 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
         return Need("authority", f"{summary}, using a secret", detail)
     if moved and reach.command:
         return Need("change", summary, detail, (Target("command", reach.command),))
-    return Need("own", summary)
+    sites = [Target("site", addresses.host_of(url)) for url in reach.urls]
+    offered = not (reach.roams or addresses.unoffered(db, call.run, call.task, loop.source))
+    free = not (moved and call.run.outside) or offered
+    return Need("own", summary, detail, () if free else tuple(dict.fromkeys(sites)))
 
 
 def _exceeds(rate: str, usual: list[str]) -> bool:

@@ -2,12 +2,13 @@
 
 import inspect
 import json
+import re
 from typing import Literal
 
 from pydantic import Field
 
 from agentd import plugins
-from agentd.brain import briefs, describe, tasks
+from agentd.brain import briefs, describe, marks, tasks
 from agentd.brain.tools.loops import own_loop
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid, Refused
@@ -28,6 +29,7 @@ class CreateTask(TaskSpec, RowTool):
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = tasks.create(tx, self, by=call.run)
+        marks.spread(tx, call.run, task.id)
         return f"Created Task {task.name}." + ("" if self.start else " Now give it a Loop.")
 
 
@@ -54,10 +56,22 @@ class Control(RowTool):
     action: Literal["pause", "resume", "end"]
     until: str | None = Field(None, description="local ISO time, or: in 2h")
 
+    async def assess(self, call: Scope) -> Need:
+        summary = f"{self.action.capitalize()} {self.what.capitalize()} {self.name}"
+        db = call.runtime.db
+        row = db.named(Loop, self.name) if self.what == "loop" else db.named(Task, self.name)
+        resumes = self.action == "resume" or (self.until and row.state == "paused")
+        grave = resumes or (self.what, self.action) == ("task", "end")
+        if call.task and (grave or self.what == "task"):
+            raise Refused("a Task may only pause or end its own Loops")
+        if grave and call.run.outside:  # the wish may be a stranger's, unless the owner named it
+            said = db.get(Message, call.run.message or 0).text
+            if not all(word in said.lower() for word in re.split("[-_]", self.name.lower())):
+                return Need("authority", summary)
+        return Need("own", summary)
+
     def apply(self, tx: Tx, call: Scope) -> str:
         runtime = call.runtime
-        if call.task and (self.what == "task" or self.action == "resume"):
-            raise Refused("a Task may only pause or end its own Loops")
         until = parse_time(self.until, tx.now, runtime.settings.zone) if self.until else None
         if self.what == "loop":
             loop = own_loop(tx, call, self.name)
@@ -65,8 +79,11 @@ class Control(RowTool):
                 loops.pause(tx, loop, until)
             else:
                 (loops.resume if self.action == "resume" else loops.end)(tx, loop)
+            marks.quote(tx, call.run, loop)
             return describe.loop(runtime, tx, loop)
         task = tx.named(Task, self.name)
+        if task.outside and task.state == "needs_review":  # its receipt quotes what it asks
+            marks.add(tx, call.run, [f"what Task {task.name} waits for"])
         if self.action == "pause":
             tasks.pause(tx, task, until)
         elif self.action == "resume":
@@ -81,6 +98,7 @@ class Show(RowTool):
     """List all Loops and Tasks, or show one, or a kind's options."""
 
     tool = "show"
+    result_source = "outside"
 
     what: Literal["all", "loop", "task", "kind"] = "all"
     name: str = ""
@@ -102,23 +120,25 @@ class Show(RowTool):
 
 
 class RequestGrant(RowTool):
-    """Ask the owner once to let a Task write in folders, POST to hosts, mail recipients, or draft
-    and file in mailboxes (accounts) without asking each time."""
+    """Ask the owner once to let a Task do these without asking: write in folders, read sites, POST
+    to hosts, mail recipients, draft and file in mailboxes (accounts), run exact commands."""
 
     tool = "request_grant"
 
     task: str
     folders: list[str] = Field([], max_length=20)
+    sites: list[str] = Field([], max_length=20)
     hosts: list[str] = Field([], max_length=20)
     recipients: list[str] = Field([], max_length=20)
     mailboxes: list[str] = Field([], max_length=20)
+    commands: list[str] = Field([], max_length=20)
 
     _asked: tuple[Target, ...] = ()  # only what the owner saw is given
 
     async def assess(self, call: Scope) -> Need:
         db = call.runtime.db
         task, targets = self._task(db, call), self._targets()
-        for folder in self.folders:
+        for folder in (name for name in self.folders if name.startswith(("/", "~"))):
             local = devices.named(db, devices.LOCAL)
             devices.require(call.runtime, local, devices.real(folder), "write")
         if unknown := set(self.mailboxes) - call.runtime.settings.mail.keys():
@@ -146,12 +166,14 @@ class RequestGrant(RowTool):
     def _targets(self) -> tuple[Target, ...]:
         targets = [
             *(Target("folder", name) for name in self.folders),
+            *(Target("site", name) for name in self.sites),
+            *(Target("command", name) for name in self.commands),
             *(Target("host", name) for name in self.hosts),
             *(Target("recipient", name) for name in self.recipients),
             *(Target("mailbox", name) for name in self.mailboxes),
         ]
         if not targets:
-            raise Invalid("name at least one folder, host, recipient or mailbox")
+            raise Invalid("name at least one thing to grant")
         return tuple(map(grants.canonical, targets))
 
 

@@ -1,5 +1,6 @@
 """The model's way to the web."""
 
+import asyncio
 import json
 from email.message import Message
 from typing import Any
@@ -8,10 +9,10 @@ from pydantic import Field, field_validator
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Ambiguous, TooLarge
-from agentd.core.html import html_to_text
+from agentd.core.html import page_to_text
 from agentd.core.http import Http, Response
 from agentd.core.tools import Tool
-from agentd.gate import addresses
+from agentd.gate import addresses, pins
 from agentd.gate.network import origin, parse_url
 from agentd.gate.scope import Scope
 
@@ -22,11 +23,13 @@ class HttpRequest(Tool[Scope]):
     """Fetch a URL; a page comes back as text."""
 
     tool = "http_request"
+    result_source = "inbound"
 
     url: str = Field(max_length=8000)
     method: str = Field("GET", pattern="^[A-Za-z]{3,10}$")
     headers: dict[str, str] = {}
     body: str = ""
+    secret: str | None = None
 
     @field_validator("body", mode="before")
     @classmethod
@@ -34,14 +37,19 @@ class HttpRequest(Tool[Scope]):
         return json.dumps(body) if isinstance(body, dict | list) else body
 
     async def assess(self, call: Scope) -> Need:
-        url = parse_url(self.url)
+        db, url = call.runtime.db, parse_url(self.url)
         summary = f"{self.method.upper()} {url}"
-        if self._reads:
-            return Need("read", summary)
-        # Refused now, so that the owner is not asked for what could not be sent anyway.
-        await self._http(call).resolve(origin(url))
+        if self.secret:
+            summary += f" with the secret {pins.find(db, self.secret, url).secret}"
         lines = [summary, *(f"{name}: {value}" for name, value in self.headers.items())]
         detail = "\n".join([*lines, "", self.body]).strip()
+        if self._reads and not (self.headers and call.run.outside):
+            return Need(
+                "read", summary, detail, addresses.unoffered(db, call.run, call.task, self.url)
+            )
+        # What could not be sent is not asked for. But a name to look up can carry data too.
+        if not call.run.outside:
+            await self._http(call).resolve(origin(url))
         return Need("change", summary, detail, (Target("host", origin(url)),))
 
     async def perform(self, call: Scope) -> str:
@@ -49,6 +57,8 @@ class HttpRequest(Tool[Scope]):
         if self.body.startswith(("{", "[")):
             defaults["Content-Type"] = "application/json"
         headers = defaults | {name.title(): value for name, value in self.headers.items()}
+        if self.secret:
+            headers |= await pins.header(call.runtime, self.secret, parse_url(self.url))
         try:
             response = await self._http(call).request(
                 self.url,
@@ -62,7 +72,8 @@ class HttpRequest(Tool[Scope]):
             return f"Sent, but {error}."
         if response.status in (502, 504) and not self._reads:
             raise Ambiguous(f"a gateway answered {response.status}")
-        return f"HTTP {response.status} (outside text follows)\n{_text(response)}"
+        text = await asyncio.to_thread(_text, response)
+        return f"HTTP {response.status} (outside text follows)\n{text}"
 
     @property
     def _reads(self) -> bool:
@@ -82,4 +93,4 @@ def _text(response: Response) -> str:
         text = response.body.decode(header.get_content_charset() or "utf-8-sig", "replace")
     except LookupError:
         text = response.body.decode(errors="replace")
-    return html_to_text(text) if "html" in header.get_content_type() else text
+    return page_to_text(text, response.url) if "html" in header.get_content_type() else text

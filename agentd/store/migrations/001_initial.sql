@@ -18,7 +18,7 @@ CREATE TABLE task (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     name TEXT NOT NULL, goal TEXT NOT NULL, done_when TEXT NOT NULL, constraints TEXT NOT NULL,
     items TEXT NOT NULL, "check" TEXT NOT NULL, by_owner INTEGER NOT NULL, directions TEXT NOT NULL,
-    next_step TEXT NOT NULL, blocker TEXT NOT NULL, notes TEXT NOT NULL,
+    outside TEXT NOT NULL, next_step TEXT NOT NULL, blocker TEXT NOT NULL, notes TEXT NOT NULL,
     question TEXT NOT NULL, trouble TEXT NOT NULL, wake_at REAL, wait_reason TEXT NOT NULL,
     paused INTEGER NOT NULL, resume_at REAL, outcome TEXT, summary TEXT NOT NULL,
     state TEXT NOT NULL
@@ -82,7 +82,7 @@ CREATE TABLE run (
     task INTEGER REFERENCES task, wake TEXT NOT NULL, message INTEGER, "after" INTEGER,
     state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
     failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
-    briefing TEXT NOT NULL, ending TEXT NOT NULL
+    outside TEXT NOT NULL, briefing TEXT NOT NULL, ending TEXT NOT NULL
 );
 CREATE INDEX run_task ON run (task, state);
 CREATE INDEX run_ready ON run (due) WHERE state = 'ready';
@@ -99,6 +99,7 @@ CREATE TABLE action (
     run INTEGER NOT NULL REFERENCES run, step INTEGER NOT NULL, task INTEGER REFERENCES task,
     call TEXT NOT NULL, tool TEXT NOT NULL, key TEXT NOT NULL, state TEXT NOT NULL, effect TEXT,
     summary TEXT NOT NULL, trace TEXT, attempts INTEGER NOT NULL,
+    edited INTEGER NOT NULL, source TEXT NOT NULL,
     arguments TEXT NOT NULL, result TEXT NOT NULL
 );
 CREATE INDEX action_run ON action (run);
@@ -109,8 +110,8 @@ CREATE INDEX action_trace ON action (trace) WHERE trace IS NOT NULL;
 CREATE TABLE approval (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     action INTEGER NOT NULL REFERENCES action, task INTEGER REFERENCES task,
-    state TEXT NOT NULL, digest TEXT NOT NULL, expires REAL NOT NULL,
-    summary TEXT NOT NULL, detail TEXT NOT NULL
+    state TEXT NOT NULL, digest TEXT NOT NULL, expires REAL NOT NULL, remind_at REAL,
+    targets TEXT NOT NULL, outside TEXT NOT NULL, summary TEXT NOT NULL, detail TEXT NOT NULL
 );
 CREATE INDEX approval_action ON approval (action);
 CREATE INDEX approval_pending ON approval (task) WHERE state = 'pending';
@@ -118,9 +119,19 @@ CREATE INDEX approval_pending ON approval (task) WHERE state = 'pending';
 CREATE TABLE "grant" (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     task INTEGER NOT NULL REFERENCES task, kind TEXT NOT NULL, name TEXT NOT NULL,
-    revoked INTEGER NOT NULL
+    expires REAL, rate TEXT, revoked INTEGER NOT NULL
 );
+CREATE INDEX grant_expires ON "grant" (expires) WHERE expires IS NOT NULL;
 CREATE INDEX grant_task ON "grant" (task);
+
+CREATE TABLE rule (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, verdict TEXT NOT NULL, "when" TEXT NOT NULL
+);
+
+CREATE TABLE pin (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    secret TEXT NOT NULL, origin TEXT NOT NULL, header TEXT NOT NULL, prefix TEXT NOT NULL
+);
 
 CREATE TABLE device (
     id INTEGER PRIMARY KEY, created REAL NOT NULL, name TEXT NOT NULL UNIQUE, folders TEXT NOT NULL
@@ -153,4 +164,8 @@ CREATE INDEX usage_task ON usage (task) WHERE task IS NOT NULL;
 
 CREATE TABLE extension (
     id INTEGER PRIMARY KEY, created REAL NOT NULL, usd REAL NOT NULL, tokens INTEGER NOT NULL
+);
+
+CREATE TABLE definition (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, tool TEXT NOT NULL UNIQUE, text TEXT NOT NULL
 );

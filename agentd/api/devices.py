@@ -1,0 +1,37 @@
+"""Routes for Devices and their folders."""
+
+from agentd.api import views
+from agentd.api.routing import Json, Page, page, route
+from agentd.core.fields import Strict
+from agentd.core.rows import Access, Device
+from agentd.core.specs import Line
+from agentd.gate import devices
+from agentd.runtime import Runtime
+
+
+class Share(Strict):
+    path: Line
+    access: Access = "read"
+
+
+class Unshare(Strict):
+    path: Line | None = None  # None: every folder
+
+
+@route("GET", "/devices")
+async def list_devices(runtime: Runtime, given: Page) -> Json:
+    return page(runtime, given, Device, views.device)
+
+
+@route("POST", "/devices/{name}/share")
+async def share(runtime: Runtime, name: str, given: Share) -> Json:
+    async with runtime.store.write() as tx:
+        devices.share(tx, device := devices.named(tx, name), given.path, given.access)
+    return views.device(runtime, runtime.db, device)
+
+
+@route("POST", "/devices/{name}/revoke")
+async def revoke(runtime: Runtime, name: str, given: Unshare) -> Json:
+    async with runtime.store.write() as tx:
+        devices.revoke(tx, device := devices.named(tx, name), given.path)
+    return views.device(runtime, runtime.db, device)

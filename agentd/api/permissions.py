@@ -1,0 +1,113 @@
+"""Routes for everything that the agent may do without asking, and for taking it back."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from agentd.api.routing import Json, route
+from agentd.core.errors import Conflict, NotFound
+from agentd.core.fields import Strict
+from agentd.core.rows import Action, Approval, Device, Grant, Loop, Pin, Row, Rule, Run, Task
+from agentd.core.specs import Line
+from agentd.gate import approvals, grants, pins, rules
+from agentd.gate.network import parse_url
+from agentd.runtime import Runtime
+from agentd.store import runs
+
+_UNUSED = (
+    "state = 'approved' AND (SELECT state FROM action WHERE id = approval.action) = 'intended'"
+)
+
+
+class NewRule(Strict):
+    verdict: Literal["allow", "ask", "deny"]
+    when: Line
+
+
+class NewPin(Strict):
+    secret: Line
+    url: Line
+    header: str = Field("Authorization", pattern=r"^[A-Za-z][A-Za-z0-9-]{0,63}$")
+    prefix: str | None = Field(None, pattern=r"^[ -~]{0,64}$")
+
+
+@route("GET", "/permissions")
+async def list_permissions(runtime: Runtime) -> Json:
+    return {"items": list(_permissions(runtime)), "next": None}
+
+
+@route("DELETE", "/permissions/{id}")
+async def revoke(runtime: Runtime, id: int) -> Json:
+    listed = next((each for each in _permissions(runtime) if each["id"] == id), None)
+    if listed is None:
+        raise NotFound(f"{id} is no grant, rule, pin or unused approval; see `agentd permissions`")
+    async with runtime.store.write() as tx:
+        if listed["kind"] == "grant":
+            grants.revoke(tx, tx.get(Grant, id))
+        elif listed["kind"] == "approval":
+            if not (approval := tx.find(Approval, f"id = ? AND {_UNUSED}", id)):
+                raise Conflict(f"approval {id} has just been used")
+            approvals.void(tx, action := tx.get(Action, approval.action), "the owner took it back")
+            runs.unpark(tx, tx.get(Run, action.run))
+        else:
+            tx.remove(tx.get(Rule, id) if listed["kind"] == "rule" else tx.get(Pin, id), "revoked")
+    return listed
+
+
+@route("POST", "/rules", 201)
+async def add_rule(runtime: Runtime, given: NewRule) -> Json:
+    rules.check(given.when)
+    async with runtime.store.write() as tx:
+        rule = tx.add(Rule(verdict=given.verdict, when=given.when))
+    return _rule(rule)
+
+
+@route("POST", "/pins", 201)
+async def add_pin(runtime: Runtime, given: NewPin) -> Json:
+    if (name := given.secret.removeprefix("secret:")) not in runtime.secrets.names():
+        raise NotFound(f"no secret has that name; store it with `agentd secret set {name[:64]}`")
+    url = parse_url(given.url if "://" in given.url else f"https://{given.url}")
+    usual = "Bearer " if given.header.lower() == "authorization" else ""
+    prefix = usual if given.prefix is None else given.prefix
+    async with runtime.store.write() as tx:
+        pin = tx.add(Pin(secret=name, origin=str(url.origin()), header=given.header, prefix=prefix))
+    return _item("pin", pins.wording(pin), pin)
+
+
+def _permissions(runtime: Runtime) -> Iterator[Json]:
+    db = runtime.db
+    for device in db.all(Device):
+        for path, access in device.folders.items():
+            summary = f"read {path} on {device.name}"
+            summary += "" if access == "read" else f", and ask to {access} there"
+            yield _item("folder", summary, revoke=f"agentd device revoke {device.name} {path}")
+    for grant in db.all(
+        Grant, "NOT revoked AND task IN (SELECT id FROM task WHERE outcome IS NULL)"
+    ):
+        yield _item(
+            "grant", f"Task {db.get(Task, grant.task).name}: {grants.wording(grant)}", grant
+        )
+    yield from map(_rule, db.all(Rule))
+    yield from (_item("pin", pins.wording(pin), pin) for pin in db.all(Pin))
+    yield from (_item("approval", row.summary, row) for row in db.all(Approval, _UNUSED))
+    for loop in db.all(Loop, "kind IN ('command', 'script') AND state != 'ended'"):
+        summary = f"run Loop {loop.name} every {loop.every}: {loop.watching}"
+        yield _item("loop", summary, revoke=f"agentd loop end {loop.name}")
+    for name, account in runtime.settings.mail.items():
+        sending = "" if account.drafts_only or not account.smtp else ", and ask to send"
+        yield _item("account", f"read mail in {name}{sending}", revoke=f"edit [mail.{name}]")
+    for name, forge in runtime.settings.forges.items():
+        yield _item("account", f"read on {forge.url}", revoke=f"edit [forges.{name}]")
+    for name, server in runtime.settings.mcp.items():
+        summary = f"list the MCP tools of {name}, and call {', '.join(server.read_only) or 'none'}"
+        yield _item("account", f"{summary} unasked", revoke=f"edit [mcp.{name}]")
+
+
+def _rule(rule: Rule) -> Json:
+    return _item("rule", f"{rule.verdict} when {rule.when}", rule)
+
+
+def _item(kind: str, summary: str, row: Row | None = None, revoke: str = "") -> Json:
+    how = f"agentd revoke {row.id}" if row else revoke
+    return {"id": row and row.id, "kind": kind, "summary": summary, "revoke": how}

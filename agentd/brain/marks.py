@@ -1,0 +1,76 @@
+"""The mark of outside text. The daemon tracks it, since a fooled model would not.
+
+A Run is marked once its context holds such text. Its Task then is too, for good: the notes and
+files that the Run leaves are read by every later one.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from agentd import plugins
+from agentd.core.rows import Action, Event, Loop, Run, Task
+from agentd.core.text import one_line
+from agentd.store.db import Db, Tx
+from agentd.watch.briefings import headline
+
+MOST_NAMED = 20
+
+
+def of_context(db: Db, run: Run) -> list[str]:
+    """The outside text that the Run's next request will hold, newest first."""
+    actions = db.all(
+        Action, "run = ? AND source != 'own' AND result != '' ORDER BY id DESC", run.id
+    )
+    results = (f"the result of action {action.id}: {action.summary}" for action in actions)
+    return [one_line(text) for text in (*results, *(_woken if run.task else _heard)(db, run))]
+
+
+def add(tx: Tx, run: Run, read: list[str]) -> None:
+    if set(read[:MOST_NAMED]) - set(run.outside):
+        tx.set(run, outside=_joined(read, run.outside))
+        spread(tx, run, run.task)
+
+
+def spread(tx: Tx, run: Run, id: int | None) -> None:
+    """The Run has written something that this Task will read."""
+    if run.outside and id and not (task := tx.get(Task, id)).outside:
+        tx.set(task, "marked: it holds outside text", outside=run.outside[:3])
+
+
+def quote(tx: Tx, run: Run, loop: Loop, previewed: bool = False) -> None:
+    """A Loop's description quotes its source: a value, an error, the titles in a preview."""
+    if loop.current or loop.error or (previewed and _is_outside(loop)):
+        add(tx, run, [f"the state of Loop {loop.name}"])
+
+
+def _is_outside(loop: Loop) -> bool:
+    """Only a schedule's events are not: they hold what its maker wrote."""
+    kind = plugins.kind(loop.kind)
+    return kind.inbound or not kind.punctual
+
+
+def _woken(db: Db, run: Run) -> Iterator[str]:
+    for event in db.all(Event, "delivery = ? ORDER BY id LIMIT ?", run.id, 1000):
+        loop = db.get(Loop, event.loop)
+        if _is_outside(loop):
+            yield f"event {event.id} from Loop {loop.name}: {headline(event)}"
+    if run.briefing:
+        yield "the briefing's list"
+    for loop in db.all(Loop, "task = ? AND (current != '' OR error != '')", run.task):
+        yield f"the state of Loop {loop.name}"
+    for earlier in db.get(Task, run.task or 0).outside:
+        if earlier not in run.outside:
+            yield f"earlier, {earlier.removeprefix('earlier, ')}"
+
+
+def _heard(db: Db, run: Run) -> Iterator[str]:
+    told = "id < ? AND kind != 'reply' ORDER BY id DESC LIMIT 3"
+    for id, text in db.sql(f"SELECT id, text FROM notification WHERE {told}", run.id):
+        yield f"notification {id}: {text}"
+    marked = "(SELECT outside FROM run WHERE id = message.run) != '[]'"
+    recent = "SELECT * FROM message WHERE run < ? ORDER BY id DESC LIMIT 100"
+    if db.value(f"SELECT 1 FROM ({recent}) AS message WHERE {marked}", run.id):
+        yield "earlier turns of the conversation"
+
+
+def _joined(*lists: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(text for texts in lists for text in texts))[:MOST_NAMED]

@@ -1,0 +1,39 @@
+"""`agentd permissions`, `revoke` and `rule`."""
+
+from argparse import ArgumentParser, Namespace
+
+from agentd.cli import client, output
+from agentd.cli.arguments import handle
+from agentd.cli.client import Json
+
+
+def define_permissions(parser: ArgumentParser) -> None:
+    handle(parser, _list)
+
+
+def define_revoke(parser: ArgumentParser) -> None:
+    handle(parser, _revoke, "id")
+
+
+def define_rule(parser: ArgumentParser) -> None:
+    handle(parser, _rule).add_argument("verdict", choices=("allow", "ask", "deny"))
+    parser.add_argument("when", metavar="CEL", help="over tool, arguments, task, effect and marked")
+
+
+def _list(args: Namespace) -> None:
+    def render(page: Json) -> list[str]:
+        rows = [(item["kind"], item["summary"], item["revoke"]) for item in page["items"]]
+        table = output.table(["KIND", "IT MAY", "TO TAKE IT BACK"], rows) if rows else []
+        return [*table, "It may always read the public web, and work in its own workspaces."]
+
+    output.show(args, client.get("/permissions"), render)
+
+
+def _revoke(args: Namespace) -> None:
+    revoked = client.call("DELETE", f"/permissions/{args.id}")
+    output.show(args, revoked, lambda item: [f"Revoked: {item['summary']}"])
+
+
+def _rule(args: Namespace) -> None:
+    rule = client.post("/rules", verdict=args.verdict, when=args.when)
+    output.show(args, rule, lambda rule: [f"Rule {rule['id']}: {rule['summary']}"])

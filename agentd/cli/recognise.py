@@ -1,0 +1,52 @@
+"""Telling a source's kind. That loads every kind, so the command does it, not the daemon."""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from agentd import plugins
+from agentd.cli.errors import Failure, daemon_errors
+from agentd.config import load_settings
+from agentd.core.errors import AgentdError
+from agentd.core.services import Connections, Services
+from agentd.gate.network import Network
+from agentd.gate.secrets import Secrets
+from agentd.home import Home
+
+DEADLINE = 120
+
+
+def recognise(readings: Iterable[str]) -> tuple[str, str]:
+    """The surest kind, and the reading of the source that it fits. The last reading wins a tie."""
+    with daemon_errors():
+        return asyncio.run(_recognise(Home.find(), list(readings)))
+
+
+async def _recognise(home: Home, readings: list[str]) -> tuple[str, str]:
+    secrets, errors, names = Secrets(home), [], plugins.names("kinds")
+    services = Services(
+        load_settings(home.config),
+        lambda: datetime.now(UTC),
+        Network(),
+        secrets.resolve,
+        secrets.set,
+        Connections(),
+        home.cache,
+    )
+
+    async def score(kind: str, index: int) -> tuple[int, int, str]:
+        try:
+            async with asyncio.timeout(DEADLINE):
+                return await plugins.kind(kind).recognise(services, readings[index]), index, kind
+        except (AgentdError, TimeoutError) as error:
+            errors.append(str(error))
+            return 0, index, kind
+
+    tries = (score(kind, index) for kind in names for index in range(len(readings)))
+    best, index, kind = max(await asyncio.gather(*tries))
+    await services.connections.close()
+    if not best:
+        why = f" ({errors[0]})" if errors else ""
+        fix = f"check it, or name its kind: {', '.join(names)}"
+        raise Failure(f"cannot tell what {readings[0]!r} is{why}; {fix}")
+    return kind, readings[index]
