@@ -3,11 +3,15 @@
 import re
 from collections import Counter
 from typing import TYPE_CHECKING
+from urllib.parse import quote, urljoin
 
 if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 MAX_DEPTH = 500
+MOST_OTHER_LINKS = 40
+LONGEST_LINK = 2000
+_AROUND = "nav,aside,footer,body>header,[role=navigation],[role=banner],[role=contentinfo]"
 _UNSEEN = ["head", "script", "style", "template", "noscript", "svg"]
 _BLOCKS = (
     "address,article,aside,blockquote,br,dd,div,dt,figcaption,footer,h1,h2,h3,h4,h5,h6,"
@@ -47,10 +51,58 @@ def html_to_text(html: str) -> str:
 
     tree = parse_html(html)
     tree.strip_tags(_UNSEEN)
-    for cell in tree.css("td,th"):
+    return _lines(tree.root) if tree.root else ""
+
+
+def page_to_text(html: str, url: str) -> str:
+    """A page's title and main text, then a few of its other links. Links read `text <URL>`."""
+    tree = parse_html(html)
+    title, base = tree.css_first("head>title"), tree.css_first("base[href]")
+    heading = " ".join(title.text().split()) if title else ""
+    url = (base and _absolute(base, url)) or url
+    tree.strip_tags(_UNSEEN)
+    if not (body := tree.body):
+        return heading
+    labels: dict[str, str] = {}
+    for link in body.css("a[href]"):
+        if address := _absolute(link, url):
+            labels.setdefault(address, " ".join(link.text().split())[:80])
+            link.insert_after(f" <{address}> ")
+    text = _lines(_main_part(body))
+    shown = set(re.findall(r"<(http[^\s<>]+)>", text))
+    others = [f"{label} <{to}>".strip() for to, label in labels.items() if to not in shown]
+    rest = "\n".join(["Other links:", *others[:MOST_OTHER_LINKS]]) if others else ""
+    return "\n\n".join(filter(None, (heading, text, rest)))
+
+
+def _main_part(body: "LexborNode") -> "LexborNode":
+    for selector in ("main,[role=main]", "article"):
+        found = body.css(selector)
+        # The only article of a page may be a teaser beside its real text.
+        least = len("".join(body.text().split())) // 3 if selector == "article" else 0
+        if len(found) == 1 and len("".join(found[0].text().split())) > least:
+            return found[0]
+    for node in reversed(body.css(_AROUND)):  # inner ones first, while they still exist
+        node.decompose()
+    return body
+
+
+def _absolute(link: "LexborNode", base: str) -> str:
+    """Empty for a link within the page, or to something other than the web."""
+    href = (link.attributes.get("href") or "").strip()
+    try:
+        address = quote(urljoin(base, href), safe="%/:?#[]@!$&()*+,;=~")
+    except ValueError:
+        return ""
+    usable = address.startswith(("http://", "https://")) and len(address) <= LONGEST_LINK
+    return address if usable and href and not href.startswith("#") else ""
+
+
+def _lines(node: "LexborNode") -> str:
+    for cell in node.css("td,th"):
         cell.insert_after(" ")
-    for block in tree.css(_BLOCKS):
+    for block in node.css(_BLOCKS):
         block.insert_before(_BREAK)
         block.insert_after(_BREAK)
-    lines = re.sub(r"\s+", " ", tree.text()).split(_BREAK)
+    lines = re.sub(r"\s+", " ", node.text()).split(_BREAK)
     return "\n".join(filter(None, map(str.strip, lines)))

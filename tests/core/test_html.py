@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.core.html import html_to_text
+from agentd.core.html import html_to_text, page_to_text
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,22 @@ def test_html_reads_as_a_reader_sees_it(html, text):
 
 def test_deep_nesting_keeps_its_text():
     assert html_to_text("a" + "<div>" * 200_000 + "b") == "a\nb"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("", ""),
+        ("<title>T</title>out<main>in</main>", "T\n\nin"),
+        ("<nav><aside>x</aside></nav>a<footer>y</footer>", "a"),
+        ("<article>a</article><article>b</article>", "a\nb"),
+        ("<article>ad</article>the longer text", "ad\nthe longer text"),
+        ("<main> </main>text", "text"),
+        ("<A HREF=' ../é b'>x</A>", "x <https://a.example/%C3%A9%20b>"),
+        ("<base href='//b.example/c/'><a href=d>x</a>", "x <https://b.example/c/d>"),
+        ("<a href=#top>a</a><a href=javascript:x()>b</a><a href=//[>c</a><a href>d</a>", "abcd"),
+        ("<nav><a href=2>Next</a></nav>a", "a\n\nOther links:\nNext <https://a.example/p/2>"),
+    ],
+)
+def test_a_page_is_its_main_text_with_whole_links(html, text):
+    assert page_to_text(html, "https://a.example/p/1") == text

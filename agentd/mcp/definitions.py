@@ -1,0 +1,37 @@
+"""Each tool's definition as it was first seen, or as the owner last approved it."""
+
+import difflib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from agentd.core.rows import Row
+from agentd.store.db import Db, Tx
+
+
+@dataclass(kw_only=True)
+class Definition(Row):
+    tool: str  # "server/name"
+    text: str  # whole rather than hashed, so that a change can be shown
+
+
+def spelled(definition: dict[str, Any]) -> str:
+    return json.dumps(definition, sort_keys=True, indent=1)
+
+
+def pin_new(tx: Tx, server: str, tools: dict[str, Any]) -> None:
+    for name, definition in tools.items():
+        if not tx.count(Definition, "tool = ?", tool := f"{server}/{name}"):
+            tx.add(Definition(tool=tool, text=spelled(definition)), "pinned")
+
+
+def accept(tx: Tx, tool: str, text: str) -> None:
+    for pinned in tx.all(Definition, "tool = ? AND text != ?", tool, text):
+        tx.set(pinned, "its change was approved", text=text)
+
+
+def change(db: Db, tool: str, text: str) -> str:
+    """How `text` differs from what is pinned, as a diff."""
+    [pinned] = db.all(Definition, "tool = ?", tool)
+    sides = (pinned.text.splitlines(), text.splitlines())
+    return "\n".join(difflib.unified_diff(*sides, "pinned", "now", lineterm="", n=1))

@@ -1,0 +1,69 @@
+"""Web search through the owner's SearXNG."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from pydantic import Field
+
+from agentd.core.effects import Need
+from agentd.core.errors import Invalid, Permanent, Transient
+from agentd.core.nesting import parse_json
+from agentd.core.settings import Settings
+from agentd.core.text import one_line
+from agentd.core.tools import Call, Tool
+
+MOST_RESULTS = 10
+_JSON_IS_OFF = "SearXNG refuses JSON; add `json` to `search.formats` in its settings.yml"
+_NOT_SEARXNG = "the answer is not SearXNG's JSON; check `searxng` in config.toml"
+
+
+class WebSearch(Tool):
+    """Search the web."""
+
+    tool = "web_search"
+    on_demand = True
+    # Addresses in the result may be followed, so nothing that repeats the query belongs in it:
+    # no suggestions, corrections or answers.
+    result_source = "inbound"
+
+    query: str = Field(min_length=1, max_length=500)
+    page: int = Field(1, ge=1, le=20)
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        return bool(settings.searxng)
+
+    async def assess(self, call: Call) -> Need:
+        if not self.query.strip() or any(word.startswith("!") for word in self.query.split()):
+            # A bang picks the engine, and so who receives the query.
+            raise Invalid("query: give words to search for, with none that starts with '!'")
+        return Need("read", f"Search the web for {self.query}")
+
+    async def perform(self, call: Call) -> str:
+        base = (call.services.settings.searxng or "").rstrip("/").removesuffix("/search")
+        query = urlencode({"q": self.query, "format": "json", "pageno": self.page})
+        response = await call.services.http.request(f"{base}/search?{query}", follow=False)
+        if response.status == 403:
+            raise Permanent(_JSON_IS_OFF)
+        if response.status == 429:
+            raise Transient("SearXNG's limiter refuses agentd; add its address to `pass_ip`")
+        response.raise_for_status(call.services.now())
+        try:
+            answer = parse_json(response.body)
+            found = [_entry(result) for result in answer["results"] if result.get("url")]
+            silent = [str(engine[0]) for engine in answer.get("unresponsive_engines", [])]
+        except (Invalid, LookupError, TypeError, AttributeError):
+            raise Permanent(_NOT_SEARXNG) from None
+        if found:
+            return "\n\n".join(["(outside text follows)", *found[:MOST_RESULTS]])
+        if silent:
+            raise Transient(f"no results, and no answer from {one_line(', '.join(silent))}")
+        return "No results."
+
+
+def _entry(result: dict[str, Any]) -> str:
+    parts = (("title", 200), ("url", 2000), ("content", 400))
+    return "\n".join(one_line(str(result[key]), most) for key, most in parts if result.get(key))
+
+
+TOOLS = [WebSearch]
