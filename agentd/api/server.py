@@ -22,6 +22,7 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     loops,
     permissions,
     tasks,
+    undo,
     views,
     why,
 )

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from agentd import plugins
-from agentd.brain.tools import events, files, loops, mcp, owner, runs, web
+from agentd.brain.tools import commands, events, files, loops, mcp, owner, runs, web
 from agentd.core.effects import Need
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
@@ -46,7 +46,9 @@ _EVERYWHERE: list[ToolType] = [
     events.ReadEvents,
     events.Look,
     files.ReadFile,
+    files.SearchFiles,
     files.WriteFile,
+    commands.RunCommand,
     web.HttpRequest,
     *mcp.TOOLS,
 ]

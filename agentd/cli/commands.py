@@ -21,6 +21,7 @@ COMMANDS = {
     "approve": ("review", "allow one action"),
     "deny": ("review", "refuse one action"),
     "settle": ("review", "say what became of an action whose outcome is unknown"),
+    "undo": ("undo", "put back the file that an action wrote"),
     "permissions": ("permissions", "everything that the agent may do now"),
     "revoke": ("permissions", "take back a grant, rule, pinned secret or approval"),
     "rule": ("permissions", "standing rules: allow, ask or deny"),

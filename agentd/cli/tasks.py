@@ -1,10 +1,13 @@
 """`agentd task`."""
 
+import shutil
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from agentd.cli import client, output
+from agentd.cli import client, output, undo
 from agentd.cli.arguments import Group, absolute, add_terms, add_until
 from agentd.cli.client import Json
+from agentd.cli.errors import Failure
 from agentd.core.text import one_line
 
 
@@ -23,6 +26,9 @@ def define_task(parser: ArgumentParser) -> None:
     group.add("resume NAME", _resume, "let a Task go on")
     group.add("stop NAME", _stop, "stop a Task for good and keep its history")
     group.add("tell NAME TEXT", _tell, "answer a Task, or give it directions")
+    group.add("rollback NAME", _rollback, "undo a stopped Task's changes to files, newest first")
+    export = group.add("export NAME", _export, "save a Task's record and workspace as a zip file")
+    export.add_argument("file", nargs="?", metavar="FILE", help="default: NAME.zip")
     grant = group.add(
         "grant NAME KIND TARGET",
         _grant,
@@ -76,6 +82,26 @@ def _stop(args: Namespace) -> None:
 
 def _tell(args: Namespace) -> None:
     _change(args, "tell", text=args.text)
+
+
+def _rollback(args: Namespace) -> None:
+    answer = client.call("POST", client.path("tasks", args.name, "rollback"), {}, client.CHECK)
+    output.show(args, answer, undo.report)
+
+
+def _export(args: Namespace) -> None:
+    file = Path(args.file or f"{args.name}.zip")
+    answer = client.call("POST", client.path("tasks", args.name, "export"), {}, client.CHECK)
+    archive = Path(answer["file"])
+    try:
+        file.touch(mode=0o600, exist_ok=False)
+        shutil.copyfile(archive, file)
+    except OSError as error:
+        raise Failure(f"cannot write {file}: {error.strerror}; name another file") from None
+    finally:
+        archive.unlink()
+    lines = [f"Wrote {file}.", *(f"Left out {why}" for why in answer["left_out"])]
+    output.show(args, answer | {"file": str(file)}, lambda _: lines)
 
 
 def _change(args: Namespace, verb: str, **body: object) -> None:

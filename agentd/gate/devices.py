@@ -4,10 +4,11 @@ from pathlib import Path
 
 from agentd.core.computers import Computer
 from agentd.core.errors import Invalid, NotFound
-from agentd.core.rows import Access, Device
+from agentd.core.rows import Access, Device, Loop, Notification
 from agentd.hands import paths
 from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
+from agentd.store import alarms
 from agentd.store.db import Db, Tx
 
 LOCAL = "local"
@@ -23,6 +24,17 @@ def named(db: Db, name: str) -> Device:
 
 def computer(runtime: Runtime, device: Device) -> Computer:
     return local(runtime) if device.name == LOCAL else runtime.links.computer(device)
+
+
+def reaching(runtime: Runtime, name: str, workspace: Path | None = None) -> Computer:
+    """The Device of this name. A workspace is on the local one."""
+    device = named(runtime.db, name)
+    return local(runtime, workspace) if name == LOCAL else computer(runtime, device)
+
+
+def label(device: str, path: str) -> str:
+    """How a path is named in grants and to the owner."""
+    return path if device == LOCAL else f"{device}:{path}"
 
 
 def local(runtime: Runtime, workspace: Path | None = None) -> LocalComputer:
@@ -47,11 +59,25 @@ def revoke(tx: Tx, device: Device, path: str | None) -> None:
         raise NotFound(f"{path} is not shared; `agentd device list` shows what is")
     kept = {folder: access for folder, access in device.folders.items() if folder not in gone}
     tx.set(device, f"revoked {path or 'every folder'}", folders=kept)
+    _end_loops(tx, device)
 
 
 def require(runtime: Runtime, device: Device, path: Path, access: Access) -> None:
     """Refuse unless the innermost shared folder around the real `path` allows `access`."""
     paths.require(device.folders, _own(runtime), path, access)
+
+
+def _end_loops(tx: Tx, device: Device) -> None:
+    """End the Loops that the model made on paths which are no longer shared."""
+    by_model = "kind IN ('files', 'repo') AND private_hosts IS NOT NULL AND state != 'ended'"
+    for loop in tx.all(Loop, by_model):
+        if not loop.source.startswith("/") or loop.options.get("device", LOCAL) != device.name:
+            continue
+        if not paths.allows(device.folders, Path(loop.source), "read"):
+            why = "its folder is no longer shared"
+            tx.set(loop, f"ended: {why}", state="ended", resume_at=None, next_check=None)
+            alarms.clear(tx, f"loop:{loop.id}")
+            tx.add(Notification(text=f"Loop {loop.name} has ended: {why}.", loop=loop.id))
 
 
 def _own(runtime: Runtime) -> list[Path]:

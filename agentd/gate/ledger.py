@@ -12,6 +12,7 @@ from agentd.core.tools import Tool
 from agentd.core.units import backoff
 from agentd.gate import approvals, policy
 from agentd.gate.scope import RowTool, Scope
+from agentd.hands import files
 from agentd.store import runs
 from agentd.store.db import Tx
 
@@ -159,11 +160,9 @@ def _kept(scope: Scope, action: Action, result: str) -> str:
     if len(result) <= limit:
         return result
     handle, shown = f".results/{action.id}.txt", limit - 200
-    file = scope.workspace / handle
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(result, encoding="utf-8")
+        files.replace(scope.workspace.resolve() / handle, result.encode())
         rest = f'read_file(path="{handle}", offset={shown}) has the rest'
-    except OSError as error:
-        rest = f"the rest could not be saved: {error.strerror}"
+    except AgentdError as error:
+        rest = f"the rest could not be saved: {one_line(str(error), 100)}"
     return f"{result[:shown]}\n[Clipped from {len(result):,} characters; {rest}.]"

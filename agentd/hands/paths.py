@@ -75,7 +75,9 @@ def require(
     if is_credential(path):
         raise Refused(f"{path} is a place for credentials, and those are never shared")
     if not allows(folders, path, access):
+        around = (folder for folder in (path, *path.parents) if str(folder) in folders)
+        wanted = next(around, path if os.path.isdir(path) else path.parent)  # noqa: PTH112
         raise Refused(
             f"{path} is not shared for {access} access; only the owner can change that, with "
-            f"`agentd device share DEVICE FOLDER --access {access}`"
+            f"`agentd device share DEVICE {wanted} --access {access}`"
         )

@@ -67,10 +67,40 @@ async def run(command: Command, layout: Layout, variables: Mapping[str, str]) ->
     return Exit(await process.wait(), output)
 
 
+def _kill(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+async def _watch(pid: int) -> str:
+    """The kernel's limits count the memory of each process alone, and no process of root."""
+    while True:
+        await asyncio.sleep(0.25)
+        if excess := await asyncio.to_thread(_excess, pid):
+            _kill(pid)
+            return excess
+
+
+def _excess(pid: int) -> str:
+    import psutil  # type: ignore[import-untyped,unused-ignore]
+
+    family, memory = [], 0
+    with suppress(psutil.Error):
+        family = psutil.Process(pid).children(recursive=True)
+    if len(family) > MOST_PROCESSES:
+        return f"it had more than {MOST_PROCESSES:,} processes"
+    for process in family:
+        with suppress(psutil.Error):
+            used = process.memory_info()
+            memory += used.rss - getattr(used, "shared", 0)
+    return "it used too much memory" if memory > MOST_MEMORY else ""
+
+
 async def _collect(process: asyncio.subprocess.Process, seconds: float) -> tuple[str, str]:
     """The output, and why the command was stopped if it was."""
     assert process.stdout
     output, stopped = bytearray(), ""
+    watchdog = asyncio.create_task(_watch(process.pid))
     try:
         async with asyncio.timeout(seconds):
             while len(output) <= MOST_OUTPUT and (chunk := await process.stdout.read(2**16)):
@@ -82,8 +112,9 @@ async def _collect(process: asyncio.subprocess.Process, seconds: float) -> tuple
     except TimeoutError:
         stopped = f"it ran for more than {seconds:g} seconds"
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        stopped = watchdog.result() if watchdog.done() else stopped
+        watchdog.cancel()
+        _kill(process.pid)
         with suppress(TimeoutError):
             async with asyncio.timeout(5):
                 while await process.stdout.read(2**16):  # it ends when the last process has

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from agentd.brain.tools import files
+from agentd.hands import files
 from tests.brain.helpers import (
     FINISH,
     WAIT,
@@ -63,7 +63,7 @@ async def test_an_interrupted_post_is_unknown_until_it_is_settled(agent, model, 
 @pytest.mark.parametrize("written", [True, False])
 async def test_an_interrupted_write_is_reconciled(agent, model, tmp_path, monkeypatch, written):
     file = await shared(agent, tmp_path / "docs") / "a"
-    replace, reached, release = files._replace, threading.Event(), threading.Event()
+    replace, reached, release = files.replace, threading.Event(), threading.Event()
 
     def stall(*arguments):
         if written:
@@ -75,7 +75,7 @@ async def test_an_interrupted_write_is_reconciled(agent, model, tmp_path, monkey
     await start(agent)
     [approval] = await agent.items("/approvals")
     with monkeypatch.context() as patch:
-        patch.setattr(files, "_replace", stall)
+        patch.setattr(files, "replace", stall)
         await agent.post(f"/approvals/{approval['id']}/approve")
         await until(reached.is_set)
     await agent.restart()

@@ -2,134 +2,128 @@
 
 import asyncio
 import difflib
-import hashlib
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from pathlib import PurePath
 
 from pydantic import Field
 
+from agentd.core.computers import Computer, Stat
 from agentd.core.effects import Need, Target, file_trace
-from agentd.core.errors import Invalid, TooLarge
-from agentd.core.rows import Access
+from agentd.core.errors import Invalid
 from agentd.core.tools import Tool
-from agentd.gate import devices, ledger
+from agentd.gate import devices, ledger, undo
 from agentd.gate.scope import Scope
+from agentd.hands.files import MAX_FILE, digest, text_of
 
-MAX_FILE = 16 * 2**20
+
+class FileTool(Tool[Scope]):
+    path: str
+    device: str = devices.LOCAL
+
+    def _computer(self, call: Scope) -> Computer:
+        return devices.reaching(call.runtime, self.device, call.workspace)
+
+    async def _stat(self, call: Scope, access: str) -> Stat:
+        path = self.path
+        if self.device == devices.LOCAL and not path.startswith("~"):
+            path = str(call.workspace / path)
+        return await self._computer(call).stat(path, access)
+
+    def _label(self, path: object) -> str:
+        return devices.label(self.device, str(path))
 
 
-class ReadFile(Tool[Scope]):
+class ReadFile(FileTool):
     """Read a text file or list a folder. A relative path is in your workspace."""
 
     tool = "read_file"
 
-    path: str
     offset: int = Field(0, ge=0)
-    device: str = devices.LOCAL
+
+    _found: Stat
 
     async def assess(self, call: Scope) -> Need:
-        return Need("read", f"Read {_locate(call, self.device, self.path, 'read')}")
+        self._found = await self._stat(call, "read")
+        return Need("read", f"Read {self._label(self._found.path)}")
 
     async def perform(self, call: Scope) -> str:
-        text = await asyncio.to_thread(_text_of, _locate(call, self.device, self.path, "read"))
+        computer, path = self._computer(call), self._found.path
+        if self._found.kind == "folder":
+            text: str | None = "\n".join(await computer.list(path))
+        else:
+            text = text_of(await computer.read(path))
+        if text is None:
+            raise Invalid(f"{path} is not text")
         text = call.runtime.secrets.scrub(text)  # first, or a cut could split a secret
         end = self.offset + ledger.result_limit(call) - 200
         more = f"\n[{len(text):,} characters in all; go on with offset={end}.]"
         return (text[self.offset : end] or "(empty)") + (more if end < len(text) else "")
 
 
-class WriteFile(Tool[Scope]):
+class SearchFiles(FileTool):
+    """Find the names and lines in a folder that hold all these words."""
+
+    tool = "search_files"
+    on_demand = True
+
+    words: str = Field(max_length=500)
+
+    _found: Stat
+
+    async def assess(self, call: Scope) -> Need:
+        if not self.words.strip():
+            raise Invalid("words: give at least one")
+        self._found = await self._stat(call, "read")
+        if self._found.kind == "absent":
+            raise Invalid(f"{self._found.path} does not exist")
+        return Need("read", f"Search {self._label(self._found.path)}")
+
+    async def perform(self, call: Scope) -> str:
+        matches = await self._computer(call).search(self._found.path, self.words)
+        return "\n".join(matches) or "Nothing matches."
+
+
+class WriteFile(FileTool):
     """Write a whole text file."""
 
     tool = "write_file"
+    result_source = "own"
 
-    path: str
     content: str = Field(max_length=MAX_FILE)
-    device: str = devices.LOCAL
+
+    _found: Stat
+
+    @property
+    def _bytes(self) -> bytes:
+        return self.content.encode(errors="replace")
 
     async def assess(self, call: Scope) -> Need:
-        path = _locate(call, self.device, self.path, "write")
-        if path.is_relative_to(call.workspace.resolve()):
+        self._found = found = await self._stat(call, "write")
+        path = PurePath(found.path)
+        if found.kind == "folder":
+            raise Invalid(f"{path} is a folder")
+        if self.device == devices.LOCAL and path.is_relative_to(call.workspace.resolve()):
             return Need("own", f"Write {self.path} in the workspace")
-        old = await asyncio.to_thread(_bytes_of, path) if path.exists() else None
-        before = (old or b"").decode(errors="replace").splitlines()
+        old = await self._computer(call).read(found.path) if found.sha256 else b""
+        before = old.decode(errors="replace").splitlines()
         diff = difflib.unified_diff(before, self.content.splitlines(), "now", "after", lineterm="")
+        warning = ", which runs code by itself" if found.runs_code else ""
         return Need(
             "change",
-            summary=f"{'Create' if old is None else 'Write'} {path}",
+            summary=f"{'Write' if found.sha256 else 'Create'} {self._label(path)}{warning}",
             detail=await asyncio.to_thread("\n".join, diff),
-            targets=(Target("folder", str(path)),),
-            state="absent" if old is None else hashlib.sha256(old).hexdigest(),
-            trace=file_trace(str(path), hashlib.sha256(self.content.encode()).hexdigest()),
+            targets=(Target("folder", self._label(path.parent)),),
+            always_ask=found.runs_code,
+            state=found.sha256 or "absent",
+            trace=file_trace(found.path, digest(self._bytes)),
         )
 
     async def perform(self, call: Scope) -> str:
-        path = _locate(call, self.device, self.path, "write")
-        await asyncio.to_thread(_replace, path, self.content.encode(), call.key)
+        computer, found = self._computer(call), self._found
+        await undo.keep(call, computer, self.device, found, digest(self._bytes))
+        await computer.write(call.key, found.path, self._bytes, found.sha256)
         return f"Wrote {len(self.content):,} characters to {self.path}."
 
     async def reconcile(self, call: Scope) -> bool:
-        path = _locate(call, self.device, self.path, "write")
-        return path.exists() and _bytes_of(path) == self.content.encode()
-
-
-def _locate(call: Scope, device: str, path: str, access: Access) -> Path:
-    named = devices.named(call.runtime.db, device)
-    call.workspace.mkdir(parents=True, exist_ok=True)
-    workspace = call.workspace.resolve()
-    real = devices.real(path if path.startswith("~") else str(workspace / path))
-    if not real.is_relative_to(workspace):
-        devices.require(call.runtime, named, real, access)
-    return real
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Invalid(f"{path}: {error.strerror}") from None
-
-
-def _bytes_of(path: Path) -> bytes:
-    with _explained(path):
-        if path.stat().st_size > MAX_FILE:
-            raise TooLarge(f"{path} is larger than 16 MiB")
-        if not path.is_file():
-            raise Invalid(f"{path} is not a plain file")
-        return path.read_bytes()
-
-
-def _text_of(path: Path) -> str:
-    with _explained(path):
-        if path.is_dir():
-            return "\n".join(sorted(entry.name + "/" * entry.is_dir() for entry in path.iterdir()))
-    content = _bytes_of(path)
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content:
-        raise Invalid(f"{path} is not text")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
-
-
-def _replace(path: Path, content: bytes, key: str) -> None:
-    """Whole or not at all, so that an interrupted write can be told from its content."""
-    draft = path.with_name(f".agentd-{key}.tmp")
-    with _explained(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file)
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        if (outcome := await self._computer(call).outcome(call.key)) is not None:
+            return bool(outcome)
+        return (await self._stat(call, "write")).sha256 == digest(self._bytes)

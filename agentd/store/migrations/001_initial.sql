@@ -169,3 +169,10 @@ CREATE TABLE extension (
 CREATE TABLE definition (
     id INTEGER PRIMARY KEY, created REAL NOT NULL, tool TEXT NOT NULL UNIQUE, text TEXT NOT NULL
 );
+
+CREATE TABLE backup (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, action INTEGER NOT NULL REFERENCES action,
+    device TEXT NOT NULL, path TEXT NOT NULL, "before" TEXT NOT NULL, "after" TEXT NOT NULL,
+    undone INTEGER NOT NULL
+);
+CREATE INDEX backup_action ON backup (action);

@@ -1,0 +1,151 @@
+"""Shell commands, always in the sandbox: freely in the workspace, and elsewhere with a yes."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import Field
+
+from agentd.core.computers import Command, Exit
+from agentd.core.effects import Need, Target
+from agentd.core.errors import Invalid, Refused
+from agentd.core.rows import Access, Device, Task
+from agentd.core.tools import Tool
+from agentd.gate import devices, grants
+from agentd.gate.scope import Scope, workspace
+from agentd.hands import paths, sandbox
+from agentd.runtime import Runtime
+
+WITH_NETWORK = "[network] "  # begins the target of a line that may use the network
+
+
+class RunCommand(Tool[Scope]):
+    """Run a shell line in your sandboxed workspace; shared folders are read-only. With `device`
+    it may change that device's exec folders."""
+
+    tool = "run_command"
+    on_demand = True
+
+    command: str = Field(max_length=sandbox.LONGEST_LINE)
+    device: str | None = None
+    network: bool = False
+
+    _folders: dict[str, Access]
+    _grants: set[int]
+
+    @property
+    def _line(self) -> str:
+        return self.command.strip()
+
+    @property
+    def _target(self) -> Target:
+        return Target("command", WITH_NETWORK * self.network + self._line)
+
+    async def assess(self, call: Scope) -> Need:
+        if not self._line or self._line.startswith(WITH_NETWORK):
+            raise Invalid("command: write a shell line; for the network, set `network`")
+        self._folders = devices.named(call.runtime.db, self.device or devices.LOCAL).folders
+        self._grants = set()
+        if not (self.device or self.network):
+            return Need("own", f"Run in the workspace: {self._line}")
+        self._grants = self._granted(call)
+        writable = self._writable() if self.device else ["the workspace"]
+        if self.device:  # the Device has the last word on its level
+            await devices.reaching(call.runtime, self.device).stat(writable[0], "exec")
+        where = f"on {self.device}" if self.device else "in the workspace"
+        terms = f"It starts in {writable[0]} and may change {', '.join(writable)}."
+        if self.network:
+            where += ", with the network"
+            terms += " It can send what is in the shared folders to any address, private ones too."
+        detail = f"{self._line}\n\n{terms}"
+        return Need("change", f"Run {where}: {self._line}", detail, (self._target,), state=terms)
+
+    async def perform(self, call: Scope) -> str:
+        runtime, name = call.runtime, self.device or devices.LOCAL
+        if self.device:
+            writable = self._writable()
+            command = Command(self._line, writable[0], writable, self.network)
+            running = devices.reaching(runtime, name).run(call.key, command)
+        else:
+            running = run_in_workspace(runtime, call.task, self._line, network=self.network)
+
+        def allowed() -> bool:
+            return _still_shared(runtime, name, self._folders) and self._grants <= self._granted(
+                call
+            )
+
+        ended = await _while(runtime, allowed, running)
+        return f"Exit status {ended.status}.\n{ended.output}".rstrip()
+
+    async def reconcile(self, call: Scope) -> bool | None:
+        outcome = await devices.reaching(call.runtime, self.device or devices.LOCAL).outcome(
+            call.key
+        )
+        return None if outcome is None else bool(outcome)
+
+    def _writable(self) -> list[str]:
+        if found := sorted(folder for folder, level in self._folders.items() if level == "exec"):
+            return found
+        raise Refused(
+            f"no folder on {self.device} is shared for exec access; leave out `device` to use the "
+            f"workspace, or the owner can `agentd device share {self.device} FOLDER --access exec`"
+        )
+
+    def _granted(self, call: Scope) -> set[int]:
+        given = grants.of(call.runtime.db, call.run.task)
+        return {grant.id for grant in given if (grant.kind, grant.name) == self._target}
+
+
+async def run_in_workspace(
+    runtime: Runtime,
+    task: Task | None,
+    line: str,
+    variables: Mapping[str, str] | None = None,
+    read_only: Sequence[str] = (),
+    network: bool = False,
+    seconds: float = Command.seconds,
+) -> Exit:
+    """Run `line` in a Task's sandbox. `read_only` names paths that exist in its workspace."""
+    for name in map(PurePath, read_only):
+        if name.is_absolute() or ".." in name.parts:
+            raise Invalid(f"{name} is not a path inside the workspace")
+    computer = devices.local(runtime, workspace(runtime, task))
+    folder = workspace(runtime, task).resolve()
+    command = Command(line, str(folder), network=network, seconds=seconds)
+    running = computer.run("", command, variables, [folder / name for name in read_only])
+    shared = devices.named(runtime.db, devices.LOCAL).folders
+    return await _while(runtime, lambda: _still_shared(runtime, devices.LOCAL, shared), running)
+
+
+def _still_shared(runtime: Runtime, name: str, before: Mapping[str, Access]) -> bool:
+    device = runtime.db.find(Device, "name = ?", name)
+    now = device.folders if device else {}
+    kept = [(PurePath(folder), level) for folder, level in before.items()]
+    # A new folder with a lower level, inside an old one, takes something away too.
+    narrowed = [(PurePath(f), level) for f in now for level in paths.LEVELS]
+    return all(
+        paths.allows(now, folder, level)
+        for folder, level in kept + narrowed
+        if paths.allows(before, folder, level)
+    )
+
+
+async def _while(
+    runtime: Runtime, allowed: Callable[[], bool], command: Coroutine[Any, Any, Exit]
+) -> Exit:
+    """End the command as soon as a commit takes away what it relies on."""
+    with runtime.store.hints(("device.folders", "grant.revoked")) as hint:
+        running = asyncio.create_task(command)
+        running.add_done_callback(lambda _: hint.set())
+        try:
+            while not running.done() and allowed():
+                await hint.wait()
+                hint.clear()
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+    if running.cancelled():
+        why = "the owner revoked a folder or grant that it had; it may have run in part"
+        return Exit(sandbox.STOPPED, f"[Stopped: {why}.]")
+    return running.result()
