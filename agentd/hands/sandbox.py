@@ -45,13 +45,14 @@ async def run(command: Command, layout: Layout, variables: Mapping[str, str]) ->
         else:
             folder = Path(command.folder)
             words, descriptors = bubblewrap.arguments(layout, folder, command.network, stack)
+        home = str(scratch)
         try:
             process = await asyncio.create_subprocess_exec(
                 *(program, *words, "/bin/sh", "-c", _START, "sh", *inside),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
-                env={"PATH": _PATH, "HOME": scratch, "TMPDIR": scratch, "LANG": "C.UTF-8"},
+                env={"PATH": _PATH, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8"},
                 cwd=command.folder,
                 pass_fds=descriptors,
                 start_new_session=True,
