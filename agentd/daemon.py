@@ -24,6 +24,7 @@ from agentd.core.rows import Agent, Device, Loop, Mode
 from agentd.core.settings import Settings, parse_listen
 from agentd.core.specs import LoopSpec
 from agentd.gate import devices
+from agentd.gate.links import Links
 from agentd.gate.network import Network
 from agentd.gate.secrets import Secrets
 from agentd.home import Home
@@ -69,7 +70,7 @@ async def opened(
     """The home's lock and its database, with nothing running."""
     with home.lock():
         async with open_store(home.database, clock.now) as store:
-            runtime = Runtime(home, settings, store, clock, network, Secrets(home))
+            runtime = Runtime(home, settings, store, clock, network, Secrets(home), Links(store))
             if not store.db.find(Agent, "1"):
                 async with store.write() as tx:
                     _furnish(runtime, tx)

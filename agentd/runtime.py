@@ -15,6 +15,7 @@ from agentd.store.db import Db
 from agentd.store.store import Store
 
 if TYPE_CHECKING:
+    from agentd.gate.links import Links
     from agentd.gate.secrets import Secrets
     from agentd.models.router import Route
     from agentd.watch.hooks import Batch
@@ -31,6 +32,7 @@ class Runtime:
     clock: Clock
     network: Callable[[frozenset[str] | None], Http]
     secrets: "Secrets"
+    links: "Links"
     url: str = ""  # where the daemon listens
     # What follows may be lost at any moment without harm.
     workers: list["Worker"] = field(default_factory=list)

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agentd.core.errors import Invalid
-from agentd.core.fields import Duration
+from agentd.core.fields import Duration, Name
 from agentd.core.kinds import Checkpoint, Context, Found, Kind, Reach
 from agentd.core.services import Services
 from agentd.core.units import parse_duration
@@ -32,6 +32,7 @@ class Files(Kind):
     ignore: list[Glob] = Field([], max_length=50, description="Globs of files and folders.")
     recursive: bool = True
     settle: Duration = Field("2s", description="How long a file must be left alone; up to 1m.")
+    device: Name = "local"
 
     @classmethod
     async def recognise(cls, services: Services, source: str) -> int:
@@ -43,11 +44,19 @@ class Files(Kind):
 
     def vet(self, context: Context) -> str:
         self._settle()
-        return str(_real(context.source))
+        if not self.remote():
+            return str(_real(context.source))
+        if not context.source.startswith("/") or "\0" in context.source:
+            raise Invalid(f"source: write the absolute path as it is on {self.device}")
+        return os.path.normpath(context.source)
+
+    def remote(self) -> str | None:
+        return None if self.device == "local" else self.device
 
     def describe(self, context: Context) -> str:
         which = "" if self.match == ["*"] else f" ({', '.join(self.match)})"
-        return f"created, changed and deleted files in {context.source}{which}"
+        where = f" on {self.device}" if self.remote() else ""
+        return f"created, changed and deleted files in {context.source}{where}{which}"
 
     def reach(self, context: Context) -> Reach:
         return Reach(paths=[context.source])

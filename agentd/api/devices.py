@@ -2,11 +2,15 @@
 
 from agentd.api import views
 from agentd.api.routing import Json, Page, page, route
-from agentd.core.fields import Strict
+from agentd.core.fields import Name, Strict
 from agentd.core.rows import Access, Device
 from agentd.core.specs import Line
-from agentd.gate import devices
+from agentd.gate import devices, joining
 from agentd.runtime import Runtime
+
+
+class Invite(Strict):
+    name: Name
 
 
 class Share(Strict):
@@ -21,6 +25,24 @@ class Unshare(Strict):
 @route("GET", "/devices")
 async def list_devices(runtime: Runtime, given: Page) -> Json:
     return page(runtime, given, Device, views.device)
+
+
+@route("POST", "/devices", 201)
+async def invite(runtime: Runtime, given: Invite) -> Json:
+    async with runtime.store.write() as tx:
+        device, code = joining.invite(tx, given.name)
+    return views.device(runtime, runtime.db, device) | {
+        "code": code,
+        "expires": device.code_expires,
+    }
+
+
+@route("DELETE", "/devices/{name}")
+async def remove(runtime: Runtime, name: str) -> Json:
+    async with runtime.store.write() as tx:
+        joining.remove(tx, device := devices.named(tx, name))
+        runtime.links.drop(device)
+    return {"name": device.name, "state": "removed"}
 
 
 @route("POST", "/devices/{name}/share")

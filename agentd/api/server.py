@@ -19,6 +19,7 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     decisions,
     devices,
     events,
+    link,
     loops,
     permissions,
     tasks,
@@ -32,6 +33,7 @@ from agentd.core.errors import AgentdError, Invalid, TooLarge, Transient, Unauth
 from agentd.core.fields import validated
 from agentd.core.kinds import Delivery
 from agentd.core.nesting import parse_json
+from agentd.remote import frames
 from agentd.runtime import Runtime
 from agentd.watch import hooks
 
@@ -47,7 +49,7 @@ def application(runtime: Runtime) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.match_info.route.name not in ("hook", "health"):
+            if request.match_info.route.name not in ("hook", "health", "join", "link"):
                 _authorize(request, token)
             return await handler(request)
         except AgentdError as error:
@@ -65,6 +67,9 @@ def application(runtime: Runtime) -> web.Application:
     for method in ("POST", "PUT", "GET"):
         hook.add_route(method, partial(_hook, runtime))
     app.router.add_get("/healthz", _health, name="health")
+    joining = Route("POST", frames.JOIN, link.join, link.Join, 200)
+    app.router.add_post(frames.JOIN, partial(_serve, runtime, joining), name="join")
+    app.router.add_get(frames.LINK, partial(link.connect, runtime), name="link")
     app.router.add_post("/api/v1/chat/stream", partial(_stream, runtime))
     for route in ROUTES:
         path = "/api/v1" + route.path.replace("{id}", r"{id:\d{1,18}}")

@@ -110,7 +110,9 @@ def grant(runtime: Runtime, db: Db, row: Grant) -> Json:
 
 def device(runtime: Runtime, db: Db, row: Device) -> Json:
     folders = [{"path": path, "access": access} for path, access in row.folders.items()]
-    return _fields(row, "name") | {"folders": folders}
+    online = row.name == "local" or runtime.links.online(row.name)
+    state = "online" if online else "offline" if row.key_hash else "invited"
+    return _fields(row, "name") | {"state": state, "folders": folders}
 
 
 def notification(runtime: Runtime, db: Db, row: Notification) -> Json:

@@ -46,6 +46,8 @@ async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
         approval = approvals.latest(tx, action)
         if approval and approval.state == "pending":
             replies.send(runtime, tx, run, approvals.question(tx, approval))
+        elif run.device:
+            replies.send(runtime, tx, run, f"I am waiting for {run.delay}, and will report back.")
         elif run.delay:
             text = f"I am waiting for {run.delay}, and will report back."
             replies.send_to_waiting(runtime, tx, text)

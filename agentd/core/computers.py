@@ -5,6 +5,7 @@ A computer enforces its own folders and level on every call. Paths are absolute 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Protocol
 
 from agentd.core.errors import Transient
@@ -14,6 +15,18 @@ class Offline(Transient):
     """The Device is not connected, and nothing was sent to it."""
 
     code = "offline"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(f"device {device} is offline")
+        self.device = device
+
+
+class Unfinished(Offline):
+    """The Device is back, and still busy with what it was doing when the link dropped."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.args, self.retry_after = (f"device {device} is still at it",), timedelta(seconds=3)
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,10 @@ class Kind(Strict):
         """What the Loop waits for, as a phrase: "new mail in work/INBOX"."""
         return f"changes in {context.source}"
 
+    def remote(self) -> str | None:
+        """The other Device on which the source lies. Its checks run there."""
+        return None
+
     def reach(self, context: Context) -> Reach:
         return Reach()
 

@@ -167,6 +167,7 @@ class Run(Row):
     state: Literal["ready", "parked", "ended"] = "ready"
     due: datetime | None = None  # when a ready Run may go on; None: once its model works again
     delay: str = ""  # why it is not going on now
+    device: str = ""  # the offline Device for which it is parked
     failures: int = 0
     overflows: int = 0
     seconds: float = 0
@@ -250,6 +251,10 @@ class Pin(Row):
 class Device(Row):
     name: str
     folders: dict[str, Access] = field(default_factory=dict)
+    key_hash: str = ""  # of a remote one that has joined
+    code_hash: str = ""  # of its invitation
+    code_expires: datetime | None = None
+    guesses: int = 0
 
 
 @dataclass(kw_only=True)

@@ -1,5 +1,6 @@
 """The folders that the agent may use. A folder's level is a ceiling: it grants nothing."""
 
+import os
 from pathlib import Path
 
 from agentd.core.computers import Computer
@@ -45,16 +46,25 @@ def local(runtime: Runtime, workspace: Path | None = None) -> LocalComputer:
     return LocalComputer(lambda: named(runtime.db, LOCAL).folders, _own(runtime), workspace)
 
 
+def on(device: Device, path: str) -> Path:
+    """Another computer's links cannot be resolved here; it does that itself, at every call."""
+    if device.name == LOCAL:
+        return real(path)
+    if "\0" in path or not path.startswith("/"):
+        raise Invalid(f"write {path!r} as an absolute path, as it is on {device.name}")
+    return Path(os.path.normpath(path))
+
+
 def share(tx: Tx, device: Device, path: str, access: Access) -> None:
-    folder = real(path)
-    if not folder.is_dir():
+    folder = on(device, path)
+    if device.name == LOCAL and not folder.is_dir():
         raise Invalid(f"{folder} is not a folder on {device.name}")
     tx.set(device, f"shared {folder} ({access})", folders=device.folders | {str(folder): access})
 
 
 def revoke(tx: Tx, device: Device, path: str | None) -> None:
     """Stop sharing one folder, or with None all of them."""
-    gone = list(device.folders) if path is None else [str(real(path))]
+    gone = list(device.folders) if path is None else [str(on(device, path))]
     if not set(gone) <= set(device.folders):
         raise NotFound(f"{path} is not shared; `agentd device list` shows what is")
     kept = {folder: access for folder, access in device.folders.items() if folder not in gone}

@@ -4,9 +4,10 @@ import asyncio
 import logging
 from datetime import timedelta
 
+from agentd.core.computers import Offline
 from agentd.core.effects import Need
 from agentd.core.errors import AgentdError, Ambiguous, Refused, Transient
-from agentd.core.rows import Action, ActionState, Run
+from agentd.core.rows import Action, ActionState, Device, Run
 from agentd.core.text import one_line, printable
 from agentd.core.tools import Tool
 from agentd.core.units import backoff
@@ -35,6 +36,8 @@ async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
             if not _admitted(tx, scope, action, tool, need):
                 return
             tx.set(action, "started", state="started", attempts=action.attempts + 1)
+    except Offline as error:
+        await _await_device(scope, action, error)
     except AgentdError as error:
         await fail(scope, action, error)
     else:
@@ -65,7 +68,11 @@ def _admitted(tx: Tx, scope: Scope, action: Action, tool: Tool[Scope], need: Nee
         return False
     summary = one_line(need.summary or action.tool, 300)
     tx.set(
-        action, effect=need.effect, summary=summary, trace=need.trace or None, source=tool.result_source
+        action,
+        effect=need.effect,
+        summary=summary,
+        trace=need.trace or None,
+        source=tool.result_source,
     )
     return policy.admit(tx, scope, action, tool, need)
 
@@ -88,6 +95,8 @@ async def _perform(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
     began = scope.runtime.now()
     try:
         result = await tool.perform(scope)
+    except Offline as error:
+        await _await_device(scope, action, error, unsent=True)
     except Ambiguous as error:
         await _recover(scope, action, tool, str(error))
     except Transient as error:
@@ -108,6 +117,9 @@ async def _recover(scope: Scope, action: Action, tool: Tool[Scope], why: str) ->
         try:
             async with asyncio.timeout(60):
                 happened = await tool.reconcile(scope)
+        except Offline as error:
+            await _await_device(scope, action, error)
+            return
         except (AgentdError, TimeoutError):
             happened = None
     if happened:
@@ -118,6 +130,22 @@ async def _recover(scope: Scope, action: Action, tool: Tool[Scope], why: str) ->
         await fail(scope, action, Ambiguous(f"{why}; it may have been done in part"))
     else:
         await _doubt(scope, action, why)
+
+
+async def _await_device(scope: Scope, action: Action, error: Offline, unsent: bool = False) -> None:
+    """Parked, the Run lets its Task's other events through. The Device's return resumes it."""
+    runtime, name = scope.runtime, error.device
+    async with runtime.store.write(action.id) as tx:
+        run = tx.get(Run, action.run)
+        if run.state != "ready":
+            return
+        if unsent:
+            tx.set(action, f"not sent: {error}", state="intended", attempts=action.attempts - 1)
+        if error.retry_after:
+            tx.set(run, due=tx.now + error.retry_after, delay=f"device {name} to finish")
+        elif tx.count(Device, "name = ?", name) and not runtime.links.online(name):
+            runs.park(tx, run)
+            tx.set(run, f"waits: {error}", device=name, delay=f"device {name} to come online")
 
 
 async def _doubt(scope: Scope, action: Action, why: str) -> None:

@@ -17,7 +17,7 @@ def park(tx: Tx, run: Run) -> None:
 def unpark(tx: Tx, run: Run) -> None:
     """Let a Run go on now. If it still lacks a decision, it parks again at no cost."""
     if run.state != "ended":
-        tx.set(run, "resumed", state="ready", due=tx.now, delay="")
+        tx.set(run, "resumed", state="ready", due=tx.now, delay="", device="")
 
 
 def retry_delayed(tx: Tx) -> None:

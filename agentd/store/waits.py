@@ -14,7 +14,7 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
         if run.after:
             yield Wait("delay", "the chat turn that sets it up to end")
         elif run.delay:
-            yield Wait("delay" if run.state == "ready" else "owner", run.delay, run.due)
+            yield Wait("delay" if run.state == "ready" or run.device else "owner", run.delay, run.due)
         elif run.state == "ready":
             yield Wait("run", f"Run {run.id} to end")
     for approval in db.all(Approval, "task = ? AND state = 'pending'", task.id):

@@ -4,6 +4,7 @@ import random
 from datetime import datetime, timedelta
 
 from agentd import plugins
+from agentd.core.computers import Offline
 from agentd.core.errors import AgentdError, TooLarge, Transient
 from agentd.core.kinds import Found
 from agentd.core.rows import Loop
@@ -21,6 +22,8 @@ LONGEST_RETRY = timedelta(hours=1)
 def record(tx: Tx, loop: Loop, outcome: Found | AgentdError) -> None:
     if isinstance(outcome, Found):
         _succeeded(tx, loop, outcome)
+    elif isinstance(outcome, Offline):  # no fault: the Device's return brings the next check
+        tx.set(loop, error=str(outcome), next_check=_next_check(tx.now, loop, Found()))
     else:
         _failed(tx, loop, outcome)
     silence.review(tx, loop)
@@ -34,11 +37,13 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
     items = found.items
     if loop.checkpoint is None and plugins.kind(loop.kind).baseline:
         # A source that was down at first may by now hold things that the owner is waiting for.
-        since = loop.since if loop.failures else tx.now
+        since = loop.since if loop.failures or loop.error else tx.now
         items = [i for i in items if i.announce or (i.time and since < i.time <= tx.now)]
     if loop.failures:
         tx.set(loop, "recovered", state="active", failures=0, error="")
         alarms.clear(tx, alarm_key(loop), f"Loop {loop.name} works again.")
+    elif loop.error:
+        tx.set(loop, error="")
     next_check = _next_check(tx.now, loop, found)
     tx.set(loop, checkpoint=found.checkpoint, last_check=tx.now, next_check=next_check)
 

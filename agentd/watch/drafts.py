@@ -50,7 +50,7 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
         listens=kind.listens,
     )
     instance = sources.kind_of(loop)
-    if not old or loop.source != old.source:
+    if not old or loop.source != old.source or instance.remote() != sources.kind_of(old).remote():
         loop.source = instance.vet(sources.context_of(runtime, loop))
     loop.watching = instance.describe(sources.context_of(runtime, loop))
     return loop

@@ -39,7 +39,7 @@ class Listeners(Worker):
     async def _listen(self, loop: Loop) -> None:
         runtime, began = self.runtime, self.runtime.now()
         try:
-            async for item in sources.kind_of(loop).listen(sources.context_of(runtime, loop)):
+            async for item in sources.listen(runtime, loop):
                 await self._heard(loop.id, item)
         except AgentdError as error:
             log.info("Loop %s stopped listening: %s", loop.name, error)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -42,7 +42,7 @@ async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Fou
     try:
         intake.require_room(loop, runtime.settings)
         async with asyncio.timeout(DEADLINE):
-            found = await kind_of(loop).check(context_of(runtime, loop, limit), loop.checkpoint)
+            found = await _check(runtime, loop, limit)
         json.dumps([item.data for item in found.items])  # what cannot be stored fails the check
         if len(json.dumps(found.checkpoint)) > MAX_CHECKPOINT:
             raise Permanent(f"the {loop.kind} kind returned a checkpoint over 64 KiB; report this")
@@ -57,9 +57,23 @@ async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Fou
     return found
 
 
+async def _check(runtime: Runtime, loop: Loop, limit: int) -> Found:
+    if device := (kind := kind_of(loop)).remote():
+        return await runtime.links.check(device, loop, limit)
+    return await kind.check(context_of(runtime, loop, limit), loop.checkpoint)
+
+
+def listen(runtime: Runtime, loop: Loop) -> AsyncIterator[Item | None]:
+    if device := (kind := kind_of(loop)).remote():
+        return runtime.links.listen(device, loop)
+    return kind.listen(context_of(runtime, loop))
+
+
 async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:
     try:
         async with asyncio.timeout(DEADLINE):
+            if kind_of(loop).remote():
+                return (await _check(runtime, replace(loop, checkpoint=None), Context.limit)).items
             return await kind_of(loop).look(context_of(runtime, replace(loop, id=0)), query)
     except TimeoutError:
         raise Transient(f"the source took more than {DEADLINE} seconds") from None

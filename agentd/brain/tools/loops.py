@@ -101,7 +101,8 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
     if old and old.source == loop.source:
         loop.private_hosts = old.private_hosts
     for path in reach.paths if moved else ():
-        devices.require(runtime, devices.named(db, devices.LOCAL), devices.real(path), "read")
+        device = devices.named(db, sources.kind_of(loop).remote() or devices.LOCAL)
+        devices.require(runtime, device, devices.on(device, path), "read")
 
     summary = f"{'Change' if old else 'Create'} Loop {loop.name}: {condition(loop)}"
     detail = json.dumps(drafts.written(db, loop), ensure_ascii=False)

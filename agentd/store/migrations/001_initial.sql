@@ -81,6 +81,7 @@ CREATE TABLE run (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     task INTEGER REFERENCES task, wake TEXT NOT NULL, message INTEGER, "after" INTEGER,
     state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
+    device TEXT NOT NULL,
     failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
     outside TEXT NOT NULL, briefing TEXT NOT NULL, ending TEXT NOT NULL
 );
@@ -134,7 +135,8 @@ CREATE TABLE pin (
 );
 
 CREATE TABLE device (
-    id INTEGER PRIMARY KEY, created REAL NOT NULL, name TEXT NOT NULL UNIQUE, folders TEXT NOT NULL
+    id INTEGER PRIMARY KEY, created REAL NOT NULL, name TEXT NOT NULL UNIQUE, folders TEXT NOT NULL,
+    key_hash TEXT NOT NULL, code_hash TEXT NOT NULL, code_expires REAL, guesses INTEGER NOT NULL
 );
 
 CREATE TABLE message (

@@ -1,0 +1,95 @@
+"""All that a Device keeps: whose it is, the folders that it allows, and what it has done.
+
+They share one file, so that a key never outlives the ledger of what was done with it.
+"""
+
+import json
+import os
+import sqlite3
+import time
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from agentd.core.errors import Invalid, NotFound
+from agentd.core.rows import Access
+from agentd.home import Home
+
+KEEP_OUTPUT = 30 * 86_400
+_SCHEMA = """
+PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+CREATE TABLE IF NOT EXISTS membership (
+    one INTEGER PRIMARY KEY, name TEXT, url TEXT, key TEXT, authorities TEXT
+);
+CREATE TABLE IF NOT EXISTS folder (path TEXT PRIMARY KEY, access TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS ledger (key TEXT PRIMARY KEY, began REAL NOT NULL, outcome TEXT);
+"""
+
+
+@dataclass(frozen=True)
+class Membership:
+    name: str
+    url: str
+    key: str
+    authorities: str  # certificates to trust in place of the system's, as PEM
+
+
+class State:
+    def __init__(self, home: Home) -> None:
+        self.private = (home.data, home.config.parent, home.cache)
+        self.home = Home(home.data / "device")  # a daemon may run on this computer too
+        self.home.create()
+        file = self.home.data / "device.db"
+        file.touch(mode=0o600)
+        try:
+            self._db = sqlite3.connect(file, isolation_level=None)
+            self._db.executescript(_SCHEMA)
+        except sqlite3.DatabaseError as error:
+            raise Invalid(f"cannot open {file}: {error}; move it away and join again") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    def membership(self) -> Membership:
+        if row := self._db.execute("SELECT * FROM membership").fetchone():
+            return Membership(*row[1:])
+        raise NotFound("this computer has not joined a daemon; use `agentd device join URL CODE`")
+
+    def join(self, membership: Membership) -> None:
+        self._db.execute("REPLACE INTO membership VALUES (1, ?, ?, ?, ?)", astuple(membership))
+
+    def folders(self) -> dict[str, Access]:
+        return dict(self._db.execute("SELECT path, access FROM folder ORDER BY path"))
+
+    def allow(self, path: str, access: Access) -> None:
+        if not Path(folder := _real(path)).is_dir():
+            raise Invalid(f"{folder} is not a folder")
+        self._db.execute("REPLACE INTO folder VALUES (?, ?)", (folder, access))
+
+    def disallow(self, path: str) -> None:
+        gone = self._db.execute("DELETE FROM folder WHERE path IN (?, ?)", (path, _real(path)))
+        if not gone.rowcount:
+            allowed = ", ".join(self.folders()) or "none"
+            raise NotFound(f"{path} is not one of the allowed folders, which are: {allowed}")
+
+    def begin(self, key: str) -> None:
+        self._db.execute("REPLACE INTO ledger VALUES (?, ?, NULL)", (key, time.time()))
+
+    def finish(self, key: str, outcome: Any) -> None:
+        self._db.execute("UPDATE ledger SET outcome = ? WHERE key = ?", (json.dumps(outcome), key))
+
+    def outcome(self, key: str) -> Any:
+        """False if it never began, and None if it began and its end is not on record."""
+        row = self._db.execute("SELECT outcome FROM ledger WHERE key = ?", (key,)).fetchone()
+        return json.loads(row[0] or "null") if row else False
+
+    def forget_old_output(self) -> None:
+        self._db.execute(
+            "UPDATE ledger SET outcome = json_replace(outcome, '$.output', '(no longer kept)') "
+            "WHERE began < ? AND length(outcome) > 100",
+            (time.time() - KEEP_OUTPUT,),
+        )
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (no error for ~unknown)
