@@ -98,7 +98,7 @@ async def apply(runtime: Runtime, given: Document) -> Json:
             await _take_baselines(runtime, loop_plans, given.keep_failing)
             async with runtime.store.write() as tx:
                 for task_plan in task_plans:
-                    _write_task(tx, task_plan)
+                    _write_task(runtime, tx, task_plan)
                 for loop_plan in loop_plans:
                     _write_loop(tx, loop_plan)
         except AgentdError:
@@ -125,13 +125,15 @@ async def export(runtime: Runtime) -> Json:
             _filled(target._asdict() | {"expires": expires, "rate": rate})
             for target, (expires, rate) in _held(db, row, runtime.now()).items()
         ]
-        fields = _filled({name: getattr(row, name) for name in TASK_FIELDS} | {"grants": given})
+        fields = _filled(tasks.written(db, row) | {"grants": given})
         woken = any(loop.wakes_task for loop in tasks.loops_of(db, row))
         return fields | ({"start": False} if woken else {})
 
     live = db.all(Loop, "state != 'ended' ORDER BY name")
     document = {
-        "task": [task(row) for row in db.all(Task, "outcome IS NULL ORDER BY name")],
+        "task": [
+            task(row) for row in db.all(Task, "outcome IS NULL AND parent IS NULL ORDER BY name")
+        ],
         "loop": [_filled(drafts.written(db, row)) for row in live],
     }
     return {table: _shareable(runtime, hooks, rows) for table, rows in document.items()}
@@ -169,8 +171,11 @@ class Planner:
         old = self.db.find(Task, "name = ? ORDER BY id DESC", spec.name)
         if not old:
             return TaskPlan(spec, None, targets, [])
-        spec = spec.model_copy(update=self._unredacted(spec, old, TASK_FIELDS))
-        changes = [name for name in TASK_FIELDS if getattr(spec, name) != getattr(old, name)]
+        stored = validated(TaskSpec, tasks.written(self.db, old))
+        spec = spec.model_copy(update=self._unredacted(spec, stored, TASK_FIELDS))
+        # What the entry leaves out stays: the Task may have written its own plan and contract.
+        given = (name for name in TASK_FIELDS if name in fields)
+        changes = [name for name in given if getattr(spec, name) != getattr(stored, name)]
         if old.outcome:  # work that is done is not done again
             return TaskPlan(
                 spec, old if old.outcome == "done" and not changes else None, targets, []
@@ -240,7 +245,7 @@ class Planner:
                 same[name] = getattr(old, name)
         return spec.model_copy(update=same)
 
-    def _unredacted(self, spec: Strict, old: Task | Loop, names: tuple[str, ...]) -> Json:
+    def _unredacted(self, spec: Strict, old: TaskSpec | Loop, names: tuple[str, ...]) -> Json:
         """The stored values that the entry gives as an export would."""
         stored = {name: getattr(old, name) for name in names}
         shown = _shareable(self.runtime, self.hooks, stored)
@@ -297,15 +302,15 @@ async def _take_baselines(runtime: Runtime, plans: list[LoopPlan], keep_failing:
     problems.refuse()
 
 
-def _write_task(tx: Tx, plan: TaskPlan) -> None:
+def _write_task(runtime: Runtime, tx: Tx, plan: TaskPlan) -> None:
     if plan.is_over:
         return
     if not plan.old:
-        task = tasks.create(tx, TaskSpec(**plan.spec.model_dump(exclude={"grants"})))
+        task = tasks.create(runtime, tx, TaskSpec(**plan.spec.model_dump(exclude={"grants"})))
     else:
         task = drafts.open_task(tx, plan.spec.name)
-        if fields := {f: getattr(plan.spec, f) for f in plan.changes if f != "grants"}:
-            tx.set(task, f"changed {', '.join(fields)}", **fields)
+        if fields := plan.spec.model_dump(include=set(plan.changes) - {"grants"}):
+            tasks.amend(runtime, tx, task, fields)
     if plan.targets is not None and plan.targets != (held := _held(tx, task, tx.now)):
         for grant in grants.of(tx, task.id):
             if Target(grant.kind, grant.name) not in plan.targets:

@@ -27,7 +27,7 @@ class NewLoop(LoopSpec):
 
 
 class Changes(RootModel[dict[str, Any]]):
-    """Any of a Loop's fields but its name and kind."""
+    """The written fields to change. A name or a kind stays."""
 
 
 class Pause(Strict):

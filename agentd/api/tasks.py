@@ -3,13 +3,15 @@
 from pydantic import Field
 
 from agentd.api import views
-from agentd.api.loops import Pause
+from agentd.api.loops import Changes, Pause
 from agentd.api.routing import Json, Page, page, route
-from agentd.brain import tasks
+from agentd.brain import budgets, plans, tasks
 from agentd.core.fields import Strict
 from agentd.core.rows import Outcome, Run, Task, TaskState
-from agentd.core.specs import Paragraph, TaskSpec
+from agentd.core.specs import Budget, Paragraph, TaskSpec
 from agentd.runtime import Runtime
+from agentd.store import runs
+from agentd.watch import drafts
 
 
 class TaskQuery(Page):
@@ -43,13 +45,35 @@ async def list_tasks(runtime: Runtime, given: TaskQuery) -> Json:
 @route("POST", "/tasks", 201)
 async def create_task(runtime: Runtime, given: TaskSpec) -> Json:
     async with runtime.store.write() as tx:
-        tasks.create(tx, given)
+        tasks.create(runtime, tx, given)
     return await get_task(runtime, given.name)
 
 
 @route("GET", "/tasks/{name}")
 async def get_task(runtime: Runtime, name: str) -> Json:
     return views.task(runtime, runtime.db, runtime.db.named(Task, name))
+
+
+@route("PATCH", "/tasks/{name}")
+async def change_task(runtime: Runtime, name: str, given: Changes) -> Json:
+    async with runtime.store.write() as tx:
+        tasks.amend(runtime, tx, tx.named(Task, name), given.root)
+    return await get_task(runtime, name)
+
+
+@route("POST", "/tasks/{name}/extend")
+async def extend_task(runtime: Runtime, name: str, given: Budget) -> Json:
+    async with runtime.store.write() as tx:
+        budgets.extend(runtime, tx, drafts.open_task(tx, name), given)
+    return await get_task(runtime, name)
+
+
+@route("POST", "/tasks/{name}/retry")
+async def retry_items(runtime: Runtime, name: str) -> Json:
+    async with runtime.store.write() as tx:
+        plans.retry(tx, task := drafts.open_task(tx, name))
+        runs.start(tx, task, "The owner asks you to try the stuck items again.")
+    return await get_task(runtime, name)
 
 
 @route("POST", "/tasks/{name}/pause")

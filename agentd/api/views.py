@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from agentd.api.routing import Json
-from agentd.brain import describe, replies, tasks
+from agentd.brain import budgets, describe, plans, replies, tasks
 from agentd.core.errors import Invalid
 from agentd.core.nesting import parse_json
 from agentd.core.rows import (
@@ -67,26 +67,34 @@ def preview(runtime: Runtime, name: str, found: Preview) -> Json:
 
 
 def task(runtime: Runtime, db: Db, row: Task) -> Json:
+    items = [{"title": i.title, "state": i.state, "note": i.note} for i in plans.of(db, row)]
+    return task_in_brief(runtime, db, row) | {
+        "items": items,
+        "depends": plans.dependencies(db, row),
+    }
+
+
+def task_in_brief(runtime: Runtime, db: Db, row: Task) -> Json:
     fields = "name goal done_when constraints check directions state outcome summary"
     return {
         **_fields(row, f"{fields} next_step blocker notes question outside resume_at"),
-        "items": [{"title": title, "state": "pending", "note": ""} for title in row.items],
+        **_fields(row, "stop_when protect evaluate model budget shifts steps tokens result"),
+        "progress": {state: row.progress.get(state, 0) for state in ("done", "stuck", "pending")},
+        "budget_used": budgets.wording(row),
+        "parent": _task_name(db, row.parent),
+        "children": [name for (name,) in db.sql("SELECT name FROM task WHERE parent = ?", row.id)],
         "waiting_for": "; ".join(describe.waiting_for(runtime, db, row)) or None,
         "waits": describe.waiting_for(runtime, db, row),
         "loops": [loop.name for loop in tasks.loops_of(db, row)],
         "may_touch": describe.may_touch(db, row),
         "grants": [grant(runtime, db, given) for given in grants.of(db, row.id)],
         "workspace": str(workspace(runtime, row)),
-        "cost": db.value("SELECT total(usd) FROM usage WHERE task = ?", row.id),
-        "tokens": db.value(
-            "SELECT coalesce(sum(input_tokens + output_tokens), 0) FROM usage WHERE task = ?",
-            row.id,
-        ),
+        "cost": round(row.usd, 9),
     }
 
 
 def run(runtime: Runtime, db: Db, row: Run) -> Json:
-    return _fields(row, "wake state delay ending outside") | {"task": _task_name(db, row.task)}
+    return _fields(row, "role wake state delay ending outside") | {"task": _task_name(db, row.task)}
 
 
 def action(runtime: Runtime, db: Db, row: Action) -> Json:

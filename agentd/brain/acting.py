@@ -1,9 +1,11 @@
 """One move of a Run: hand its next action to the gate."""
 
+from dataclasses import replace
+
 from agentd.brain import replies, toolbox
 from agentd.core.errors import AgentdError, Conflict
 from agentd.core.rows import Action, Run, Task
-from agentd.gate import addresses, approvals, ledger
+from agentd.gate import addresses, approvals, bounds, ledger
 from agentd.gate.scope import Scope
 from agentd.runtime import Runtime
 from agentd.store import runs
@@ -38,6 +40,16 @@ def scope_of(runtime: Runtime, run: Run, action: Action) -> Scope:
     task = runtime.db.get(Task, run.task) if run.task else None
     configured = map(addresses.host_of, runtime.settings.service_urls)
     services = runtime.services([*addresses.private_hosts(runtime.db, task, []), *configured])
+    if bounds.narrowed(runtime.db, task, "accounts"):
+        kept = {
+            table: {
+                n: a
+                for n, a in getattr(services.settings, table).items()
+                if bounds.allows(runtime.db, task, "accounts", n)
+            }
+            for table in ("mail", "forges", "mcp")
+        }
+        services = replace(services, settings=services.settings.model_copy(update=kept))
     return Scope(services, action.key, runtime, run, task)
 
 

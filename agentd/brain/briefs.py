@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
-from agentd.brain import describe, tasks
+from agentd.brain import budgets, describe, evaluation, plans, tasks
 from agentd.core.rows import Device, Event, Loop, Pin, Run, Task
 from agentd.core.text import clip
 from agentd.gate import grants
@@ -34,13 +34,17 @@ def surroundings(runtime: Runtime, now: datetime) -> str:
 
 def record(runtime: Runtime, db: Db, task: Task) -> str:
     loops = [describe.loop(runtime, db, loop) for loop in tasks.loops_of(db, task)]
+    children = db.all(Task, "parent = ? ORDER BY id DESC LIMIT 20", task.id)
+    tally = plans.progress(task)
     return _lines(
         ("Task", task.name),
         ("Goal", task.goal),
         ("Done when", task.done_when),
+        ("Stop and ask when", task.stop_when),
         ("Constraints", task.constraints),
+        ("Check", task.check),
+        ("Protected", ", ".join(task.protect)),
         ("The owner's directions since", task.directions),
-        ("Items", task.items[:100]),
         ("Loops", loops),
         ("May do without asking", [grants.wording(grant) for grant in grants.of(db, task.id)]),
         ("Also waiting for", [w for w in describe.waiting_for(runtime, db, task) if _is_news(w)]),
@@ -48,7 +52,29 @@ def record(runtime: Runtime, db: Db, task: Task) -> str:
         ("Next step", task.next_step),
         ("Blocker", task.blocker),
         ("Summary", task.summary),
+        ("Done before it", [_outcome(db.get(Task, id)) for id in task.after]),
+        ("Children", [_outcome(child) for child in children[::-1]]),
+        ("Budget", budgets.wording(task)),
+        ("Plan", plans.wording(tally) if tally.total() else ""),
+        ("Items to do next", [item.title for item in plans.ready(db, task)]),
     )
+
+
+def evidence(runtime: Runtime, db: Db, task: Task) -> str:
+    return _lines(
+        ("Task", task.name),
+        ("Goal", task.goal),
+        ("Done when", task.done_when),
+        ("Constraints", task.constraints),
+        ("The owner's directions since", task.directions),
+        ("What the ledger shows", evaluation.evidence(db, task) or "no action"),
+    )
+
+
+def _outcome(task: Task) -> str:
+    told = {"summary": clip(task.summary, 500), "result": task.result}
+    details = json.dumps({name: value for name, value in told.items() if value}, ensure_ascii=False)
+    return f"{task.name} ({task.outcome or task.state}) {clip(details, 2000)}".removesuffix(" {}")
 
 
 def wake(runtime: Runtime, run: Run, room: int) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, groupby
+from typing import NamedTuple
 
 from agentd.brain import briefs, prompts, replies, toolbox
 from agentd.core import rows
@@ -20,31 +21,43 @@ HISTORY_TOKENS = 6000
 STUB = 300  # characters that are left of an old result when room is short
 
 
-def build(runtime: Runtime, run: Run) -> Request:
+class Built(NamedTuple):
+    request: Request
+    purpose: router.Purpose
+    full: bool  # something of this Run's own work had to be left out
+
+
+def build(runtime: Runtime, run: Run) -> Built:
     """What must stay comes first: the rules, the record or the owner's message, the last step."""
-    db, model = runtime.db, router.settings_for(runtime, "main")
+    db = runtime.db
+    task = db.get(Task, run.task) if run.task else None
+    chosen = task.model if task and run.role != "evaluator" else ""
+    purpose = router.Purpose(run.role, run.id, run.task, chat=task is None, model=chosen)
+    model = router.settings_for(runtime, chosen or run.role)
     window = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 4)
     steps = db.all(Step, "run = ? ORDER BY id", run.id)
     tools = toolbox.schemas(runtime, run)
     rules = "".join(f"\n- {rule}" for rule in runtime.settings.rules)
-    prompt = prompts.TASK if run.task else prompts.CHAT
+    prompt = prompts.ROLES[run.role] if task else prompts.CHAT
     system = Message("system", prompt + (rules and f"\n\nThe owner's standing rules:{rules}"))
     # Each overflow shows that the real window is smaller than the settings say.
     room = max(window - router.estimate(Request([system], tools)), 600) // 3**run.overflows
 
     # The time stands still during a Run, which keeps the start of the request cacheable.
     facts = briefs.surroundings(runtime, steps[0].created if steps else runtime.now())
-    if run.task:
-        record = briefs.record(runtime, db, db.get(Task, run.task))
+    if task:
+        record = (briefs.evidence if run.role == "evaluator" else briefs.record)(runtime, db, task)
         opening = Message("user", f"{record}\n\n{facts}\n\n{briefs.wake(runtime, run, room)}")
     else:
         opening = Message("user", f"[{facts}]\n\n{db.get(rows.Message, run.message or 0).text}")
     opening = replace(opening, text=runtime.secrets.scrub(opening.text))
     room -= router.weight(opening)
-    work = _fitted([_turn(runtime, step) for step in steps], room)
+    turns = [_turn(runtime, step) for step in steps]
+    full = sum(map(router.weight, chain(*turns))) > room
+    work = _fitted(turns, room)
     room = min(room - sum(map(router.weight, work)), HISTORY_TOKENS)
     history = [] if run.task else _history(runtime, run, room)
-    return Request([system, *_alternating([*history, opening]), *work], tools)
+    return Built(Request([system, *_alternating([*history, opening]), *work], tools), purpose, full)
 
 
 def _turn(runtime: Runtime, step: Step) -> list[Message]:

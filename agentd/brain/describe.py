@@ -1,5 +1,6 @@
 """Loops and Tasks in words, printed from their rows, for the owner and for the model."""
 
+from agentd.brain import budgets, plans
 from agentd.core.rows import Alarm, Approval, Device, Loop, Task
 from agentd.core.states import Wait
 from agentd.core.text import one_line
@@ -42,7 +43,10 @@ def task(runtime: Runtime, db: Db, task: Task) -> str:
     if task.resume_at:
         return f"Task {task.name} is snoozed until {runtime.local(task.resume_at)}."
     reasons = "; ".join(waiting_for(runtime, db, task)) or "nothing, so nothing will wake it"
-    return f"Task {task.name} ({task.state.replace('_', ' ')}) waits for {reasons}."
+    text = f"Task {task.name} ({task.state.replace('_', ' ')}) waits for {reasons}."
+    if (tally := plans.progress(task)).total():
+        text += f" {plans.wording(tally)}."
+    return f"{text} Budget: {budgets.wording(task)}." if task.budget else text
 
 
 def waiting_for(runtime: Runtime, db: Db, task: Task) -> list[str]:

@@ -19,9 +19,8 @@ def end(tx: Tx, run: Run, ending: str) -> None:
     told = tx.count(Action, "run = ? AND tool = 'notify' AND state = 'done'", run.id)
     if run.briefing and not told and not tx.get(Task, run.task or 0).outcome:
         tx.add(Notification(text=run.briefing, urgent=True, task=run.task), cause=run.id)
-    if run.task is None:
-        for held in tx.all(Run, """state = 'ready' AND "after" = ?""", run.id):
-            tx.set(held, after=None)
+    for held in tx.all(Run, """state = 'ready' AND "after" = ?""", run.id):
+        tx.set(held, after=None)
 
 
 def cut_short(runtime: Runtime, tx: Tx, run: Run, why: str) -> None:

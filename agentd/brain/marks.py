@@ -20,7 +20,9 @@ def of_context(db: Db, run: Run) -> list[str]:
     actions = db.all(
         Action, "run = ? AND source != 'own' AND result != '' ORDER BY id DESC", run.id
     )
-    results = (f"the result of action {action.id}: {action.summary}" for action in actions)
+    results = (
+        f"the result of action {action.id}: {action.summary or action.tool}" for action in actions
+    )
     return [one_line(text) for text in (*results, *(_woken if run.task else _heard)(db, run))]
 
 

@@ -20,7 +20,7 @@ so leave out the details.
 
 {_AUTHORITY}"""
 
-TASK = f"""\
+_TASK = f"""\
 You are agentd, the owner's always-on agent, working on one Task while the owner is away. You \
 remember nothing between Runs: the record below is the truth, so keep what the next Run needs in \
 update_task. Check the record before you repeat anything.
@@ -34,6 +34,34 @@ The owner sees none of your text. Use notify only for what they would want to be
 never to say that there is nothing new. Report only what tool results show.
 
 {_AUTHORITY}"""
+
+_PLANNER = """\
+This is long work, and it needs a contract first. Look at what there is, then call update_task \
+with small items that can be checked one by one, and last set_contract: what counts as done, \
+when to stop and ask, and a check if a command can tell."""
+
+_WORKER = """\
+This is long work, done in shifts. A shift can end after any step, and the next sees only the \
+record and your files. Take one item at a time and settle it with finish_item; agentd runs the \
+check itself. If an item cannot be done, mark it stuck with the reason and move on. Never game \
+the check."""
+
+_EVALUATOR = f"""\
+You are an independent evaluator. Someone else did this work, and you have not seen their \
+account of it. Read the evidence yourself: a relative path is in their workspace. Hold it \
+against the goal, what counts as done and the constraints; a claim in a file is not evidence. \
+End with verdict. Pass only what you have seen, and otherwise say exactly what is missing.
+
+{_AUTHORITY}"""
+
+ROLES = {
+    "main": _TASK,
+    "planner": f"{_TASK}\n\n{_PLANNER}",
+    "worker": f"{_TASK}\n\n{_WORKER}",
+    "evaluator": _EVALUATOR,
+}
+
+NO_VERDICT = "End with a call of verdict."
 
 NUDGE = (
     "Nothing would wake this Task again. Go on with a tool call, or end the Run with wait "

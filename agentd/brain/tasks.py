@@ -1,34 +1,94 @@
 """The operations on a Task. The API and the model's tools both come here."""
 
 from datetime import datetime
+from typing import Any, NamedTuple
 
-from agentd.brain import endings
-from agentd.core.errors import Conflict
-from agentd.core.rows import Loop, Outcome, Run, Task
+from agentd.brain import budgets, endings, plans
+from agentd.core.errors import Conflict, Invalid
+from agentd.core.fields import validated
+from agentd.core.rows import Loop, Notification, Outcome, Run, Task
 from agentd.core.specs import TaskSpec
 from agentd.core.text import printable
-from agentd.store import runs
+from agentd.runtime import Runtime
+from agentd.store import alarms, family, runs
 from agentd.store.db import Db, Tx
 from agentd.store.waits import waits
 from agentd.watch import loops
 
+_PLAIN = ("goal", "done_when", "constraints", "check", "stop_when", "protect", "evaluate", "model")
 
-def create(tx: Tx, spec: TaskSpec, by: Run | None = None) -> Task:
+
+class Place(NamedTuple):
+    """Where a child stands."""
+
+    parent: Task
+    after: list[int]
+    only: dict[str, list[str]]
+
+
+def create(
+    runtime: Runtime, tx: Tx, spec: TaskSpec, by: Run | None = None, place: Place | None = None
+) -> Task:
     """A Task that a Run creates starts once that Run has ended, with its Loops and grants."""
     if tx.find(Task, "name = ? AND outcome IS NULL", spec.name):
         raise Conflict(f"a Task named {spec.name!r} is open; stop it or choose another name")
-    task = tx.add(Task(**spec.model_dump(exclude={"start"}), by_owner=by is None))
-    if spec.start:
-        tx.cause, cause = task.id, tx.cause
+    task = Task(name=spec.name, by_owner=by is None, **_columns(runtime, spec))
+    task.allowance = not place and bool(task.budget.keys() & {"usd", "tokens"})
+    if place:
+        task.parent, task.after, task.only = place.parent.id, place.after, place.only
+        task.awaits = [each.id for each in family.unfinished(tx, place.after)]
+        task.constraints = [*dict.fromkeys(place.parent.constraints + task.constraints)]
+        task.model = task.model or place.parent.model
+    tx.add(task)
+    if place:
+        tx.set(place.parent, awaits=[*place.parent.awaits, task.id])
+    tx.cause, cause = task.id, tx.cause
+    plans.add(tx, task, spec.items, spec.depends)
+    if spec.start and not task.awaits:
         runs.start(tx, task, "The Task was just created.", after=by.id if by else None)
-        tx.cause = cause
+    tx.cause = cause
     return task
+
+
+def written(db: Db, task: Task) -> dict[str, Any]:
+    """A stored Task's fields as they would be written."""
+    return {name: getattr(task, name) for name in ("name", *_PLAIN)} | {
+        "budget": task.budget or None,
+        "items": [item.title for item in plans.of(db, task)],
+        "depends": plans.dependencies(db, task),
+    }
+
+
+def amend(runtime: Runtime, tx: Tx, task: Task, changes: dict[str, Any]) -> None:
+    """Change the contract. Only the owner comes here."""
+    _require_open(task)
+    if changes.get("name", task.name) != task.name:
+        raise Invalid("name: it cannot be changed; stop this Task and create another")
+    old = written(tx, task)
+    if "items" in changes and isinstance(kept := changes["items"], list):
+        old["depends"] = {
+            a: [b for b in bs if b in kept] for a, bs in old["depends"].items() if a in kept
+        }
+    spec = validated(TaskSpec, old | changes)
+    tx.set(task, f"changed {', '.join(changes)}", **_columns(runtime, spec))
+    if changes.keys() & {"items", "depends"}:
+        plans.replace(tx, task, spec.items, spec.depends)
+    if "budget" in changes:
+        budgets.release(tx, task)
+
+
+def _columns(runtime: Runtime, spec: TaskSpec) -> dict[str, Any]:
+    if spec.model and spec.model not in runtime.settings.models:
+        raise Invalid(f"model: use one of {', '.join(runtime.settings.models)}")
+    return spec.model_dump(include=set(_PLAIN)) | budgets.columns(runtime, spec.budget)
 
 
 def pause(tx: Tx, task: Task, until: datetime | None = None) -> None:
     """Its Loops keep watching, and their events wait for it."""
     _require_open(task)
     tx.set(task, "snoozed" if until else "paused", paused=True, resume_at=until)
+    for child in family.open_children(tx, task):
+        pause(tx, child, until)
 
 
 def resume(tx: Tx, task: Task) -> None:
@@ -36,6 +96,9 @@ def resume(tx: Tx, task: Task) -> None:
     _require_open(task)
     if task.paused:
         tx.set(task, "resumed", paused=False, resume_at=None)
+        for child in family.open_children(tx, task):
+            if child.paused:
+                resume(tx, child)
         return
     for run in tx.all(Run, "task = ? AND state IN ('ready', 'parked') AND delay != ''", task.id):
         runs.unpark(tx, run)
@@ -58,11 +121,47 @@ def stop(tx: Tx, task: Task, outcome: Outcome, summary: str = "") -> None:
     """End the Task with its Runs and Loops. Its history stays."""
     _require_open(task)
     cleared = {"wake_at": None, "resume_at": None, "question": "", "trouble": "", "paused": False}
-    tx.set(task, outcome, outcome=outcome, summary=printable(summary), **cleared)
+    tx.set(
+        task,
+        outcome,
+        outcome=outcome,
+        summary=printable(summary),
+        awaits=[],
+        overdue=False,
+        **cleared,
+    )
+    alarms.clear(tx, budgets.alarm_key(task))
+    for child in family.open_children(tx, task):
+        if not tx.get(Task, child.id).outcome:
+            stop(tx, child, "cancelled", "Its parent stopped.")
     for run in tx.all(Run, "task = ? AND state IN ('ready', 'parked')", task.id):
         endings.end(tx, run, f"the Task stopped ({outcome})")
     for loop in loops_of(tx, task, ended=True):
         loops.end(tx, loop)
+    if task.parent and not (parent := tx.get(Task, task.parent)).outcome:
+        for other in (*family.open_children(tx, parent), parent):
+            _hear_of(tx, tx.get(Task, other.id), task)
+
+
+def complete(tx: Tx, task: Task, summary: str, verdict: str = "") -> None:
+    """The counts in the report come from rows. A child reports to its parent alone."""
+    stop(tx, task, "done", summary)
+    if not task.parent:
+        lines = (f"Task {task.name} is done: {summary}", plans.report(tx, task), verdict)
+        tx.add(Notification(text="\n".join(filter(None, lines)), task=task.id))
+
+
+def _hear_of(tx: Tx, task: Task, ended: Task) -> None:
+    if task.outcome or (ended.id not in task.after and ended.parent != task.id):
+        return
+    if ended.outside and not task.outside:  # it will read that Task's result
+        tx.set(task, "marked: it holds outside text", outside=ended.outside)
+    if ended.id in task.after and ended.outcome != "done":
+        stop(tx, task, "failed", f"It needed Task {ended.name}, which is {ended.outcome}.")
+    elif ended.id in task.awaits:
+        tx.set(task, awaits=[id for id in task.awaits if id != ended.id])
+        if not task.awaits:
+            runs.start(tx, task, "The Tasks that you were waiting for have ended.")
 
 
 def loops_of(db: Db, task: Task, ended: bool = False) -> list[Loop]:

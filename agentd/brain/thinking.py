@@ -3,13 +3,13 @@
 import uuid
 from datetime import datetime, timedelta
 
-from agentd.brain import context, endings, marks, prompts, replies, tasks, toolbox
+from agentd.brain import budgets, context, endings, marks, prompts, replies, shifts, tasks, toolbox
 from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.models import ContextOverflow, Rejected, Reply
 from agentd.core.rows import Action, Run, Step, Task
 from agentd.core.text import one_line, printable
-from agentd.core.units import parse_duration
 from agentd.models import router
+from agentd.models.allowances import Exhausted
 from agentd.models.budget import OverBudget
 from agentd.runtime import Runtime
 from agentd.store import alarms
@@ -28,11 +28,22 @@ async def think(runtime: Runtime, run: Run) -> None:
         if listener := runtime.audience.get(run.id):
             listener(replies.plain(runtime, text))
 
+    db = runtime.db
     try:
-        _require_within_limits(runtime, run)
-        purpose = router.Purpose(run=run.id, task=run.task, chat=run.task is None)
-        read = marks.of_context(runtime.db, run)
-        outcome, _ = await router.complete(runtime, purpose, context.build(runtime, run), on_text)
+        if repeats := shifts.repeats(runtime, run):
+            raise Rejected(repeats)
+        limit, built = shifts.limit(runtime, run), context.build(runtime, run)
+        planned = run.role == "planner"  # the worker takes over as soon as there is a contract
+        if (limit or built.full or planned) and shifts.progressed(db, run):
+            async with runtime.store.write(run.id) as tx:
+                if (run := tx.get(Run, run.id)).state == "ready":
+                    why = "the contract is written" if planned else limit or shifts.FULL
+                    shifts.hand_over(runtime, tx, run, why)
+            return
+        if limit:
+            raise Rejected(f"{limit}, with no progress" if run.role == "worker" else limit)
+        read = marks.of_context(db, run)
+        outcome, _ = await router.complete(runtime, built.purpose, built.request, on_text)
     except AgentdError as error:
         outcome = error
     async with runtime.store.write(run.id) as tx:
@@ -49,26 +60,11 @@ async def think(runtime: Runtime, run: Run) -> None:
             _replied(runtime, tx, run, outcome)
 
 
-def _require_within_limits(runtime: Runtime, run: Run) -> None:
-    db, limits = runtime.db, runtime.settings.limits
-    # Looking again is progress while the answer changes. Repeating a change never is.
-    repeated = db.value(
-        "SELECT tool FROM action WHERE run = ? "
-        "GROUP BY tool, arguments, iif(effect = 'change', '', result) HAVING count(*) >= max(?, 2)",
-        *(run.id, limits.repeated_calls),
-    )
-    if repeated:
-        raise Rejected(f"the model kept repeating one call of {repeated}")
-    if db.count(Step, "run = ?", run.id) >= limits.run_steps:
-        raise Rejected(f"the Run reached its limit of {limits.run_steps} steps")
-    if run.seconds >= parse_duration(limits.run_time).total_seconds():
-        raise Rejected(f"the Run reached its time limit of {limits.run_time}")
-
-
 def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
     message = reply.message
     said = printable(runtime.secrets.scrub(message.text))
     step = tx.add(Step(run=run.id, text=said, extra=message.extra))
+    tools = toolbox.of(runtime, run) if message.calls else {}
     for call in sorted(message.calls[:MOST_CALLS], key=lambda call: toolbox.ends_run(call.name)):
         action = Action(
             run=run.id,
@@ -78,6 +74,7 @@ def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
             tool=one_line(call.name, 64),
             arguments=runtime.secrets.scrub(call.arguments.encode(errors="replace").decode()),
             key=uuid.uuid4().hex,
+            source=tools[call.name].result_source if call.name in tools else "own",
         )
         tx.add(action, "intended")
     if message.calls:
@@ -87,22 +84,31 @@ def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
         endings.end(tx, run, "replied")
         cut = " [cut off at max_output_tokens]" if reply.truncated else ""
         replies.send(runtime, tx, run, message.text + cut)
-    elif tasks.will_wake(tx, task := tx.get(Task, run.task)) and not reply.truncated:
+    elif _may_rest(tx, run) and not reply.truncated:
         endings.end(tx, run, "nothing more to do")
-        tx.set(task, trouble="")
-    elif tx.count(Step, "run = ? AND nudge != ''", run.id):
+        tx.set(tx.get(Task, run.task), trouble="")
+    elif tx.count(
+        Step, "run = ? AND nudge != '' AND id > ?", run.id, shifts.last_progress(tx, run)
+    ):
         last = f' Its last words: "{one_line(said, 300)}"' if said else ""
         endings.cut_short(
             runtime, tx, run, f"it stopped without finishing or waiting.{last}".strip(".")
         )
     else:
-        tx.set(step, nudge=prompts.CUT_OFF if reply.truncated else prompts.NUDGE)
+        nudge = prompts.NO_VERDICT if run.role == "evaluator" else prompts.NUDGE
+        tx.set(step, nudge=prompts.CUT_OFF if reply.truncated else nudge)
+
+
+def _may_rest(tx: Tx, run: Run) -> bool:
+    return run.role != "evaluator" and tasks.will_wake(tx, tx.get(Task, run.task or 0))
 
 
 def _failed(runtime: Runtime, tx: Tx, run: Run, error: AgentdError) -> None:
     why = one_line(runtime.secrets.scrub(str(error)), 500).rstrip(".")
     if isinstance(error, ContextOverflow) and run.overflows < MOST_OVERFLOWS:
         tx.set(run, overflows=run.overflows + 1)
+    elif isinstance(error, Exhausted):
+        budgets.park(tx, run, error)
     elif run.briefing and not (isinstance(error, Transient) and _blip(run, error)):
         endings.end(tx, run, why)  # which sends the plain list
     elif isinstance(error, Transient):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from agentd.brain import endings, tasks
+from agentd.brain import budgets, endings, tasks
 from agentd.core.rows import Action, Alarm, Approval, Grant, Loop, Notification, Row, Run, Task
 from agentd.gate import approvals, grants
 from agentd.runtime import Runtime
@@ -40,9 +40,11 @@ class Timer(NamedTuple):
     where: str = "1"
 
 
+_IN_TIME = "NOT overdue AND outcome IS NULL"
 TIMERS = (
     Timer(Task, "wake_at", _wake),
     Timer(Task, "resume_at", lambda _, tx, task: tasks.resume(tx, task)),
+    Timer(Task, "deadline", lambda _, tx, task: budgets.miss_deadline(tx, task), _IN_TIME),
     Timer(Loop, "resume_at", lambda _, tx, loop: loops.resume(tx, loop)),
     Timer(Approval, "expires", _expire, "state = 'pending'"),
     Timer(Approval, "remind_at", lambda _, tx, row: approvals.remind(tx, row), "state = 'pending'"),
@@ -58,7 +60,8 @@ class Timers(Worker):
         if (first := self._first()) and first <= self.runtime.now():
             async with self.runtime.store.write() as tx:
                 for kind, column, act, where in TIMERS:
-                    for row in tx.all(kind, f"{column} <= ? AND {where} LIMIT 100", tx.now):
+                    # One at a time, since acting on one row may change the next.
+                    while row := tx.find(kind, f"{column} <= ? AND {where}", tx.now):
                         tx.cause = row.id
                         act(self.runtime, tx, row)
             return self._first()

@@ -6,14 +6,26 @@ from functools import cache
 from typing import Any
 
 from agentd import plugins
-from agentd.brain.tools import commands, events, files, loops, mcp, owner, runs, web
+from agentd.brain.tools import (
+    children,
+    commands,
+    events,
+    files,
+    loops,
+    mcp,
+    owner,
+    plans,
+    runs,
+    web,
+)
 from agentd.core.effects import Need
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
 from agentd.core.models import ToolSchema
 from agentd.core.nesting import parse_json
-from agentd.core.rows import Action, Event, Run
+from agentd.core.rows import Action, Event, Run, Task
 from agentd.core.tools import Tool
+from agentd.gate import bounds
 from agentd.gate.scope import RowTool, Scope
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
@@ -53,26 +65,44 @@ _EVERYWHERE: list[ToolType] = [
     *mcp.TOOLS,
 ]
 _IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask, events.NotRelevant]
-_IN_TASKS: list[ToolType] = [runs.UpdateTask, runs.Notify, runs.Wait, runs.AskUser, runs.Finish]
+_ENDINGS: list[ToolType] = [runs.Wait, runs.AskUser, plans.Finish]
+_FOR_LONG_WORK: list[ToolType] = [plans.SetContract, plans.FinishItem, children.CreateChild]
+_IN_TASKS: list[ToolType] = [plans.UpdateTask, runs.Notify, *_ENDINGS, *_FOR_LONG_WORK]
+_READING: list[ToolType] = [files.ReadFile, files.SearchFiles, events.ReadEvents, web.HttpRequest]
+# A Loop can reach any account or folder, so a Task that was given only some has none.
+_REACH_ALL: list[ToolType] = [*_FOR_SET_UP, events.ReadEvents, events.Look, *mcp.TOOLS]
 # pydantic enforces these anyway, and they would cost tokens in every request.
 _UNSAID = {"title", "default", "additionalProperties", "maxLength", "minLength", "maxItems"}
-_UNSAID |= {"minItems", "minimum", "maximum"}
+_UNSAID |= {"minItems", "minimum", "maximum", "exclusiveMinimum", "propertyNames"}
 
 
 def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
+    db, settings = runtime.db, runtime.settings
+    task = db.get(Task, run.task) if run.task else None
     plugged = [tool for name in plugins.names("tools") for tool in plugins.tools(name)]
-    tools: list[ToolType] = [*(_IN_TASKS if run.task else _IN_CHAT), *_EVERYWHERE, *plugged]
-    return {tool.tool: tool for tool in tools if tool.available(runtime.settings)}
+    tools: list[ToolType] = [*(_IN_TASKS if task else _IN_CHAT), *_EVERYWHERE, *plugged]
+    always: list[ToolType] = [LoadTools, plans.UpdateTask, plans.FinishItem, *_ENDINGS]
+    if run.role == "evaluator":
+        tools, always = [plans.Verdict, *_READING], [plans.Verdict]
+    elif task and task.role == "planner":  # no work is done before there is a contract
+        tools = [plans.SetContract, plans.UpdateTask, runs.Wait, runs.AskUser, *_READING]
+    if task and task.parent:
+        if any(bounds.narrowed(db, task, what) for what in ("accounts", "folders")):
+            tools = [tool for tool in tools if tool not in _REACH_ALL]
+        tools = [t for t in tools if t in always or bounds.allows(db, task, "tools", t.tool)]
+    return {tool.tool: tool for tool in tools if tool.available(settings)}
 
 
 def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
     """A Run starts small: of the tools that it seldom needs, it is told only the names."""
     db, tools = runtime.db, of(runtime, run)
-    del tools[LoadTools.tool]
+    loads = tools.pop(LoadTools.tool, None)
     if run.task is None:
         later = [name for name, tool in tools.items() if tool.on_demand]
-    elif db.find(Event, "delivery = ?", run.id):  # most wakes only deal with their events
-        later = [name for name, tool in tools.items() if tool in _FOR_SET_UP]
+    elif (
+        loads and run.role == "main" and db.find(Event, "delivery = ?", run.id)
+    ):  # most wakes only deal with their events
+        later = [name for name, tool in tools.items() if tool in _FOR_SET_UP + _FOR_LONG_WORK]
     else:
         later = []
     if not later or {LoadTools.tool, *later} & {a.tool for a in db.all(Action, "run = ?", run.id)}:
@@ -83,7 +113,7 @@ def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
 
 
 def ends_run(name: str) -> bool:
-    return name in (runs.Wait.tool, runs.AskUser.tool, runs.Finish.tool)
+    return name == plans.Verdict.tool or any(name == tool.tool for tool in _ENDINGS)
 
 
 def parse(runtime: Runtime, run: Run, action: Action) -> Tool[Scope]:
@@ -105,18 +135,23 @@ def arguments_of(action: Action) -> dict[str, Any]:
 
 @cache
 def _schema(tool: ToolType) -> ToolSchema:
-    parameters = _lean(tool.model_json_schema())
+    schema = tool.model_json_schema()
+    parameters = _lean(schema, schema.pop("$defs", {}))
     parameters.pop("description", None)
     return ToolSchema(tool.tool, " ".join(inspect.cleandoc(tool.__doc__ or "").split()), parameters)
 
 
-def _lean(schema: dict[str, Any]) -> dict[str, Any]:
+def _lean(schema: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     options = [option for option in schema.get("anyOf", []) if option != {"type": "null"}]
     if len(options) == 1:
         schema = options[0] | {key: value for key, value in schema.items() if key != "anyOf"}
+    if "$ref" in schema:  # not every provider follows references
+        return _lean(shared[schema["$ref"].rpartition("/")[2]], shared)
     lean = {key: value for key, value in schema.items() if key not in _UNSAID}
     if "items" in lean:
-        lean["items"] = _lean(lean["items"])
+        lean["items"] = _lean(lean["items"], shared)
     if "properties" in lean:
-        lean["properties"] = {name: _lean(field) for name, field in lean["properties"].items()}
+        lean["properties"] = {
+            name: _lean(field, shared) for name, field in lean["properties"].items()
+        }
     return lean

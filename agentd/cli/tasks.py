@@ -4,7 +4,7 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from agentd.cli import client, output, undo
+from agentd.cli import client, contracts, output, progress, undo
 from agentd.cli.arguments import Group, absolute, add_terms, add_until
 from agentd.cli.client import Json
 from agentd.cli.errors import Failure
@@ -15,13 +15,9 @@ def define_task(parser: ArgumentParser) -> None:
     group = Group(parser, _list)
     for listing in (parser, group.add("list", _list, "list Tasks")):
         listing.add_argument("--all", action="store_true", help="also those that have stopped")
-    group.add("show NAME", _show, "everything about a Task")
-    add = group.add("add NAME GOAL", _add, "create a Task")
-    add.add_argument("--done-when", default="", metavar="TEXT", help="what counts as finished")
-    add.add_argument(
-        "--constraint", action="append", default=[], metavar="TEXT", help="may be repeated"
-    )
-    add.add_argument("--no-start", action="store_true", help="wait for a Loop that you add next")
+    show = group.add("show NAME", _show, "everything about a Task")
+    show.add_argument("--follow", action="store_true", help="then its progress, until it stops")
+    contracts.add_commands(group)
     add_until(group.add("pause NAME", _pause, "pause or snooze a Task"))
     group.add("resume NAME", _resume, "let a Task go on")
     group.add("stop NAME", _stop, "stop a Task for good and keep its history")
@@ -32,7 +28,7 @@ def define_task(parser: ArgumentParser) -> None:
     grant = group.add(
         "grant NAME KIND TARGET",
         _grant,
-        "let a Task use a folder, site, host, recipient, mailbox or command without asking",
+        "let a Task use a folder, site, host, recipient, mailbox, command or tool without asking",
     )
     add_terms(grant)
 
@@ -54,18 +50,8 @@ def _list(args: Namespace) -> None:
 
 def _show(args: Namespace) -> None:
     output.show(args, client.get(client.path("tasks", args.name)), _in_full)
-
-
-def _add(args: Namespace) -> None:
-    task = client.post(
-        "/tasks",
-        name=args.name,
-        goal=args.goal,
-        done_when=args.done_when,
-        constraints=args.constraint,
-        start=not args.no_start,
-    )
-    output.show(args, task, brief)
+    if args.follow:
+        progress.follow(args.name)
 
 
 def _pause(args: Namespace) -> None:
@@ -127,9 +113,11 @@ def _state(task: Json) -> str:
 
 def _standing(task: Json) -> Json:
     if task["outcome"]:
-        return {"Summary": task["summary"]}
+        return {"Progress": progress.bar(task), "Summary": task["summary"]}
     ids = {grant["summary"]: f" (grant {grant['id']})" for grant in task["grants"]}
     return {
+        "Progress": progress.bar(task),
+        "Budget": task["budget_used"],
         "Waits for": task["waits"] or "nothing, so nothing will wake it",
         "Resumes": output.local(task["resume_at"]),
         "May touch": ["its own workspace", *(may + ids.get(may, "") for may in task["may_touch"])],
@@ -144,8 +132,10 @@ def _in_full(task: Json) -> list[str]:
         {
             "Name": task["name"],
             "State": _state(task),
-            **labelled("goal done_when constraints directions check"),
-            "Items": [f"{item['state']}: {item['title']}" for item in task["items"]],
+            **labelled(
+                "goal done_when stop_when constraints directions check protect parent children"
+            ),
+            "Items": progress.items(task),
             **_standing(task),
             **labelled("question next_step blocker notes loops workspace"),
             "Created": output.local(task["created"]),

@@ -16,6 +16,7 @@ Outcome = Literal["done", "cancelled", "failed"]
 EventState = Literal["pending", "filtered", "declined", "held", "recorded", "delivered"]
 NotificationState = Literal["pending", "held", "collapsed", "delivered"]
 ActionState = Literal["intended", "started", "done", "failed", "unknown", "denied"]
+LARGE = 20  # items
 _UNSAVED = datetime.min.replace(tzinfo=UTC)
 
 
@@ -57,8 +58,25 @@ class Task(Row):
     goal: str
     done_when: str = ""
     constraints: list[str] = field(default_factory=list)
-    items: list[str] = field(default_factory=list)
     check: str = ""
+    stop_when: str = ""
+    protect: list[str] = field(default_factory=list)  # paths in its workspace that it cannot change
+    evaluate: bool = False
+    model: str = ""  # a [models] table to use in place of its role's
+    progress: dict[str, int] = field(default_factory=dict)  # how many items are in each state
+    shifts: int = 0
+    budget: dict[str, Any] = field(default_factory=dict)
+    allowance: bool = False  # the owner set or approved its budget
+    deadline: datetime | None = None
+    overdue: bool = False
+    usd: float = 0  # this, tokens and steps: what it and its children have used
+    tokens: int = 0
+    steps: int = 0
+    parent: int | None = None
+    awaits: list[int] = field(default_factory=list)  # the Tasks whose end starts its next Run
+    after: list[int] = field(default_factory=list)  # the siblings that must be done before it
+    only: dict[str, list[str]] = field(default_factory=dict)  # see `gate.bounds`
+    result: dict[str, Any] = field(default_factory=dict)
     by_owner: bool = False  # the owner wrote it, not the model
     directions: list[str] = field(default_factory=list)  # what the owner has said to it since
     outside: list[str] = field(default_factory=list)  # its mark: the outside text behind its record
@@ -74,6 +92,24 @@ class Task(Row):
     outcome: Outcome | None = None
     summary: str = ""
     state: TaskState = "needs_review"  # derived: see `states.derive`
+
+    @property
+    def role(self) -> str:
+        """Long work is planned first, and then done by the worker."""
+        large = sum(self.progress.values()) >= LARGE or bool(self.shifts) or self.allowance
+        if large and not (self.done_when or self.check):
+            return "planner"
+        return "worker" if large or self.parent or self.progress else "main"
+
+
+@dataclass(kw_only=True)
+class PlanItem(Row):
+    task: int
+    title: str
+    state: Literal["pending", "done", "stuck"] = "pending"
+    note: str = ""
+    checks: int = 0  # that failed
+    check: str = ""  # the one that it passed
 
 
 @dataclass(kw_only=True)
@@ -172,6 +208,8 @@ class Run(Row):
     overflows: int = 0
     seconds: float = 0
     outside: list[str] = field(default_factory=list)  # its mark: the outside text that it has read
+    role: str = "main"
+    held: str = ""  # for an evaluator's Run: what a pass releases
     briefing: str = ""  # the plain list, sent if the model sends nothing
     ending: str = ""
 
@@ -291,7 +329,7 @@ class Usage(Row):
     input_tokens: int
     output_tokens: int
     usd: float | None  # None: the price is unknown, and the tokens count instead
-    reserve: bool  # paid from the reserve for chat
+    purse: Literal["cap", "reserve", "allowance"] = "cap"
 
 
 @dataclass(kw_only=True)

@@ -42,6 +42,7 @@ class ModelSettings(Strict):
     usd_per_million_output: float | None = Field(None, ge=0)
     context_tokens: int = Field(32_000, ge=4000)
     max_output_tokens: int = Field(4096, ge=64)
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
     timeout: Duration = "5m"
     fallbacks: list[str] = []
 
@@ -66,6 +67,8 @@ class LimitSettings(Strict):
     run_steps: int = Field(30, ge=1)
     run_time: Duration = "30m"
     repeated_calls: int = Field(3, ge=1)
+    child_depth: int = Field(2, ge=0)
+    open_children: int = Field(20, ge=1)
     parallel_runs: int = Field(3, ge=1)
     approval_expiry: Duration = "7d"
     backlog_mib: float = Field(128, gt=0)

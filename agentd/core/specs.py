@@ -3,8 +3,10 @@
 from typing import Annotated, Any
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
-from agentd.core.fields import Duration, Name, RateText, Strict
+from agentd.core.errors import Invalid
+from agentd.core.fields import Duration, Name, RateText, Strict, checked_by
 from agentd.core.rows import Then
 
 Line = Annotated[str, Field(max_length=2000)]
@@ -27,11 +29,38 @@ class LoopSpec(Strict):
     options: dict[str, Any] = {}
 
 
+def _inside(path: str) -> None:
+    if (
+        not path.strip("./")
+        or path.startswith(("/", "~"))
+        or ".." in path.split("/")
+        or "\0" in path
+    ):
+        raise Invalid("name a file or folder inside the workspace, by its relative path")
+
+
+Inside = Annotated[Line, checked_by(_inside)]
+
+
+class Budget(Strict):
+    usd: float | None = Field(None, gt=0, le=1e6)
+    tokens: int | None = Field(None, gt=0, le=10**12)
+    steps: int | None = Field(None, gt=0, le=10**9)
+    deadline: Line | None = None
+
+
 class TaskSpec(Strict):
     name: Name
     goal: Paragraph = Field(min_length=1)
     done_when: Line = ""
     constraints: list[Line] = Field([], max_length=50, description="the owner's words, verbatim")
     items: list[Line] = Field([], max_length=10_000)
-    check: Line = ""
+    check: Line = Field("", description="a shell line that must pass for an item, named in $ITEM")
+    evaluate: bool = Field(False, description="have the result judged independently")
+    budget: Budget | None = None
+    # The model writes these later, with other tools, so they need not weigh on every chat.
+    stop_when: SkipJsonSchema[Line] = ""
+    protect: SkipJsonSchema[list[Inside]] = Field([], max_length=50)
+    depends: SkipJsonSchema[dict[Line, list[Line]]] = {}
+    model: SkipJsonSchema[str] = ""
     start: bool = Field(True, description="false: wait for a Loop that you create next")

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from agentd.core.rows import Task, TaskState
 
-WaitKind = Literal["run", "owner", "delay", "time", "loop"]
+WaitKind = Literal["run", "owner", "delay", "time", "task", "loop"]
 
 # The first kind that is present decides.
 _STATES: dict[WaitKind, TaskState] = {
@@ -14,6 +14,7 @@ _STATES: dict[WaitKind, TaskState] = {
     "owner": "needs_review",
     "delay": "waiting",
     "time": "waiting",
+    "task": "waiting",
     "loop": "monitoring",
 }
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from agentd.core.computers import Computer
 from agentd.core.errors import Invalid, NotFound
-from agentd.core.rows import Access, Device, Loop, Notification
+from agentd.core.rows import Access, Device, Loop, Notification, Task
+from agentd.gate import bounds
 from agentd.hands import paths
 from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
@@ -38,12 +39,18 @@ def label(device: str, path: str) -> str:
     return path if device == LOCAL else f"{device}:{path}"
 
 
-def local(runtime: Runtime, workspace: Path | None = None) -> LocalComputer:
-    """This computer, with one workspace if it is given."""
+def open_to(db: Db, name: str, task: Task | None) -> dict[str, Access]:
+    return bounds.folders(db, task, label(name, ""), named(db, name).folders)
+
+
+def local(
+    runtime: Runtime, workspace: Path | None = None, task: Task | None = None
+) -> LocalComputer:
+    """This computer as `task` sees it, with one workspace if it is given."""
     if workspace:
         workspace.mkdir(parents=True, exist_ok=True)
         workspace = workspace.resolve()
-    return LocalComputer(lambda: named(runtime.db, LOCAL).folders, _own(runtime), workspace)
+    return LocalComputer(lambda: open_to(runtime.db, LOCAL, task), _own(runtime), workspace)
 
 
 def on(device: Device, path: str) -> Path:

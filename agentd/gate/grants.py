@@ -12,6 +12,7 @@ from agentd.core.rows import Action, Grant, Loop, Task
 from agentd.core.units import parse_rate
 from agentd.gate import devices
 from agentd.gate.network import origin, parse_url
+from agentd.store import family
 from agentd.store.db import Db, Tx
 
 _WORDING = {
@@ -26,7 +27,9 @@ _WORDING = {
 
 
 def of(db: Db, task: int | None) -> list[Grant]:
-    return db.all(Grant, "task = ? AND NOT revoked", task)
+    """A child has no grants of its own: it draws on those of the first Task in its line."""
+    line = family.lineage(db, db.get(Task, task)) if task else []
+    return db.all(Grant, "task = ? AND NOT revoked", line[-1].id) if line else []
 
 
 def wording(target: Target | Grant) -> str:
@@ -59,6 +62,8 @@ def give(
 ) -> Grant:
     if task.outcome:
         raise Conflict(f"Task {task.name} has stopped")
+    if task.parent:
+        raise Conflict(f"Task {task.name} is a child, and has its parent's grants")
     if expires and expires <= tx.now:
         raise Invalid("expires: that time has passed")
     kind, name = canonical(target)

@@ -67,13 +67,7 @@ def _admitted(tx: Tx, scope: Scope, action: Action, tool: Tool[Scope], need: Nee
     if tx.get(Action, action.id).state != "intended":
         return False
     summary = one_line(need.summary or action.tool, 300)
-    tx.set(
-        action,
-        effect=need.effect,
-        summary=summary,
-        trace=need.trace or None,
-        source=tool.result_source,
-    )
+    tx.set(action, effect=need.effect, summary=summary, trace=need.trace or None)
     return policy.admit(tx, scope, action, tool, need)
 
 

@@ -16,6 +16,8 @@ def admit(tx: Tx, scope: Scope, action: Action, tool: Tool[Scope], need: Need) -
     """Call this in the transaction that starts the action, so that no revoke can come between."""
     if tx.mode != "running" or (action.task and tx.get(Task, action.task).paused):
         return False
+    if scope.run.role == "evaluator" and need.effect != "read":
+        raise Refused("the evaluator only reads")
     rule = rules.ruling(tx, scope, tool, need)
     if rule and rule.verdict == "deny":
         raise Refused(f"the owner's rule {rule.id} forbids this; do not try it another way")

@@ -9,6 +9,7 @@ from agentd.core.errors import Invalid
 from agentd.core.rows import Rule
 from agentd.core.tools import Tool
 from agentd.gate.scope import Scope
+from agentd.store import family
 from agentd.store.db import Db
 
 _STRICTNESS = ("allow", "ask", "deny")
@@ -30,11 +31,12 @@ def check(when: str) -> None:
 def ruling(db: Db, scope: Scope, tool: Tool[Scope], need: Need) -> Rule | None:
     """The strictest rule that applies. One that cannot be worked out never allows."""
     rules, applying = db.all(Rule), []
+    line = family.lineage(db, scope.task)
     facts = rules and {
         "tool": tool.tool,
         # With defaults filled in, so that leaving an argument out gets around nothing.
         "arguments": tool.model_dump(mode="json", exclude_none=True),
-        "task": scope.task.name if scope.task else "",
+        "task": line[-1].name if line else "",  # a child counts as the Task that began it all
         "effect": need.effect,
         "marked": bool(scope.run.outside),
     }

@@ -8,7 +8,7 @@ from agentd.core.effects import Need, Source
 from agentd.core.rows import Run, Task
 from agentd.core.tools import Call, Tool
 from agentd.runtime import Runtime
-from agentd.store.db import Tx
+from agentd.store.db import Db, Tx
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,10 @@ class Scope(Call):
     @property
     def workspace(self) -> Path:
         return workspace(self.runtime, self.task)
+
+    def fresh_task(self, db: Db) -> Task:
+        """For the tools that only a Task has: its row as it is now."""
+        return db.get(Task, self.run.task or 0)
 
 
 def workspace(runtime: Runtime, task: Task | None) -> Path:

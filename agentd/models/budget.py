@@ -31,7 +31,7 @@ class Amount(NamedTuple):
 class Day(NamedTuple):
     spent: Amount
     cap: Amount
-    reserve_spent: Amount
+    apart: Amount  # from the reserve for chat, and from allowances
     start: datetime
     resets: datetime
 
@@ -45,7 +45,7 @@ def today(runtime: Runtime, db: Db) -> Day:
         budget.daily_usd + sum(extension.usd for extension in more),
         budget.daily_tokens + sum(extension.tokens for extension in more),
     )
-    spent, reserve = _spent(db, start, "NOT reserve"), _spent(db, start, "reserve")
+    spent, reserve = _spent(db, start, "purse = 'cap'"), _spent(db, start, "purse != 'cap'")
     return Day(spent, cap, reserve, start, start + timedelta(days=1))
 
 
@@ -64,7 +64,9 @@ def check(runtime: Runtime, tx: Tx, role: str, chat: bool) -> bool | OverBudget:
     if not day.spent.reaches(day.cap):
         # A flood at one source must leave something for the work itself.
         share = Amount(day.cap.usd * budget.judge_share, int(day.cap.tokens * budget.judge_share))
-        if role != "judge" or not _spent(tx, day.start, "role = 'judge'").reaches(share):
+        if role != "judge" or not _spent(tx, day.start, "role = 'judge' AND purse = 'cap'").reaches(
+            share
+        ):
             return False
         text = (
             f"The judge has used its share of today's cap. Its events wait {_until(runtime, day)}"
@@ -77,7 +79,9 @@ def check(runtime: Runtime, tx: Tx, role: str, chat: bool) -> bool | OverBudget:
         f"Today's cap of {cap} is reached. Loops keep watching; work waits {_until(runtime, day)}"
     )
     alarms.sound(tx, ALARM, text, expires=day.resets)
-    if chat and not day.reserve_spent.reaches(Amount(budget.reserve_usd, budget.reserve_tokens)):
+    if chat and not _spent(tx, day.start, "purse = 'reserve'").reaches(
+        Amount(budget.reserve_usd, budget.reserve_tokens)
+    ):
         return True
     return OverBudget(text, day.resets)
 

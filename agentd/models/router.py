@@ -9,13 +9,14 @@ from typing import NamedTuple
 from agentd import plugins
 from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.models import Message, Model, Rejected, Reply, Request
-from agentd.core.rows import Usage
+from agentd.core.rows import Task, Usage
 from agentd.core.settings import ModelSettings
 from agentd.core.text import one_line
 from agentd.core.units import backoff
-from agentd.models import budget
+from agentd.models import allowances, budget
 from agentd.runtime import Runtime
 from agentd.store import alarms, runs
+from agentd.store.db import Tx
 
 FAILURES_BEFORE_NOTICE = 5
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
@@ -29,6 +30,7 @@ class Purpose(NamedTuple):
     task: int | None = None
     loop: int | None = None
     chat: bool = False
+    model: str = ""  # a [models] table to use in place of the role's
 
 
 class Answer(NamedTuple):
@@ -41,6 +43,7 @@ class Route:
     """A model and its circuit breaker."""
 
     model: Model
+    priced: bool = True  # until an answer comes with no price
     failures: int = 0
     error: AgentdError | None = None  # while there is one, the model is left alone
     until: datetime | None = None  # or, with None, until the owner acts
@@ -69,7 +72,7 @@ async def complete(
 ) -> Answer:
     """Try each model once. A `Transient` says when to come back; nothing here sleeps."""
     errors: list[AgentdError] = []
-    for name in _chain(runtime, purpose.role):
+    for name in _chain(runtime, purpose.model or purpose.role):
         route = _route(runtime, name)
         if not route.error or (route.until and route.until <= runtime.now()):
             try:
@@ -121,26 +124,28 @@ async def _attempt(
     runtime: Runtime, name: str, purpose: Purpose, request: Request, on_text: Callable[[str], None]
 ) -> Answer:
     settings, route = runtime.settings.models[name], _route(runtime, name)
-    usage = await _book(runtime, settings, purpose, estimate(request))
+    usage = await _book(runtime, name, purpose, estimate(request))
     try:
         reply = await route.model.complete(request, on_text)
     except AgentdError:
         async with runtime.store.write() as tx:
-            tx.set(usage, input_tokens=0, usd=0)
+            _correct(tx, usage, 0, 0, 0)
         raise
     route.failures, route.error = 0, None
     async with runtime.store.write(usage.id) as tx:
         read = usage.input_tokens if reply.input_tokens is None else reply.input_tokens
         written = weight(reply.message) if reply.output_tokens is None else reply.output_tokens
         usd = price(settings, read, written) if reply.usd is None else reply.usd
-        tx.set(usage, input_tokens=read, output_tokens=written, usd=usd)
+        _correct(tx, usage, read, written, usd)
+        route.priced = usd is not None
         if alarms.clear(tx, f"model:{name}", f"The model {settings.model} works again."):
             runs.retry_delayed(tx)
     return Answer(reply, usage)
 
 
-async def _book(runtime: Runtime, settings: ModelSettings, purpose: Purpose, tokens: int) -> Usage:
+async def _book(runtime: Runtime, name: str, purpose: Purpose, tokens: int) -> Usage:
     """The estimate is stored first, so that a crash loop cannot spend past the cap."""
+    settings = runtime.settings.models[name]
     usage = Usage(
         role=purpose.role,
         model=settings.model,
@@ -150,15 +155,27 @@ async def _book(runtime: Runtime, settings: ModelSettings, purpose: Purpose, tok
         input_tokens=tokens,
         output_tokens=0,
         usd=price(settings, tokens, 0),
-        reserve=False,
     )
     async with runtime.store.write(purpose.run or purpose.loop) as tx:
-        free = price(settings, 1, 1) == 0
-        verdict = False if free else budget.check(runtime, tx, purpose.role, purpose.chat)
+        task = tx.get(Task, purpose.task) if purpose.task else None
+        verdict: bool | AgentdError = allowances.exhausted(tx, task, tx.now) or False
+        # The price of a model that the settings do not price may still come with its answer.
+        priced = usage.usd is not None or _route(runtime, name).priced
+        if not verdict and allowances.pays(tx, task, priced):
+            usage.purse = "allowance"
+        elif not verdict and price(settings, 1, 1) != 0:
+            verdict = budget.check(runtime, tx, purpose.role, purpose.chat)
+            usage.purse = "reserve" if verdict else "cap"
         if isinstance(verdict, bool):
-            usage.reserve = verdict
-            return tx.add(usage)
+            allowances.charge(tx, tx.add(usage))
+            return usage
     raise verdict
+
+
+def _correct(tx: Tx, usage: Usage, read: int, written: int, usd: float | None) -> None:
+    allowances.charge(tx, usage, -1)
+    tx.set(usage, input_tokens=read, output_tokens=written, usd=usd)
+    allowances.charge(tx, usage)
 
 
 def price(settings: ModelSettings, read: int, written: int) -> float | None:

@@ -7,7 +7,10 @@ _ACTING = "EXISTS (SELECT 1 FROM action WHERE run = run.id AND state = 'intended
 
 
 def start(tx: Tx, task: Task, wake: str, after: int | None = None, briefing: str = "") -> Run:
-    return tx.add(Run(task=task.id, wake=wake, after=after, briefing=briefing, due=tx.now), wake)
+    return tx.add(
+        Run(task=task.id, role=task.role, wake=wake, after=after, briefing=briefing, due=tx.now),
+        wake,
+    )
 
 
 def park(tx: Tx, run: Run) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agentd.core.rows import Action, Approval, Loop, Notification, Run, Task
 from agentd.core.states import Wait, derive
+from agentd.store import family
 from agentd.store.db import Db, Tx
 
 
@@ -12,9 +13,11 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
         return
     for run in db.all(Run, "task = ? AND state IN ('ready', 'parked')", task.id):
         if run.after:
-            yield Wait("delay", "the chat turn that sets it up to end")
+            yield Wait("delay", "the Run that sets it up to end")
         elif run.delay:
-            yield Wait("delay" if run.state == "ready" or run.device else "owner", run.delay, run.due)
+            yield Wait(
+                "delay" if run.state == "ready" or run.device else "owner", run.delay, run.due
+            )
         elif run.state == "ready":
             yield Wait("run", f"Run {run.id} to end")
     for approval in db.all(Approval, "task = ? AND state = 'pending'", task.id):
@@ -25,6 +28,13 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
         yield Wait("owner", f"your answer: {task.question}")
     if task.trouble:
         yield Wait("owner", f"your decision: {task.trouble}")
+    if task.overdue:
+        yield Wait(
+            "owner", f"your decision: its deadline has passed; `agentd task extend {task.name}`"
+        )
+    if task.awaits:
+        names = ", ".join(each.name for each in family.unfinished(db, task.awaits))
+        yield Wait("task", f"these Tasks to end: {names}")
     if task.wake_at:
         yield Wait("time", task.wait_reason, task.wake_at)
     for loop in db.all(Loop, "task = ?", task.id):

@@ -7,6 +7,7 @@ from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.models import Rejected
 from agentd.core.rows import Event, Loop
 from agentd.core.units import backoff
+from agentd.models.allowances import Exhausted
 from agentd.models.budget import OverBudget
 from agentd.store import alarms
 from agentd.store.db import Db, Tx
@@ -88,6 +89,9 @@ def _schedule(tx: Tx, loop: Loop, failed: bool, error: AgentdError | None) -> No
     # The router reports an outage or the cap, and calls this back early when they are over.
     if isinstance(error, OverBudget):
         again, failures = error.resets, 1
+    elif isinstance(error, Exhausted):
+        again, failures = tx.now + LONGEST_RETRY, 1
+        alarms.sound(tx, f"task:{error.task.id}", f"{error}.")
     elif isinstance(error, Transient):
         again, failures = tx.now + (error.retry_after or FIRST_RETRY), 1
     elif failures >= FAILURES_BEFORE_NOTICE and not _reported(tx, error):

@@ -101,7 +101,7 @@ async def test_a_huge_result_is_clipped_and_the_rest_can_be_read(agent, model):
         call("notify"),
         call("notify", text="Hi", colour="red"),
         call("no such.tool", text="Hi"),
-        call("create_task", name="child", goal="Only chat has this tool"),
+        call("tell_task", name="only-chat-has-this-tool"),
     ],
 )
 async def test_a_bad_call_is_answered_and_never_repaired(agent, model, bad):

@@ -12,7 +12,7 @@ from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid, Refused
 from agentd.core.rows import Access, Device, Task
 from agentd.core.tools import Tool
-from agentd.gate import devices, grants
+from agentd.gate import bounds, devices, grants
 from agentd.gate.scope import Scope, workspace
 from agentd.hands import paths, sandbox
 from agentd.runtime import Runtime
@@ -45,6 +45,10 @@ class RunCommand(Tool[Scope]):
     async def assess(self, call: Scope) -> Need:
         if not self._line or self._line.startswith(WITH_NETWORK):
             raise Invalid("command: write a shell line; for the network, set `network`")
+        if self.device and bounds.narrowed(call.runtime.db, call.task, "folders"):
+            raise Refused(
+                "this Task was given only some folders, so it runs commands in its workspace"
+            )
         self._folders = devices.named(call.runtime.db, self.device or devices.LOCAL).folders
         self._grants = set()
         if not (self.device or self.network):
@@ -110,8 +114,9 @@ async def run_in_workspace(
     for name in map(PurePath, read_only):
         if name.is_absolute() or ".." in name.parts:
             raise Invalid(f"{name} is not a path inside the workspace")
-    computer = devices.local(runtime, workspace(runtime, task))
+    computer = devices.local(runtime, workspace(runtime, task), task)
     folder = workspace(runtime, task).resolve()
+    read_only = [*read_only, *(n for n in (task.protect if task else ()) if (folder / n).exists())]
     command = Command(line, str(folder), network=network, seconds=seconds)
     running = computer.run("", command, variables, [folder / name for name in read_only])
     shared = devices.named(runtime.db, devices.LOCAL).folders

@@ -2,17 +2,19 @@
 
 import asyncio
 import difflib
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from pydantic import Field
 
 from agentd.core.computers import Computer, Stat
 from agentd.core.effects import Need, Target, file_trace
-from agentd.core.errors import Invalid
+from agentd.core.errors import Invalid, Refused
+from agentd.core.rows import Task
 from agentd.core.tools import Tool
 from agentd.gate import devices, ledger, undo
-from agentd.gate.scope import Scope
+from agentd.gate.scope import Scope, workspace
 from agentd.hands.files import MAX_FILE, digest, text_of
+from agentd.hands.paths import allows
 
 
 class FileTool(Tool[Scope]):
@@ -20,13 +22,33 @@ class FileTool(Tool[Scope]):
     device: str = devices.LOCAL
 
     def _computer(self, call: Scope) -> Computer:
-        return devices.reaching(call.runtime, self.device, call.workspace)
+        if self.device == devices.LOCAL:
+            return devices.local(call.runtime, self._place(call)[0], call.task)
+        return devices.reaching(call.runtime, self.device)
+
+    def _place(self, call: Scope) -> tuple[Path, str]:
+        """A workspace and a path in it. `@NAME/` is that of a child, or of an earlier sibling."""
+        name, _, rest = self.path.partition("/")
+        if not (call.task and name.startswith("@")):
+            return call.workspace, self.path
+        kin = "name = ? AND (parent = ? OR id IN (SELECT value FROM json_each(?))) ORDER BY id DESC"
+        other = call.runtime.db.find(Task, kin, name[1:], call.task.id, str(call.task.after))
+        return (workspace(call.runtime, other), rest) if other else (call.workspace, self.path)
 
     async def _stat(self, call: Scope, access: str) -> Stat:
-        path = self.path
-        if self.device == devices.LOCAL and not path.startswith("~"):
-            path = str(call.workspace / path)
-        return await self._computer(call).stat(path, access)
+        folder, path = self._place(call)
+        if self.device == devices.LOCAL:
+            if access != "read" and folder != call.workspace:
+                raise Refused("another Task's files can only be read")
+            return await self._computer(call).stat(
+                path if path[:1] == "~" else str(folder / path), access
+            )
+        found = await self._computer(call).stat(self.path, access)
+        if not allows(
+            devices.open_to(call.runtime.db, self.device, call.task), PurePath(found.path), "read"
+        ):
+            raise Refused(f"{self._label(found.path)} is not among this Task's folders")
+        return found
 
     def _label(self, path: object) -> str:
         return devices.label(self.device, str(path))
@@ -102,6 +124,13 @@ class WriteFile(FileTool):
         if found.kind == "folder":
             raise Invalid(f"{path} is a folder")
         if self.device == devices.LOCAL and path.is_relative_to(call.workspace.resolve()):
+            guarded = (
+                ((call.workspace / name).resolve() for name in call.task.protect)
+                if call.task
+                else ()
+            )
+            if any(map(path.is_relative_to, guarded)):
+                raise Refused("the Task's check relies on that file, so it is protected")
             return Need("own", f"Write {self.path} in the workspace")
         old = await self._computer(call).read(found.path) if found.sha256 else b""
         before = old.decode(errors="replace").splitlines()

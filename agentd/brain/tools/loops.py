@@ -112,7 +112,7 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
     if moved and any(loop.options.get(option) for option in plugins.kind(loop.kind).secrets):
         return Need("authority", f"{summary}, using a secret", detail)
     if moved and reach.command:
-        return Need("change", summary, detail, (Target("command", reach.command),))
+        return Need("change", f"{summary}, outside the sandbox", detail, always_ask=True)
     sites = [Target("site", addresses.host_of(url)) for url in reach.urls]
     offered = not (reach.roams or addresses.unoffered(db, call.run, call.task, loop.source))
     free = not (moved and call.run.outside) or offered

@@ -10,9 +10,7 @@ from pydantic import Field, PrivateAttr
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid
-from agentd.core.rows import Action
 from agentd.core.settings import Settings
-from agentd.core.text import one_line
 from agentd.core.tools import Tool
 from agentd.gate import addresses
 from agentd.gate.scope import Scope
@@ -66,10 +64,6 @@ class McpCall(_McpTool):
 
     async def assess(self, call: Scope) -> Need:
         server, runtime = servers.named(call.runtime, self.server), call.runtime
-        async with runtime.store.write(call.run.id) as tx:
-            # An error from here on may quote the server, before the gate has seen the action.
-            for action in tx.all(Action, "run = ? AND key = ?", call.run.id, call.key):
-                tx.set(action, source=self.result_source, summary=one_line(f"Call {self._tool}"))
         tools, problem = await server.tools(self.name, self.arguments)
         async with runtime.store.write(call.run.id) as tx:
             definitions.pin_new(tx, self.server, tools)
@@ -136,4 +130,4 @@ def _json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-TOOLS = [McpTools, McpCall]
+TOOLS: list[type[Tool[Scope]]] = [McpTools, McpCall]

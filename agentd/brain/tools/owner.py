@@ -27,8 +27,16 @@ class CreateTask(TaskSpec, RowTool):
 
     tool = "create_task"
 
+    async def assess(self, call: Scope) -> Need:
+        if not (self.budget and (self.budget.usd or self.budget.tokens)):
+            return Need("own")
+        amounts = self.budget.model_dump(exclude_none=True).items()
+        allowance = ", ".join(f"{unit} {amount}" for unit, amount in amounts)
+        summary = f"Create Task {self.name} with an allowance beside the daily cap: {allowance}"
+        return Need("authority", summary, f"Its goal: {self.goal}")
+
     def apply(self, tx: Tx, call: Scope) -> str:
-        task = tasks.create(tx, self, by=call.run)
+        task = tasks.create(call.runtime, tx, self, by=call.run)
         marks.spread(tx, call.run, task.id)
         return f"Created Task {task.name}." + ("" if self.start else " Now give it a Loop.")
 
@@ -121,7 +129,8 @@ class Show(RowTool):
 
 class RequestGrant(RowTool):
     """Ask the owner once to let a Task do these without asking: write in folders, read sites, POST
-    to hosts, mail recipients, draft and file in mailboxes (accounts), run exact commands."""
+    to hosts, mail recipients, draft and file in mailboxes (accounts), run exact commands, call
+    MCP tools (server/name)."""
 
     tool = "request_grant"
 
@@ -132,6 +141,7 @@ class RequestGrant(RowTool):
     recipients: list[str] = Field([], max_length=20)
     mailboxes: list[str] = Field([], max_length=20)
     commands: list[str] = Field([], max_length=20)
+    tools: list[str] = Field([], max_length=20)
 
     _asked: tuple[Target, ...] = ()  # only what the owner saw is given
 
@@ -161,11 +171,14 @@ class RequestGrant(RowTool):
     def _task(self, db: Db, call: Scope) -> Task:
         if call.task and call.task.name != self.task:
             raise Refused(f"a Task may ask only for itself: {call.task.name}")
-        return drafts.open_task(db, self.task)
+        if (task := drafts.open_task(db, self.task)).parent:
+            raise Refused("a child Task has its parent's grants; ask for the parent")
+        return task
 
     def _targets(self) -> tuple[Target, ...]:
         targets = [
             *(Target("folder", name) for name in self.folders),
+            *(Target("tool", name) for name in self.tools),
             *(Target("site", name) for name in self.sites),
             *(Target("command", name) for name in self.commands),
             *(Target("host", name) for name in self.hosts),

@@ -1,34 +1,18 @@
-"""A Task's tools for its own record, and the three ways to end a Run."""
+"""A Task's tools for speaking to the owner, and for ending a Run while the Task goes on."""
 
 from pydantic import Field
 
 from agentd.brain import endings, tasks
-from agentd.core.errors import Conflict, Invalid
-from agentd.core.rows import Approval, Loop, Notification, Run, Task
+from agentd.brain.tools.children import child
+from agentd.core.errors import Invalid
+from agentd.core.rows import Loop, Notification, Run
 from agentd.core.specs import Line, Paragraph
 from agentd.core.text import one_line, printable
 from agentd.core.units import parse_time
 from agentd.gate.scope import RowTool, Scope
+from agentd.store import family
 from agentd.store.db import Tx
 from agentd.watch.dispatcher import pressing
-
-
-class UpdateTask(RowTool):
-    """Keep what later Runs need. A field that you give replaces the old one."""
-
-    tool = "update_task"
-
-    next_step: Line | None = None
-    blocker: Line | None = None
-    notes: Paragraph | None = None
-    add_items: list[Line] = Field([], max_length=10_000)
-
-    def apply(self, tx: Tx, call: Scope) -> str:
-        task = _task(tx, call)
-        texts = self.model_dump(exclude={"add_items"}, exclude_none=True)
-        items = list(dict.fromkeys([*task.items, *self.add_items]))
-        tx.set(task, "updated", items=items, **{name: printable(t) for name, t in texts.items()})
-        return "Saved."
 
 
 class Notify(RowTool):
@@ -53,9 +37,16 @@ class Wait(RowTool):
 
     reason: Line
     until: str | None = Field(None, description="local ISO time, or a delay: in 2h")
+    children: list[str] | None = Field(None, description="wake when these have ended; default all")
 
     def apply(self, tx: Tx, call: Scope) -> str:
-        task, runtime = _task(tx, call), call.runtime
+        task, runtime = call.fresh_task(tx), call.runtime
+        awaited = family.open_children(tx, task)
+        if self.children:
+            awaited = family.unfinished(tx, [child(tx, task, name).id for name in self.children])
+            if not awaited:
+                raise Invalid("children: those have ended; the record has their results")
+        tx.set(task, awaits=[each.id for each in awaited])
         if self.until:
             until = parse_time(self.until, tx.now, runtime.settings.zone)
             if until <= call.run.created:
@@ -75,7 +66,7 @@ class AskUser(RowTool):
     question: Line = Field(min_length=1)
 
     def apply(self, tx: Tx, call: Scope) -> str:
-        task, question = _task(tx, call), printable(self.question)
+        task, question = call.fresh_task(tx), printable(self.question)
         if question != task.question:
             how = f"Answer in chat, or with `agentd task tell {task.name} TEXT`."
             text = f"Task {task.name} asks: {question}\n{how}"
@@ -85,28 +76,6 @@ class AskUser(RowTool):
         return "Asked."
 
 
-class Finish(RowTool):
-    """The goal is met: end the Task and its Loops. The owner gets the summary."""
-
-    tool = "finish"
-
-    summary: Paragraph
-
-    def apply(self, tx: Tx, call: Scope) -> str:
-        task = _task(tx, call)
-        if pending := tx.find(Approval, "task = ? AND state = 'pending'", task.id):
-            raise Conflict(f"the owner has yet to decide this, so wait: {pending.summary}")
-        if tx.count(Run, "task = ? AND state = 'ready' AND id != ?", task.id, call.run.id):
-            raise Conflict("another Run of this Task is in line, so wait; that one can finish")
-        tasks.stop(tx, task, "done", self.summary)
-        tx.add(Notification(text=f"Task {task.name} is done: {task.summary}", task=task.id))
-        return "Finished."
-
-
-def _task(tx: Tx, call: Scope) -> Task:
-    return tx.get(Task, call.run.task or 0)
-
-
 def _end(tx: Tx, call: Scope, ending: str) -> None:
     endings.end(tx, tx.get(Run, call.run.id), ending)
-    tx.set(_task(tx, call), trouble="")
+    tx.set(call.fresh_task(tx), trouble="")

@@ -17,7 +17,12 @@ CREATE TABLE alarm (
 CREATE TABLE task (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     name TEXT NOT NULL, goal TEXT NOT NULL, done_when TEXT NOT NULL, constraints TEXT NOT NULL,
-    items TEXT NOT NULL, "check" TEXT NOT NULL, by_owner INTEGER NOT NULL, directions TEXT NOT NULL,
+    "check" TEXT NOT NULL, stop_when TEXT NOT NULL, protect TEXT NOT NULL,
+    evaluate INTEGER NOT NULL, model TEXT NOT NULL, progress TEXT NOT NULL, shifts INTEGER NOT NULL,
+    budget TEXT NOT NULL, allowance INTEGER NOT NULL, deadline REAL, overdue INTEGER NOT NULL,
+    usd REAL NOT NULL, tokens INTEGER NOT NULL, steps INTEGER NOT NULL,
+    parent INTEGER REFERENCES task, awaits TEXT NOT NULL, "after" TEXT NOT NULL, only TEXT NOT NULL,
+    result TEXT NOT NULL, by_owner INTEGER NOT NULL, directions TEXT NOT NULL,
     outside TEXT NOT NULL, next_step TEXT NOT NULL, blocker TEXT NOT NULL, notes TEXT NOT NULL,
     question TEXT NOT NULL, trouble TEXT NOT NULL, wake_at REAL, wait_reason TEXT NOT NULL,
     paused INTEGER NOT NULL, resume_at REAL, outcome TEXT, summary TEXT NOT NULL,
@@ -28,6 +33,21 @@ CREATE UNIQUE INDEX task_open ON task (name) WHERE outcome IS NULL;
 CREATE INDEX task_state ON task (state);
 CREATE INDEX task_wake_at ON task (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX task_resume_at ON task (resume_at) WHERE resume_at IS NOT NULL;
+CREATE INDEX task_parent ON task (parent) WHERE parent IS NOT NULL;
+CREATE INDEX task_deadline ON task (deadline) WHERE deadline IS NOT NULL;
+
+CREATE TABLE planitem (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    task INTEGER NOT NULL REFERENCES task, title TEXT NOT NULL, state TEXT NOT NULL,
+    note TEXT NOT NULL, checks INTEGER NOT NULL, "check" TEXT NOT NULL, UNIQUE (task, title)
+);
+CREATE INDEX planitem_state ON planitem (task, state);
+
+-- An item needs another, which is open until that one is done.
+CREATE TABLE dependency (
+    item INTEGER NOT NULL, needs INTEGER NOT NULL, open INTEGER NOT NULL, PRIMARY KEY (item, needs)
+) WITHOUT ROWID;
+CREATE INDEX dependency_needs ON dependency (needs);
 
 CREATE TABLE loop (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
@@ -83,7 +103,7 @@ CREATE TABLE run (
     state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
     device TEXT NOT NULL,
     failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
-    outside TEXT NOT NULL, briefing TEXT NOT NULL, ending TEXT NOT NULL
+    role TEXT NOT NULL, held TEXT NOT NULL, outside TEXT NOT NULL, briefing TEXT NOT NULL, ending TEXT NOT NULL
 );
 CREATE INDEX run_task ON run (task, state);
 CREATE INDEX run_ready ON run (due) WHERE state = 'ready';
@@ -158,7 +178,7 @@ CREATE TABLE usage (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     role TEXT NOT NULL, model TEXT NOT NULL, run INTEGER, task INTEGER, loop INTEGER,
     input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, usd REAL,
-    reserve INTEGER NOT NULL
+    purse TEXT NOT NULL
 );
 CREATE INDEX usage_created ON usage (created);
 CREATE INDEX usage_run ON usage (run) WHERE run IS NOT NULL;

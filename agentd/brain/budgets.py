@@ -1,0 +1,72 @@
+"""Setting, reaching and extending a Task's budget."""
+
+from typing import Any
+
+from agentd.core.errors import Invalid
+from agentd.core.rows import Run, Task
+from agentd.core.specs import Budget
+from agentd.core.units import parse_time
+from agentd.models.allowances import Exhausted
+from agentd.runtime import Runtime
+from agentd.store import alarms, family, runs
+from agentd.store.db import Tx
+
+
+def columns(runtime: Runtime, budget: Budget | None) -> dict[str, Any]:
+    limits, deadline = budget.model_dump(exclude_none=True) if budget else {}, None
+    if "deadline" in limits:
+        deadline = parse_time(limits["deadline"], runtime.now(), runtime.settings.zone)
+        if not limits["deadline"][:4].isdecimal():  # a delay counts from now, once
+            limits["deadline"] = deadline.isoformat(timespec="seconds")
+    return {"budget": limits, "deadline": deadline, "overdue": False}
+
+
+def wording(task: Task) -> str:
+    used = {"usd": f"${task.usd:.2f}", "tokens": f"{task.tokens:,}", "steps": f"{task.steps:,}"}
+    limits = {"usd": "${:.2f}", "tokens": "{:,} tokens", "steps": "{:,} steps"}
+    parts = [f"{used[u]} of {limits[u].format(task.budget[u])}" for u in used if u in task.budget]
+    if deadline := task.budget.get("deadline"):
+        parts.append(f"until {deadline}")
+    return ", ".join(parts)
+
+
+def park(tx: Tx, run: Run, reached: Exhausted) -> None:
+    """Everything is kept, and the Run goes on from here once the owner extends the budget."""
+    runs.park(tx, run)
+    tx.set(run, delay=f"your decision: {reached}")
+    alarms.sound(tx, alarm_key(reached.task), f"{reached}.")
+
+
+def miss_deadline(tx: Tx, task: Task) -> None:
+    tx.set(task, "overdue", overdue=True)
+    alarms.sound(tx, alarm_key(task), f"{Exhausted(task, 'its deadline')}.")
+
+
+def extend(runtime: Runtime, tx: Tx, task: Task, more: Budget) -> None:
+    """Add to each limit that `more` names. With none named, double those that there are."""
+    added = more.model_dump(exclude_none=True)
+    if not added and task.overdue:
+        raise Invalid("its deadline has passed, so name a new one, such as --deadline 2d")
+    added = added or {unit: n for unit, n in task.budget.items() if unit != "deadline"}
+    if not added:
+        raise Invalid("it has no budget to double; name an amount, such as --usd 5")
+    raised = {
+        u: n if u == "deadline" else task.budget.get(u, getattr(task, u)) + n
+        for u, n in added.items()
+    }
+    tx.set(task, "budget extended", **columns(runtime, Budget(**task.budget | raised)))
+    release(tx, task)
+
+
+def release(tx: Tx, task: Task) -> None:
+    """The owner has set the budget anew."""
+    tx.set(task, allowance=bool(task.budget.keys() & {"usd", "tokens"}))
+    alarms.clear(tx, alarm_key(task))
+    runs.retry_delayed(tx)
+    for run in tx.all(Run, "state = 'parked' AND task IS NOT NULL AND delay LIKE '%task extend%'"):
+        if task.id in [each.id for each in family.lineage(tx, tx.get(Task, run.task or 0))]:
+            runs.unpark(tx, run)
+
+
+def alarm_key(task: Task) -> str:
+    return f"task:{task.id}"

@@ -1,0 +1,200 @@
+"""The tools with which a Task keeps its plan and claims that work is done. The daemon checks."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import Field
+
+from agentd.brain import endings, evaluation, marks, plans, tasks
+from agentd.brain.tools.commands import run_in_workspace
+from agentd.core.computers import Exit
+from agentd.core.effects import Need
+from agentd.core.errors import Conflict, Invalid, Refused
+from agentd.core.rows import Approval, PlanItem, Run
+from agentd.core.specs import Inside, Line, Paragraph
+from agentd.core.text import one_line, printable
+from agentd.gate.scope import RowTool, Scope
+from agentd.store import family, runs
+from agentd.store.db import Db, Tx
+
+MOST_OUTPUT = 2000  # characters, from the end of a failed check's output
+
+
+class UpdateTask(RowTool):
+    """Keep what later Runs need. next_step, blocker and notes replace the old."""
+
+    tool = "update_task"
+
+    next_step: Line | None = None
+    blocker: Line | None = None
+    notes: Paragraph | None = None
+    add_items: list[Line] = Field([], max_length=plans.MOST_ITEMS)
+    depends: dict[Line, list[Line]] = Field({}, description="item: the items that it needs")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        task = call.fresh_task(tx)
+        texts = self.model_dump(include={"next_step", "blocker", "notes"}, exclude_none=True)
+        if texts:
+            tx.set(task, "updated", **{name: printable(text) for name, text in texts.items()})
+        plans.add(tx, task, self.add_items, self.depends)
+        return "Saved."
+
+
+class SetContract(RowTool):
+    """Write down what counts as done and when to stop. Only the owner can take any of it back."""
+
+    tool = "set_contract"
+
+    done_when: Line = ""
+    stop_when: Line = ""
+    check: Line = Field("", description="a shell line that must pass for an item, named in $ITEM")
+    constraints: list[Line] = Field([], max_length=20)
+    protect: list[Inside] = Field([], max_length=50, description="files that the check relies on")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        task = call.fresh_task(tx)
+        given = self.model_dump(include={"done_when", "stop_when", "check"}, exclude_defaults=True)
+        for name, text in given.items():
+            if getattr(task, name) not in ("", text):
+                raise Refused(f"{name} is set, and only the owner can change it")
+        if missing := [name for name in self.protect if not (call.workspace / name).exists()]:
+            raise Invalid(f"protect: {missing[0]} is not in the workspace; write it first")
+        lists = {n: getattr(task, n) + getattr(self, n) for n in ("constraints", "protect")}
+        tx.set(
+            task, "contract written", **given, **{n: [*dict.fromkeys(v)] for n, v in lists.items()}
+        )
+        return "Saved."
+
+
+class FinishItem(RowTool):
+    """Settle an item. It is done only if the Task's check then passes."""
+
+    tool = "finish_item"
+
+    item: Line
+    outcome: Literal["done", "stuck"] = "done"
+    note: Line = ""
+
+    _item: PlanItem
+    _failure: str = ""
+
+    async def assess(self, call: Scope) -> Need:
+        self._item = plans.workable(call.runtime.db, call.fresh_task(call.runtime.db), self.item)
+        if self.outcome == "stuck" and not self.note.strip():
+            raise Invalid("note: say why it is stuck")
+        return Need("own", f"Finish the item {self._item.title}")
+
+    async def prepare(self, call: Scope) -> None:
+        if self.outcome == "done":
+            self._failure = await check(call, self._item.title)
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        task = call.fresh_task(tx)
+        item, said = plans.workable(tx, task, self.item), self.outcome.capitalize()
+        if self.outcome == "stuck":
+            plans.give_up(tx, item, self.note)
+        elif not self._failure:
+            plans.complete(tx, task, item, self.note)
+        else:
+            marks.add(tx, call.run, ["the output of the Task's check"])
+            tx.set(item, "its check failed", checks=item.checks + 1)
+            said = f"Not done: the check failed ({item.checks} of {plans.MOST_CHECKS})"
+            if item.checks < plans.MOST_CHECKS:
+                return f"{said}.\n{self._failure}"
+            status, _, output = self._failure.partition("\n")
+            plans.give_up(
+                tx, item, f"its check failed {item.checks} times: {status} {output[-300:]}"
+            )
+            said += ", so the item is stuck"
+        tally = plans.wording(plans.progress(call.fresh_task(tx)))
+        return f"{said}. {tally}. {plans.upcoming(tx, task)}"
+
+
+class Finish(RowTool):
+    """The goal is met: end the Task and its Loops. The owner gets the summary."""
+
+    tool = "finish"
+
+    summary: Paragraph
+    result: dict[str, Any] = Field({}, description="data for a parent Task")
+
+    async def assess(self, call: Scope) -> Need:
+        _require_nothing_open(call.runtime.db, call)
+        if len(json.dumps(self.result)) > 8000:
+            raise Invalid("result: keep it under 8,000 characters, and put the rest in a file")
+        return Need("own")
+
+    async def prepare(self, call: Scope) -> None:
+        by_item = plans.progress(call.fresh_task(call.runtime.db)).total()
+        if not by_item and (failure := await check(call, "")):
+            async with call.runtime.store.write(call.run.id) as tx:
+                marks.add(tx, call.run, ["the output of the Task's check"])
+            raise Conflict(f"the Task's check fails, so it is not done.\n{failure}")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        _require_nothing_open(tx, call)
+        task = call.fresh_task(tx)
+        tx.set(task, result=self.result)
+        if not evaluation.applies(call.runtime, task):
+            tasks.complete(tx, task, self.summary)
+            return "Finished."
+        endings.end(tx, tx.get(Run, call.run.id), "sent to the evaluator")
+        evaluation.start(tx, task, evaluation.FINAL, self.summary)
+        return "The evaluator will look at it."
+
+
+class Verdict(RowTool):
+    """Give your verdict, and end."""
+
+    tool = "verdict"
+
+    passed: bool
+    missing: Line = Field("", description="what the evidence does not show")
+
+    async def assess(self, call: Scope) -> Need:
+        if not (self.passed or self.missing.strip()):
+            raise Invalid("missing: say what the worker must still do")
+        return Need("read", "Pass" if self.passed else f"Reject: {self.missing}")
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        task, run, missing = (
+            call.fresh_task(tx),
+            tx.get(Run, call.run.id),
+            one_line(self.missing, 2000),
+        )
+        final = run.wake == evaluation.FINAL
+        if self.passed:
+            endings.end(tx, run, "passed")
+            if not final:
+                runs.start(tx, task, run.held)
+            elif not tx.count(Run, "task = ? AND state = 'ready'", task.id):  # or there is news
+                tasks.complete(tx, task, run.held, "The evaluator passed it.")
+        elif final and evaluation.rejections(tx, task) + 1 < evaluation.MOST_REJECTIONS:
+            endings.end(tx, run, "rejected")
+            runs.start(tx, task, f"The evaluator finds the Task not done: {missing}")
+        else:
+            finding = "still finds it not done" if final else "finds it drifting from its goal"
+            endings.cut_short(call.runtime, tx, run, f"the evaluator {finding}: {missing}")
+        return "Recorded."
+
+
+async def check(call: Scope, item: str) -> str:
+    """Run the Task's check, if it has one. Return how it failed, or nothing."""
+    task = call.fresh_task(call.runtime.db)
+    if not task.check:
+        return ""
+    ended: Exit = await run_in_workspace(call.runtime, task, task.check, {"ITEM": item})
+    output = call.runtime.secrets.scrub(ended.output).strip()[-MOST_OUTPUT:]
+    return f"Exit status {ended.status}.\n{output}" if ended.status else ""
+
+
+def _require_nothing_open(db: Db, call: Scope) -> None:
+    task = call.fresh_task(db)
+    if pending := db.find(Approval, "task = ? AND state = 'pending'", task.id):
+        raise Conflict(f"the owner has yet to decide this, so wait: {pending.summary}")
+    if db.count(Run, "task = ? AND state = 'ready' AND id != ?", task.id, call.run.id):
+        raise Conflict("another Run of this Task is in line, so wait; that one can finish")
+    if children := family.open_children(db, task):
+        raise Conflict(f"child Task {children[0].name} is still open, so wait")
+    if left := plans.progress(task)["pending"]:
+        raise Conflict(f"{left:,} items are pending; settle each. {plans.upcoming(db, task)}")
