@@ -54,7 +54,7 @@ class _ForgeTool(Tool):
         # Refused now, so that the owner is not asked for what could not be sent anyway.
         await call.services.http.resolve(parse_address(project.api_base).host)
         summary, targets = f"{what} in {project.url}", (Target("host", project.host),)
-        return Need("change", summary, detail, targets, state, trace)
+        return Need("change", summary, detail, targets, state=state, trace=trace)
 
     def _marked(self, call: Call, body: str) -> str:
         if self._project(call).forge.kind == "gitlab" and _QUICK_ACTION.search(body):
