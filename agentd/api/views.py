@@ -80,6 +80,8 @@ def task_in_brief(runtime: Runtime, db: Db, row: Task) -> Json:
         **_fields(row, f"{fields} next_step blocker notes question outside resume_at"),
         **_fields(row, "stop_when protect evaluate model budget shifts steps tokens result"),
         "progress": {state: row.progress.get(state, 0) for state in ("done", "stuck", "pending")},
+        "code": row.code or None,
+        "branch": f"agentd/{row.name}" if row.code and not row.parent else None,
         "budget_used": budgets.wording(row),
         "parent": _task_name(db, row.parent),
         "children": [name for (name,) in db.sql("SELECT name FROM task WHERE parent = ?", row.id)],

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from agentd.brain import budgets, endings, plans
+from agentd.brain.code import places
 from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import validated
 from agentd.core.rows import Loop, Notification, Outcome, Run, Task
@@ -39,6 +40,11 @@ def create(
         task.awaits = [each.id for each in family.unfinished(tx, place.after)]
         task.constraints = [*dict.fromkeys(place.parent.constraints + task.constraints)]
         task.model = task.model or place.parent.model
+        if place.parent.code:
+            task.code = place.parent.code
+            task.protect = [*dict.fromkeys(place.parent.protect + task.protect)]
+            if spec.items or "ITEM" not in place.parent.check:
+                task.check = task.check or place.parent.check
     tx.add(task)
     if place:
         tx.set(place.parent, awaits=[*place.parent.awaits, task.id])
@@ -54,6 +60,7 @@ def written(db: Db, task: Task) -> dict[str, Any]:
     """A stored Task's fields as they would be written."""
     return {name: getattr(task, name) for name in ("name", *_PLAIN)} | {
         "budget": task.budget or None,
+        "code": task.code or None,
         "items": [item.title for item in plans.of(db, task)],
         "depends": plans.dependencies(db, task),
     }
@@ -70,7 +77,14 @@ def amend(runtime: Runtime, tx: Tx, task: Task, changes: dict[str, Any]) -> None
             a: [b for b in bs if b in kept] for a, bs in old["depends"].items() if a in kept
         }
     spec = validated(TaskSpec, old | changes)
-    tx.set(task, f"changed {', '.join(changes)}", **_columns(runtime, spec))
+    columns = _columns(runtime, spec)
+    moved = any(columns["code"].get(key) != task.code.get(key) for key in ("repo", "base"))
+    if moved and (task.git or task.steps or task.parent):
+        raise Invalid("code: repo and base cannot change once it has begun; create another Task")
+    tx.set(task, f"changed {', '.join(changes)}", **columns)
+    if "code" in changes:
+        for child in family.open_children(tx, task):
+            amend(runtime, tx, child, {"code": task.code or None})
     if changes.keys() & {"items", "depends"}:
         plans.replace(tx, task, spec.items, spec.depends)
     if "budget" in changes:
@@ -80,7 +94,12 @@ def amend(runtime: Runtime, tx: Tx, task: Task, changes: dict[str, Any]) -> None
 def _columns(runtime: Runtime, spec: TaskSpec) -> dict[str, Any]:
     if spec.model and spec.model not in runtime.settings.models:
         raise Invalid(f"model: use one of {', '.join(runtime.settings.models)}")
-    return spec.model_dump(include=set(_PLAIN)) | budgets.columns(runtime, spec.budget)
+    code = places.resolved(spec.code).model_dump(exclude_defaults=True) if spec.code else {}
+    return (
+        spec.model_dump(include=set(_PLAIN))
+        | {"code": code}
+        | budgets.columns(runtime, spec.budget)
+    )
 
 
 def pause(tx: Tx, task: Task, until: datetime | None = None) -> None:
@@ -147,7 +166,8 @@ def complete(tx: Tx, task: Task, summary: str, verdict: str = "") -> None:
     """The counts in the report come from rows. A child reports to its parent alone."""
     stop(tx, task, "done", summary)
     if not task.parent:
-        lines = (f"Task {task.name} is done: {summary}", plans.report(tx, task), verdict)
+        where = f"Its work is on agentd/{task.name} in {task.code['repo']}." if task.code else ""
+        lines = (f"Task {task.name} is done: {summary}", plans.report(tx, task), where, verdict)
         tx.add(Notification(text="\n".join(filter(None, lines)), task=task.id))
 
 

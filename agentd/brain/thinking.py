@@ -4,6 +4,7 @@ import uuid
 from datetime import datetime, timedelta
 
 from agentd.brain import budgets, context, endings, marks, prompts, replies, shifts, tasks, toolbox
+from agentd.brain.code import setup
 from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.models import ContextOverflow, Rejected, Reply
 from agentd.core.rows import Action, Run, Step, Task
@@ -21,6 +22,8 @@ MOST_CALLS = 50  # in one reply
 
 
 async def think(runtime: Runtime, run: Run) -> None:
+    if run.task and not await _set_up(runtime, run, runtime.db.get(Task, run.task)):
+        return
     began = runtime.now()
     outcome: Reply | AgentdError
 
@@ -32,6 +35,7 @@ async def think(runtime: Runtime, run: Run) -> None:
     try:
         if repeats := shifts.repeats(runtime, run):
             raise Rejected(repeats)
+        await shifts.keep_record(runtime, run)
         limit, built = shifts.limit(runtime, run), context.build(runtime, run)
         planned = run.role == "planner"  # the worker takes over as soon as there is a contract
         if (limit or built.full or planned) and shifts.progressed(db, run):
@@ -58,6 +62,20 @@ async def think(runtime: Runtime, run: Run) -> None:
             )
             marks.add(tx, run, read)
             _replied(runtime, tx, run, outcome)
+
+
+async def _set_up(runtime: Runtime, run: Run, task: Task) -> bool:
+    """Whether the Run may ask the model now."""
+    if not task.code:
+        return True
+    try:
+        await setup.ensure(runtime, task)
+    except AgentdError as error:
+        async with runtime.store.write(run.id) as tx:
+            if (run := tx.get(Run, run.id)).state == "ready":
+                endings.cut_short(runtime, tx, run, one_line(str(error), 500))
+        return False
+    return runtime.db.mode == "running" and not runtime.db.get(Task, task.id).paused
 
 
 def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:

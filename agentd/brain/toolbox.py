@@ -8,6 +8,7 @@ from typing import Any
 from agentd import plugins
 from agentd.brain.tools import (
     children,
+    code,
     commands,
     events,
     files,
@@ -16,6 +17,7 @@ from agentd.brain.tools import (
     owner,
     plans,
     runs,
+    sharing,
     web,
 )
 from agentd.core.effects import Need
@@ -60,6 +62,7 @@ _EVERYWHERE: list[ToolType] = [
     files.ReadFile,
     files.SearchFiles,
     files.WriteFile,
+    sharing.SendFile,
     commands.RunCommand,
     web.HttpRequest,
     *mcp.TOOLS,
@@ -81,10 +84,12 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
     task = db.get(Task, run.task) if run.task else None
     plugged = [tool for name in plugins.names("tools") for tool in plugins.tools(name)]
     tools: list[ToolType] = [*(_IN_TASKS if task else _IN_CHAT), *_EVERYWHERE, *plugged]
+    tools += code.tools_of(task)
     always: list[ToolType] = [LoadTools, plans.UpdateTask, plans.FinishItem, *_ENDINGS]
     if run.role == "evaluator":
         tools, always = [plans.Verdict, *_READING], [plans.Verdict]
     elif task and task.role == "planner":  # no work is done before there is a contract
+        always.append(plans.SetContract)
         tools = [plans.SetContract, plans.UpdateTask, runs.Wait, runs.AskUser, *_READING]
     if task and task.parent:
         if any(bounds.narrowed(db, task, what) for what in ("accounts", "folders")):

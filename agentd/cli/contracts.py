@@ -19,6 +19,13 @@ LISTS = {
     "items": ("--item", "a plan item"),
     "protect": ("--protect", "a path in its workspace that it cannot change"),
 }
+CODE = {
+    "repo": ("PATH", "a git repository to work on, in the branch agentd/NAME"),
+    "base": ("REF", "where that branch starts; by default HEAD"),
+    "setup": ("LINE", "a shell line to run first, such as one that installs dependencies"),
+    "agent": ("NAME", "a coding agent to hand work to: codex or claude"),
+    "credential": ("REF", "that agent's key, such as secret:NAME"),
+}
 LIMITS = {"usd": float, "tokens": int, "steps": int, "deadline": str}
 
 
@@ -35,6 +42,7 @@ def add_commands(group: Group) -> None:
         parser.add_argument("--items", dest="file", metavar="FILE", help="plan items, one a line")
         parser.add_argument("--evaluate", action=BooleanOptionalAction, help="judge the result")
         _add_limits(parser)
+        _add_code(parser)
     _add_limits(group.add("extend NAME", _extend, "add to its budget; by default, double it"))
     group.add("retry NAME", _retry, "have it try its stuck items again")
 
@@ -42,6 +50,25 @@ def add_commands(group: Group) -> None:
 def _add_limits(parser: ArgumentParser) -> None:
     for name, kind in LIMITS.items():
         parser.add_argument(f"--{name}", type=kind, help="a limit of its own budget")
+
+
+def _add_code(parser: ArgumentParser) -> None:
+    for name, (value, summary) in CODE.items():
+        kind = _absolute if name == "repo" else str
+        parser.add_argument(f"--{name}", metavar=value, type=kind, help=summary)
+    parser.add_argument(
+        "--toolchain",
+        dest="toolchains",
+        action="append",
+        type=_absolute,
+        metavar="FOLDER",
+        help="a folder of programs that its commands may read",
+    )
+    parser.add_argument("--network", action=BooleanOptionalAction, help="for its commands")
+
+
+def _absolute(path: str) -> str:
+    return path if path.startswith("~") else str(Path(path).absolute())
 
 
 def _add(args: Namespace) -> None:
@@ -54,6 +81,8 @@ def _set(args: Namespace) -> None:
         raise Failure("name what to change, such as --done-when TEXT; --help lists all", USAGE)
     if "budget" in changes:
         changes["budget"] = client.get(path)["budget"] | changes["budget"]
+    if "code" in changes:
+        changes["code"] = (client.get(path)["code"] or {}) | changes["code"]
     _send(args, "PATCH", path, changes)
 
 
@@ -78,6 +107,8 @@ def _given(args: Namespace) -> Json:
 
         lines = filter(None, map(str.strip, read_text(Path(args.file)).splitlines()))
         fields["items"] = [*fields.get("items", []), *lines]
+    if code := _typed(args, *CODE, "toolchains", "network"):
+        fields["code"] = code
     return fields | ({"budget": budget} if (budget := _typed(args, *LIMITS)) else {})
 
 

@@ -14,7 +14,7 @@ ApprovalState = Literal["pending", "approved", "denied", "expired", "void"]
 TaskState = Literal["working", "waiting", "monitoring", "needs_review", "paused", "stopped"]
 Outcome = Literal["done", "cancelled", "failed"]
 EventState = Literal["pending", "filtered", "declined", "held", "recorded", "delivered"]
-NotificationState = Literal["pending", "held", "collapsed", "delivered"]
+NotificationState = Literal["pending", "held", "collapsed", "sending", "delivered"]
 ActionState = Literal["intended", "started", "done", "failed", "unknown", "denied"]
 LARGE = 20  # items
 _UNSAVED = datetime.min.replace(tzinfo=UTC)
@@ -62,6 +62,8 @@ class Task(Row):
     stop_when: str = ""
     protect: list[str] = field(default_factory=list)  # paths in its workspace that it cannot change
     evaluate: bool = False
+    code: dict[str, Any] = field(default_factory=dict)  # see `specs.Code`
+    git: dict[str, Any] = field(default_factory=dict)  # how its work tree stands; see `brain.code`
     model: str = ""  # a [models] table to use in place of its role's
     progress: dict[str, int] = field(default_factory=dict)  # how many items are in each state
     shifts: int = 0
@@ -209,6 +211,8 @@ class Run(Row):
     seconds: float = 0
     outside: list[str] = field(default_factory=list)  # its mark: the outside text that it has read
     role: str = "main"
+    record: str = ""  # for a worker's Run: see `shifts.keep_record`
+    record_at: int = 0  # the last journal entry that it takes in
     held: str = ""  # for an evaluator's Run: what a pass releases
     briefing: str = ""  # the plain list, sent if the model sends nothing
     ending: str = ""
@@ -300,6 +304,9 @@ class Message(Row):
     role: Literal["owner", "agent"]
     text: str
     run: int | None = None  # the Run that wrote it
+    line: int | None = None  # the channel that it came on
+    about: int | None = None  # the notification that it answers
+    quoted: str = ""  # what the owner forwarded with it, which is outside text
     receipts: list[str] = field(default_factory=list)
 
 
@@ -315,6 +322,8 @@ class Notification(Row):
     due: datetime | None = None  # when a held one is released
     digest: int | None = None  # the first of those that were released with it
     sent: datetime | None = None
+    line: int | None = None  # the channel that it should go to, if that works
+    file: str = ""
 
 
 @dataclass(kw_only=True)

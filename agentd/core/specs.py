@@ -1,12 +1,12 @@
 """Loops and Tasks as they are written: in JSON, in TOML and by the model."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from agentd.core.errors import Invalid
-from agentd.core.fields import Duration, Name, RateText, Strict, checked_by
+from agentd.core.fields import Duration, Name, RateText, SecretRef, Strict, checked_by
 from agentd.core.rows import Then
 
 Line = Annotated[str, Field(max_length=2000)]
@@ -49,6 +49,24 @@ class Budget(Strict):
     deadline: Line | None = None
 
 
+class Code(Strict):
+    repo: Line
+    base: Line = ""
+    setup: Line = ""
+    toolchains: list[Line] = Field([], max_length=20)
+    network: bool = False
+    agent: Literal["codex", "claude"] | None = None
+    credential: SecretRef | None = None
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if bool(self.agent) != bool(self.credential):
+            raise ValueError("give agent and credential together")
+        if "\0" in self.base + self.setup:
+            raise ValueError("base and setup hold no NUL")
+        return self
+
+
 class TaskSpec(Strict):
     name: Name
     goal: Paragraph = Field(min_length=1)
@@ -58,6 +76,9 @@ class TaskSpec(Strict):
     check: Line = Field("", description="a shell line that must pass for an item, named in $ITEM")
     evaluate: bool = Field(False, description="have the result judged independently")
     budget: Budget | None = None
+    code: Annotated[Code | None, WithJsonSchema({"type": "object"})] = Field(
+        None, description="git: repo, base?, setup?, toolchains?, network?, agent?, credential?"
+    )
     # The model writes these later, with other tools, so they need not weigh on every chat.
     stop_when: SkipJsonSchema[Line] = ""
     protect: SkipJsonSchema[list[Inside]] = Field([], max_length=50)

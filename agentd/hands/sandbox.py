@@ -19,20 +19,22 @@ from agentd.hands.layout import Layout
 MOST_OUTPUT, MOST_MEMORY, MOST_PROCESSES = 2**20, 2 * 2**30, 1024
 LONGEST_LINE = 30_000
 STOPPED = 137
-_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
+PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin"
 _BEGUN = "sandboxed:"  # tells a failure of the sandbox from one of the command
 # Extra variables are set inside, where one such as LD_PRELOAD cannot affect the sandbox's program.
 _START = (
     f"ulimit -c 0; ulimit -d {MOST_MEMORY // 1024} 2>/dev/null; "
     f"ulimit -u {MOST_PROCESSES} 2>/dev/null || ulimit -p {MOST_PROCESSES} 2>/dev/null; "
-    f'printf {_BEGUN}; exec env "$@"'
+    f"printf {_BEGUN}; "
 )
 
 
 async def run(command: Command, layout: Layout, variables: Mapping[str, str]) -> Exit:
-    inside = [*(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-c"]
-    inside.append(command.line)
-    if any("\0" in word or len(word) > LONGEST_LINE for word in inside):
+    """The names of `variables` are the daemon's own. Their values stay out of the process list."""
+    carried = {f"_{name}": value for name, value in variables.items()}
+    exports = "".join(f'export {name}="$_{name}"; unset _{name}; ' for name in variables)
+    start = f'{_START}{exports}exec /bin/sh -c "$1"'
+    if any("\0" in word or len(word) > LONGEST_LINE for word in (command.line, *carried.values())):
         raise Invalid(f"a command holds no NUL and at most {LONGEST_LINE:,} characters")
     platform = seatbelt if sys.platform == "darwin" else bubblewrap
     if not (program := shutil.which(platform.PROGRAM)):
@@ -48,11 +50,11 @@ async def run(command: Command, layout: Layout, variables: Mapping[str, str]) ->
         home = str(scratch)
         try:
             process = await asyncio.create_subprocess_exec(
-                *(program, *words, "/bin/sh", "-c", _START, "sh", *inside),
+                *(program, *words, "/bin/sh", "-c", start, "sh", command.line),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
-                env={"PATH": _PATH, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8"},
+                env={"PATH": PATH, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", **carried},
                 cwd=command.folder,
                 pass_fds=descriptors,
                 start_new_session=True,

@@ -1,12 +1,13 @@
 """Delegation. A child is a Task like any other, within its parent's budget and authority."""
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from agentd.brain import marks, tasks
 from agentd.core.effects import Target
 from agentd.core.errors import Invalid, Refused
 from agentd.core.rows import Task
-from agentd.core.specs import Line, TaskSpec
+from agentd.core.specs import Code, Line, TaskSpec
 from agentd.gate import grants
 from agentd.gate.scope import RowTool, Scope
 from agentd.store import family
@@ -24,6 +25,7 @@ class CreateChild(TaskSpec, RowTool):
     accounts: list[str] | None = None
     folders: list[Line] | None = None
     model: str = Field("", description="a [models] table")
+    code: SkipJsonSchema[Code | None] = None
 
     def apply(self, tx: Tx, call: Scope) -> str:
         parent, limits = call.fresh_task(tx), call.runtime.settings.limits
@@ -31,6 +33,8 @@ class CreateChild(TaskSpec, RowTool):
             raise Refused(f"children go only {limits.child_depth} deep; do this work yourself")
         if len(family.open_children(tx, parent)) >= limits.open_children:
             raise Refused(f"a Task has at most {limits.open_children} open children; wait for some")
+        if self.code:
+            raise Refused("code: a child has its parent's, and cannot be given another")
         if not self.start:
             raise Invalid("start: a child always starts; use `after` to hold it back")
         only = self.model_dump(include={"tools", "accounts"}, exclude_none=True)

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import Field
 
+from agentd.brain.code import places
 from agentd.core.computers import Command, Exit
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid, Refused
@@ -15,6 +16,7 @@ from agentd.core.tools import Tool
 from agentd.gate import bounds, devices, grants
 from agentd.gate.scope import Scope, workspace
 from agentd.hands import paths, sandbox
+from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
 
 WITH_NETWORK = "[network] "  # begins the target of a line that may use the network
@@ -51,7 +53,8 @@ class RunCommand(Tool[Scope]):
             )
         self._folders = devices.named(call.runtime.db, self.device or devices.LOCAL).folders
         self._grants = set()
-        if not (self.device or self.network):
+        has_network = call.task and call.task.code.get("network")
+        if not (self.device or (self.network and not has_network)):
             return Need("own", f"Run in the workspace: {self._line}")
         self._grants = self._granted(call)
         writable = self._writable() if self.device else ["the workspace"]
@@ -117,10 +120,26 @@ async def run_in_workspace(
     computer = devices.local(runtime, workspace(runtime, task), task)
     folder = workspace(runtime, task).resolve()
     read_only = [*read_only, *(n for n in (task.protect if task else ()) if (folder / n).exists())]
+    guarded = [folder / name for name in read_only]
+    if task and "head" in task.git:
+        tree, toolchains = places.work_tree(runtime, task), task.code.get("toolchains", [])
+        guarded += [tree.own, tree.objects, folder / ".git"]
+        network = network or task.code.get("network", False)
+        programs = [*(f"{top}{sub}" for top in toolchains for sub in ("/bin", "")), sandbox.PATH]
+        variables = {"PATH": ":".join(programs), **(variables or {})}
+        computer = _with_toolchains(runtime, task, folder)
     command = Command(line, str(folder), network=network, seconds=seconds)
-    running = computer.run("", command, variables, [folder / name for name in read_only])
+    running = computer.run("", command, variables, guarded)
     shared = devices.named(runtime.db, devices.LOCAL).folders
     return await _while(runtime, lambda: _still_shared(runtime, devices.LOCAL, shared), running)
+
+
+def _with_toolchains(runtime: Runtime, task: Task, folder: Path) -> LocalComputer:
+    """They are laid out like shared folders, so the credentials in them are hidden."""
+    toolchains: dict[str, Access] = dict.fromkeys(task.code.get("toolchains", []), "read")
+    home, shared = runtime.home, devices.open_to(runtime.db, devices.LOCAL, task)
+    private = (home.data, home.config.parent, home.cache)
+    return LocalComputer(lambda: toolchains | shared, private, folder)
 
 
 def _still_shared(runtime: Runtime, name: str, before: Mapping[str, Access]) -> bool:

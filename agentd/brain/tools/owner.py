@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agentd import plugins
 from agentd.brain import briefs, describe, marks, tasks
+from agentd.brain.code import places
 from agentd.brain.tools.loops import own_loop
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid, Refused
@@ -28,12 +29,24 @@ class CreateTask(TaskSpec, RowTool):
     tool = "create_task"
 
     async def assess(self, call: Scope) -> Need:
-        if not (self.budget and (self.budget.usd or self.budget.tokens)):
+        asked, terms = [], []
+        if self.code:
+            self.code = code = places.resolved(self.code)
+            local = devices.named(call.runtime.db, devices.LOCAL)
+            devices.require(call.runtime, local, devices.real(code.repo), "write")
+            if code.credential and not code.credential.startswith("secret:"):
+                raise Refused('code.credential: name a stored secret, as "secret:NAME"')
+            asked.append(f"on the repository {code.repo}")
+            terms = places.terms(code, self.name) + [f"Its check: {self.check}"] * bool(self.check)
+        if self.budget and (self.budget.usd or self.budget.tokens):
+            amounts = self.budget.model_dump(exclude_none=True).items()
+            allowance = ", ".join(f"{unit} {amount}" for unit, amount in amounts)
+            asked.append(f"with an allowance beside the daily cap: {allowance}")
+        if not asked:
             return Need("own")
-        amounts = self.budget.model_dump(exclude_none=True).items()
-        allowance = ", ".join(f"{unit} {amount}" for unit, amount in amounts)
-        summary = f"Create Task {self.name} with an allowance beside the daily cap: {allowance}"
-        return Need("authority", summary, f"Its goal: {self.goal}")
+        summary = f"Create Task {self.name} {' '.join(asked)}"
+        detail = "\n".join([*terms, f"Its goal: {self.goal}"])
+        return Need("authority", summary, detail, state="\n".join(terms))
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = tasks.create(call.runtime, tx, self, by=call.run)

@@ -1,16 +1,19 @@
 """The tools with which a Task keeps its plan and claims that work is done. The daemon checks."""
 
 import json
+from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field
 
 from agentd.brain import endings, evaluation, marks, plans, tasks
+from agentd.brain.code import commits
 from agentd.brain.tools.commands import run_in_workspace
 from agentd.core.computers import Exit
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict, Invalid, Refused
-from agentd.core.rows import Approval, PlanItem, Run
+from agentd.core.rows import Approval, PlanItem, Run, Task
 from agentd.core.specs import Inside, Line, Paragraph
 from agentd.core.text import one_line, printable
 from agentd.gate.scope import RowTool, Scope
@@ -82,11 +85,20 @@ class FinishItem(RowTool):
         self._item = plans.workable(call.runtime.db, call.fresh_task(call.runtime.db), self.item)
         if self.outcome == "stuck" and not self.note.strip():
             raise Invalid("note: say why it is stuck")
+        if call.task and call.task.code:
+            _require_turn(call.runtime.db, call.task, self._item)
         return Need("own", f"Finish the item {self._item.title}")
 
     async def prepare(self, call: Scope) -> None:
+        runtime, task, item = call.runtime, call.fresh_task(call.runtime.db), self._item
+        verify = partial(check, call, item.title)
         if self.outcome == "done":
-            self._failure = await check(call, self._item.title)
+            self._failure = await (
+                commits.commit(runtime, task, item.title, verify, item) if task.code else verify()
+            )
+        last_try = self._failure and item.checks + 1 >= plans.MOST_CHECKS
+        if task.code and (self.outcome == "stuck" or last_try):
+            await commits.set_aside(runtime, task, item)
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = call.fresh_task(tx)
@@ -125,8 +137,15 @@ class Finish(RowTool):
         return Need("own")
 
     async def prepare(self, call: Scope) -> None:
-        by_item = plans.progress(call.fresh_task(call.runtime.db)).total()
-        if not by_item and (failure := await check(call, "")):
+        task, failure = call.fresh_task(call.runtime.db), ""
+        if not plans.progress(task).total():
+            title, verify = one_line(task.goal, 72), partial(check, call, "")
+            failure = await (
+                commits.commit(call.runtime, task, title, verify) if task.code else verify()
+            )
+        if not (failure or evaluation.applies(call.runtime, task)):
+            failure = await _merge(call)
+        if failure:
             async with call.runtime.store.write(call.run.id) as tx:
                 marks.add(tx, call.run, ["the output of the Task's check"])
             raise Conflict(f"the Task's check fails, so it is not done.\n{failure}")
@@ -155,6 +174,12 @@ class Verdict(RowTool):
         if not (self.passed or self.missing.strip()):
             raise Invalid("missing: say what the worker must still do")
         return Need("read", "Pass" if self.passed else f"Reject: {self.missing}")
+
+    async def prepare(self, call: Scope) -> None:
+        if self.passed and call.run.wake == evaluation.FINAL and (failure := await _merge(call)):
+            self.passed, self.missing = False, failure
+            async with call.runtime.store.write(call.run.id) as tx:
+                marks.add(tx, call.run, ["the output of the Task's check"])
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task, run, missing = (
@@ -186,6 +211,31 @@ async def check(call: Scope, item: str) -> str:
     ended: Exit = await run_in_workspace(call.runtime, task, task.check, {"ITEM": item})
     output = call.runtime.secrets.scrub(ended.output).strip()[-MOST_OUTPUT:]
     return f"Exit status {ended.status}.\n{output}" if ended.status else ""
+
+
+async def _merge(call: Scope) -> str:
+    """Put a child's code on its parent's branch. Return why it cannot go there, or nothing."""
+    task = call.fresh_task(call.runtime.db)
+
+    async def verify() -> str:
+        items = plans.of(call.runtime.db, task)
+        for title in [item.title for item in items if item.state == "done"] if items else [""]:
+            if failure := await check(call, title):
+                return f"The check fails on the result{title and f', for {title}'}. {failure}"
+        return ""
+
+    return await commits.merge(call.runtime, task, verify) if task.code and task.parent else ""
+
+
+def _require_turn(db: Db, task: Task, item: PlanItem) -> None:
+    """The changes of an item that failed its check must not enter another item's commit."""
+    begun = "task = ? AND state = 'pending' AND (checks OR id = ?)"
+    waiting = []
+    for other in db.all(PlanItem, begun, task.id, task.git.get("item")):
+        with suppress(Conflict):  # it has come to need another item first
+            waiting.append(plans.workable(db, task, other.title).title)
+    if waiting and item.title not in waiting:
+        raise Conflict(f"the files hold the changes for {waiting[0]}; settle that item first")
 
 
 def _require_nothing_open(db: Db, call: Scope) -> None:

@@ -18,6 +18,7 @@ CREATE TABLE task (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     name TEXT NOT NULL, goal TEXT NOT NULL, done_when TEXT NOT NULL, constraints TEXT NOT NULL,
     "check" TEXT NOT NULL, stop_when TEXT NOT NULL, protect TEXT NOT NULL,
+    code TEXT NOT NULL, git TEXT NOT NULL,
     evaluate INTEGER NOT NULL, model TEXT NOT NULL, progress TEXT NOT NULL, shifts INTEGER NOT NULL,
     budget TEXT NOT NULL, allowance INTEGER NOT NULL, deadline REAL, overdue INTEGER NOT NULL,
     usd REAL NOT NULL, tokens INTEGER NOT NULL, steps INTEGER NOT NULL,
@@ -103,6 +104,7 @@ CREATE TABLE run (
     state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
     device TEXT NOT NULL,
     failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
+    record TEXT NOT NULL, record_at INTEGER NOT NULL,
     role TEXT NOT NULL, held TEXT NOT NULL, outside TEXT NOT NULL, briefing TEXT NOT NULL, ending TEXT NOT NULL
 );
 CREATE INDEX run_task ON run (task, state);
@@ -161,7 +163,8 @@ CREATE TABLE device (
 
 CREATE TABLE message (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
-    role TEXT NOT NULL, run INTEGER, text TEXT NOT NULL, receipts TEXT NOT NULL
+    role TEXT NOT NULL, run INTEGER, line INTEGER, about INTEGER, quoted TEXT NOT NULL,
+    text TEXT NOT NULL, receipts TEXT NOT NULL
 );
 CREATE INDEX message_run ON message (run) WHERE run IS NOT NULL;
 
@@ -169,9 +172,11 @@ CREATE TABLE notification (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     kind TEXT NOT NULL, urgent INTEGER NOT NULL, task INTEGER REFERENCES task,
     loop INTEGER, approval INTEGER, state TEXT NOT NULL, due REAL, digest INTEGER, sent REAL,
+    line INTEGER, file TEXT NOT NULL,
     text TEXT NOT NULL
 );
 CREATE INDEX notification_undelivered ON notification (state) WHERE state IN ('pending', 'held');
+CREATE INDEX notification_sending ON notification (line) WHERE state = 'sending';
 CREATE INDEX notification_sent ON notification (sent) WHERE sent IS NOT NULL;
 
 CREATE TABLE usage (
@@ -198,3 +203,22 @@ CREATE TABLE backup (
     undone INTEGER NOT NULL
 );
 CREATE INDEX backup_action ON backup (action);
+
+CREATE TABLE line (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    name TEXT NOT NULL, kind TEXT NOT NULL, owner TEXT NOT NULL, heard TEXT NOT NULL,
+    place TEXT NOT NULL, cursor TEXT, code TEXT NOT NULL, code_expires REAL,
+    send_error TEXT NOT NULL, send_failures INTEGER NOT NULL, send_at REAL,
+    receive_error TEXT NOT NULL, receive_failures INTEGER NOT NULL, receive_at REAL,
+    UNIQUE (name, kind)
+);
+
+CREATE TABLE post (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    line INTEGER NOT NULL, reference TEXT NOT NULL, notification INTEGER NOT NULL, approval INTEGER
+);
+CREATE INDEX post_reference ON post (line, reference);
+CREATE INDEX post_open ON post (approval) WHERE approval IS NOT NULL;
+
+-- The owner's messages that a channel has delivered, so that a repeat is dropped.
+CREATE TABLE heard (line INTEGER NOT NULL, key TEXT NOT NULL, PRIMARY KEY (line, key)) WITHOUT ROWID;

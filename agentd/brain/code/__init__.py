@@ -1,0 +1,1 @@
+"""Tasks that work on a git repository."""

@@ -1,0 +1,80 @@
+"""What happens before a Task on a repository may call a model."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from agentd.brain import plans
+from agentd.brain.code import commits, places
+from agentd.brain.tools.commands import run_in_workspace
+from agentd.core.computers import Exit
+from agentd.core.errors import AgentdError, Conflict
+from agentd.core.rows import Task
+from agentd.core.text import clip
+from agentd.gate import devices
+from agentd.hands import files
+from agentd.runtime import Runtime
+from agentd.store import family
+
+SETUP_SECONDS = 1800
+MOST_GUIDANCE = 6000  # characters of AGENTS.md
+CANNOT_RUN = (126, 127)  # the shell's statuses for a program that it cannot start or find
+
+
+async def ensure(runtime: Runtime, task: Task) -> None:
+    """Each step can be repeated, so a crash or a failure only means doing it again."""
+    tree = places.work_tree(runtime, task)
+    if not family.lineage(runtime.db, task)[-1].by_owner:
+        devices.require(runtime, devices.named(runtime.db, devices.LOCAL), tree.repo, "write")
+    if "head" not in task.git:
+        task = await _check_out(runtime, task)
+    if task.git.get("behind"):
+        async with commits.turn(runtime, task.id):
+            task = await commits.follow(runtime, task)
+    if task.git.get("set_up") != task.code:
+        await _set_up(runtime, task)
+
+
+async def _check_out(runtime: Runtime, task: Task) -> Task:
+    tree, base = places.work_tree(runtime, task), task.code.get("base") or "HEAD"
+    if task.parent:
+        base = runtime.db.get(Task, task.parent).git["head"]
+    asked = ("--verify", "--quiet", "--end-of-options", f"{base}^{{commit}}")
+    if not (head := await tree.in_repo("rev-parse", *asked, most=1)):
+        raise Conflict(f"{tree.repo} has no commit {base}; make one, or name another base")
+    await tree.move(places.branch(task), "none", head)
+    await tree.create(head)
+    state = dict.fromkeys(("base", "head", "at"), head)
+    return await commits.record(runtime, task, f"checked out {head[:12]}", **state)
+
+
+async def _set_up(runtime: Runtime, task: Task) -> None:
+    tree, begun = places.work_tree(runtime, task), "set_up" in task.git
+    if line := task.code.get("setup"):
+        work = await tree.untracked("--directory") if begun else []
+        ended = await run_in_workspace(runtime, task, line, seconds=SETUP_SECONDS)
+        if ended.status:
+            raise Conflict(f"its set-up command failed ({_said(runtime, ended)})")
+        tree.ignore(set(await tree.untracked("--directory")) - set(work))
+    if task.check:
+        item = "".join(item.title for item in plans.ready(runtime.db, task, 1))
+        ended = await run_in_workspace(runtime, task, task.check, {"ITEM": item})
+        if ended.status in CANNOT_RUN:
+            raise Conflict(f"its check cannot run ({_said(runtime, ended)})")
+        if not begun:
+            await tree.git("clean", "-ffdq")
+    guidance = ""
+    with suppress(AgentdError):  # there is none
+        if (path := (tree.files / "AGENTS.md").resolve()).is_relative_to(tree.files):
+            guidance = files.text_of(await asyncio.to_thread(files.read, path)) or ""
+    guidance = clip(runtime.secrets.scrub(guidance).strip(), MOST_GUIDANCE)
+    if guidance and not task.outside:
+        async with runtime.store.write(task.id) as tx:
+            read = ["the repository's AGENTS.md"]
+            tx.set(tx.get(Task, task.id), "marked: it holds outside text", outside=read)
+    quoted = guidance and json.dumps(guidance, ensure_ascii=False)
+    await commits.record(runtime, task, "set up", set_up=task.code, guidance=quoted)
+
+
+def _said(runtime: Runtime, ended: Exit) -> str:
+    return f"exit status {ended.status}: {runtime.secrets.scrub(ended.output).strip()[-300:]}"
