@@ -77,7 +77,7 @@ class TaskSpec(Strict):
     evaluate: bool = Field(False, description="have the result judged independently")
     budget: Budget | None = None
     code: Annotated[Code | None, WithJsonSchema({"type": "object"})] = Field(
-        None, description="git: repo, base?, setup?, toolchains?, network?, agent?, credential?"
+        None, description="{repo, base, setup, toolchains, network, agent, credential}"
     )
     # The model writes these later, with other tools, so they need not weigh on every chat.
     stop_when: SkipJsonSchema[Line] = ""

@@ -201,3 +201,41 @@ async def test_a_protected_path_holds_when_its_parent_is_renamed(agent, model, r
     assert (folder / "a/b/check.sh").read_text() == "exit 1"
     assert model.requests[1].text.count("mv: cannot") >= 2
     assert "check fails" in model.requests[2].last
+
+
+async def test_a_stuck_item_does_not_take_a_new_protected_file_with_it(agent, model, repo):
+    model.script(
+        [
+            write("t/check", "test -f $ITEM"),
+            call("set_contract", check="sh t/check", protect=["t"]),
+        ],
+        [write("junk"), call("finish_item", item="a", outcome="stuck", note="No")],
+        [write("b"), done("b"), FINISH],
+    )
+    await start(agent, code=code(repo), items=["a", "b"])
+    assert files(repo) == ["README", "b", "t/check"]
+
+
+async def test_a_child_cannot_merge_a_change_to_what_its_parent_protects(agent, model, repo):
+    scripts(
+        model,
+        job=[[child("a"), call("set_contract", protect=["README"]), WAIT]],
+        a=[[write("README"), FINISH], call("ask_user", question="What now?")],
+    )
+    await start(agent, code=code(repo))
+    assert "README is protected in the parent" in model.requests[-1].last and not log(repo)
+
+
+async def test_a_child_merges_only_once_the_evaluator_has_passed_it(agent, model, repo):
+    scripts(
+        model,
+        job=[[child("a", evaluate=True), WAIT], FINISH],
+        a=[
+            [write("wrong"), FINISH],
+            call("verdict", passed=False, missing="The right file"),
+            [sh("mv wrong right"), FINISH],
+            call("verdict", passed=True),
+        ],
+    )
+    await start(agent, code=code(repo))
+    assert files(repo) == ["README", "right"] and log(repo).count("Merge a") == 1

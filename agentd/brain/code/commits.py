@@ -69,7 +69,7 @@ async def set_aside(runtime: Runtime, task: Task, item: PlanItem) -> None:
         if files != await tree.tree_of(head):
             kept = await tree.commit(files, f"Stuck: {item.title}", head)
             await tree.in_repo("update-ref", places.aside(task, f"stuck-{item.id}"), kept)
-            await tree.check_out(head)
+            await tree.check_out(await tree.overlay(head, files, task.protect))
             await tree.git("clean", "-ffdq")  # what its own .gitignore had hidden
         await record(runtime, task, **_clean(head))
 
@@ -84,6 +84,8 @@ async def merge(runtime: Runtime, child: Task, verify: Verify) -> str:
         if failure := await _unresolved(runtime, child) or await verify():
             return f"Your files now hold the parent's latest work too. {failure}"
         head, files = child.git["head"], await tree.snapshot()
+        if touched := await tree.changed(onto, files, parent.protect):
+            return f"{touched[0]} is protected in the parent; undo your change to it."
         is_in = await tree.git("merge-base", head, onto) == head
         if not is_in or files != await tree.tree_of(onto):
             made = await tree.commit(files, f"Merge {child.name}", onto, onto if is_in else head)

@@ -131,6 +131,22 @@ class WorkTree:
         self._unlock()
         await self.git("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
 
+    async def overlay(self, commit: str, files: str, names: list[str]) -> str:
+        """The tree of `commit`, with the paths `names` as they are in the snapshot `files`."""
+        if not await self.changed(commit, files, names):
+            return commit
+        entries = await self.git("ls-tree", "-r", "-z", files, "--", *names)
+        await self.git("read-tree", commit)
+        await self.git("update-index", "-z", "--index-info", text=entries)
+        tree = await self.git("write-tree")
+        await self.git("read-tree", files)
+        return tree
+
+    async def changed(self, old: str, new: str, names: list[str]) -> list[str]:
+        """The files at or below `names` that differ."""
+        asked = ("diff-tree", "-r", "-z", "--name-only", old, new, "--", *names)
+        return _names(await self.git(*asked)) if names else []
+
     async def tree_of(self, commit: str) -> str:
         return await self.git("rev-parse", f"{commit}^{{tree}}")
 
