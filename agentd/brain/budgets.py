@@ -59,8 +59,8 @@ def extend(runtime: Runtime, tx: Tx, task: Task, more: Budget) -> None:
 
 
 def release(tx: Tx, task: Task) -> None:
-    """The owner has set the budget anew."""
-    tx.set(task, allowance=bool(task.budget.keys() & {"usd", "tokens"}))
+    """The owner has set the budget anew. A child's is no allowance: a model wrote its amounts."""
+    tx.set(task, allowance=not task.parent and bool(task.budget.keys() & {"usd", "tokens"}))
     alarms.clear(tx, alarm_key(task))
     runs.retry_delayed(tx)
     for run in tx.all(Run, "state = 'parked' AND task IS NOT NULL AND delay LIKE '%task extend%'"):

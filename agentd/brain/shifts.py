@@ -1,6 +1,6 @@
 """A Run's limits. Work that is getting somewhere goes on in a fresh Run: the next shift."""
 
-from agentd.brain import endings, evaluation, plans
+from agentd.brain import briefs, endings, evaluation, plans
 from agentd.core.rows import Action, Run, Step, Task
 from agentd.core.text import one_line
 from agentd.core.units import parse_duration
@@ -13,6 +13,23 @@ DRIFT_EVERY = 5  # shifts
 LAST_ACTIONS = 5
 # Each of these settles an item, uses up one of its checks, or hands work to a child.
 _PROGRESS = "run = ? AND state = 'done' AND tool IN ('finish_item', 'create_task')"
+_NEWS = """SELECT max(id) FROM journal WHERE id > ?3
+    AND what != 'updated' AND what NOT LIKE 'committed %'
+    AND subject IN (SELECT ?1 UNION SELECT ?2 UNION SELECT id FROM task WHERE parent = ?2)"""
+_NOT_BEGUN = """task = ? AND state = 'ready' AND role != 'evaluator'
+    AND NOT EXISTS (SELECT 1 FROM step WHERE run = run.id) ORDER BY id"""
+
+
+async def keep_record(runtime: Runtime, run: Run) -> None:
+    """A worker knows its own progress from its calls. So its record stands still, and its prompt
+    can be cached, until there is other news: the owner's word, say, or a child's end."""
+    if run.role != "worker":
+        return
+    news = runtime.db.value(_NEWS, run.id, run.task, run.record_at or run.id)
+    if news or not run.record:
+        async with runtime.store.write(run.id) as tx:
+            record = briefs.record(runtime, tx, tx.get(Task, run.task or 0))
+            tx.set(run, record=runtime.secrets.scrub(record), record_at=news or run.id)
 
 
 def repeats(runtime: Runtime, run: Run) -> str:
@@ -46,12 +63,26 @@ def progressed(db: Db, run: Run) -> bool:
 
 def hand_over(runtime: Runtime, tx: Tx, run: Run, why: str) -> None:
     task = tx.get(Task, run.task or 0)
-    last = tx.all(Action, "run = ? ORDER BY id DESC LIMIT ?", run.id, LAST_ACTIONS)
-    lines = [f"The last shift ended ({why}). Go on from the record. Its last calls, oldest first:"]
-    lines += [f"- {a.summary or a.tool}: {a.state}: {one_line(a.result, 200)}" for a in last[::-1]]
+    handoff = _handoff(tx, run, why)
     endings.end(tx, run, f"handed over at {plans.wording(plans.progress(task))}: {why}")
     tx.set(task, shifts=task.shifts + 1, trouble="")
     if task.shifts % DRIFT_EVERY == 0 and evaluation.applies(runtime, task):
-        evaluation.start(tx, task, evaluation.DRIFT, "\n".join(lines))
+        evaluation.start(tx, task, evaluation.DRIFT, handoff)
+    elif waiting := tx.find(Run, _NOT_BEGUN, task.id):
+        # With a Run of its own, there would be two lines of shifts, and a stop would end only one.
+        tx.set(waiting, wake=f"{waiting.wake}\n{handoff}", role=task.role)
     else:
-        runs.start(tx, task, "\n".join(lines))
+        runs.start(tx, task, handoff)
+
+
+def _handoff(db: Db, run: Run, why: str) -> str:
+    last = db.all(Action, "run = ? ORDER BY id DESC LIMIT ?", run.id, LAST_ACTIONS)
+    lines = [f"The last shift ended ({why}). Go on from the record. Its last calls, oldest first:"]
+    lines += [f"- {a.summary or a.tool}: {a.state}: {one_line(a.result, 200)}" for a in last[::-1]]
+    woke = db.sql(
+        "SELECT loop.name, min(event.id) - 1 FROM event JOIN loop ON loop.id = event.loop "
+        "WHERE delivery = ? GROUP BY loop.id",
+        run.id,
+    )
+    lines += [f'It woke for these: read_events(loop="{name}", after={id})' for name, id in woke]
+    return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 import re
 
+from agentd.core.rows import Usage
 from tests.support.model import call, say
 
 WAIT = call("wait", reason="children")
@@ -141,3 +142,38 @@ async def test_a_deadline_reaches_a_sleeping_task(agent, model):
     await agent.cli("task", "extend", "top", "--deadline", "1d")
     await agent.settle()
     assert (await agent.get("/tasks/top"))["outcome"] == "done"
+
+
+async def test_extending_a_child_makes_no_allowance_of_what_the_model_wrote(agent, model):
+    spender = child("a", budget={"steps": 1, "tokens": 10**9})
+    scripts(model, top=[[spender, WAIT], finish()], a=[call("update_task", notes="Hm"), finish()])
+    await start(agent)
+    await agent.post("/tasks/a/extend", steps=5)
+    await agent.settle()
+
+    assert (await agent.get("/tasks/top"))["outcome"] == "done"
+    assert {usage.purse for usage in agent.runtime.db.all(Usage)} == {"cap"}
+
+
+async def test_a_child_that_is_told_something_early_still_starts_in_its_turn(agent, model):
+    later = call("wait", reason="later", until="in 1d")
+    scripts(
+        model,
+        top=[[child("a"), child("b", after=["a"]), WAIT], finish()],
+        a=[later, finish()],
+        b=[WAIT, finish()],
+    )
+    await start(agent)
+    await agent.post("/tasks/b/tell", text="Be brief")
+    await agent.advance("2d")
+
+    assert [who(request) for request in model.requests] == ["top", "a", "b", "a", "b", "top"]
+
+
+async def test_a_large_child_with_few_tools_can_write_its_contract(agent, model):
+    large = child("a", tools=["read_file"], items=[str(n) for n in range(20)])
+    steps = [call("set_contract", done_when="Read"), call("ask_user", question="Where?")]
+    scripts(model, top=[[large, WAIT]], a=steps)
+    await start(agent)
+
+    assert (await agent.get("/tasks/a"))["done_when"] == "Read"

@@ -4,14 +4,10 @@ import re
 from pathlib import Path
 
 from tests.support.model import call, say
+from tests.support.plans import next_item
 
 CHECK = 'test -f "$ITEM"'
 FINISH = call("finish", summary="All of it works")
-
-
-def next_item(request):
-    listed = re.search(r"Items to do next:\n- (.*)", request.text)
-    return listed and listed[1]
 
 
 def do(item):
@@ -164,3 +160,52 @@ async def test_three_rejections_or_drift_stop_for_review(agent, model):
     drifting = await run(agent, evaluate=True, done_when="Cats", items=list("abcdefgh"))
     assert "drifting" in drifting["waiting_for"]
     assert drifting["progress"]["done"] == 5
+
+
+def telling(agent, step):
+    """The owner speaks while the model is writing this step."""
+
+    async def respond(_):
+        await agent.post("/tasks/job/tell", text="Use tabs")
+        return step
+
+    return respond
+
+
+async def test_a_prompt_only_grows_at_its_end_until_the_owner_speaks(agent, model):
+    note = call("update_task", notes="Easy so far")
+    model.script([*do("a"), note], do("b"), telling(agent, do("c")))
+    model.script(call("wait", reason="the next Run"), FINISH)
+
+    await run(agent, items=list("abc"), done_when="Ported", budget={"steps": 50})
+
+    first, second, third, told, _ = model.requests
+    assert third.messages[: len(second.messages)] == second.messages
+    assert second.messages[: len(first.messages)] == first.messages
+    assert first.body["tools"] == third.body["tools"]
+    assert "Use tabs" in told.text and "Plan: 3 of 3" in told.text
+
+
+async def test_a_direction_starts_no_second_line_of_shifts(agent, model):
+    await agent.restart(limits={"run_steps": 1})
+    model.script(telling(agent, do("a")), call("ask_user", question="How wide?"))
+
+    task = await run(agent, items=list("ab"), done_when="Ported")
+
+    assert (task["state"], len(model.requests)) == ("needs_review", 2)
+    assert "Use tabs" in model.requests[1].text and "last shift ended" in model.requests[1].text
+
+
+async def test_events_outlast_the_planner(agent, model, hook):
+    await run(agent, items=[str(n) for n in range(20)], start=False)
+    send = await hook(task="job", batch="0s")
+
+    def read(request):
+        after = re.search(r'read_events\(loop="in", after=(\d+)', request.text)[1]
+        return call("read_events", loop="in", after=int(after))
+
+    model.script(call("set_contract", done_when="Ported"), read, call("wait", reason="more"))
+    await send("Skip the tenth")
+    await agent.settle()
+
+    assert "Skip the tenth" in model.requests[2].last

@@ -46,6 +46,7 @@ class Wait(RowTool):
             awaited = family.unfinished(tx, [child(tx, task, name).id for name in self.children])
             if not awaited:
                 raise Invalid("children: those have ended; the record has their results")
+        awaited += family.unfinished(tx, task.after)  # the owner may have woken it before its turn
         tx.set(task, awaits=[each.id for each in awaited])
         if self.until:
             until = parse_time(self.until, tx.now, runtime.settings.zone)
