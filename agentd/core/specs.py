@@ -67,16 +67,21 @@ class Code(Strict):
         return self
 
 
+_BRIEF = WithJsonSchema({"type": "object"})  # a list of keys costs fewer tokens than their schema
+
+
 class TaskSpec(Strict):
     name: Name
     goal: Paragraph = Field(min_length=1)
     done_when: Line = ""
     constraints: list[Line] = Field([], max_length=50, description="the owner's words, verbatim")
     items: list[Line] = Field([], max_length=10_000)
-    check: Line = Field("", description="a shell line that must pass for an item, named in $ITEM")
-    evaluate: bool = Field(False, description="have the result judged independently")
-    budget: Budget | None = None
-    code: Annotated[Code | None, WithJsonSchema({"type": "object"})] = Field(
+    check: Line = Field("", description="shell line that must pass for each $ITEM")
+    evaluate: bool = Field(False, description="judge independently")
+    budget: Annotated[Budget | None, _BRIEF] = Field(
+        None, description="{usd, tokens, steps, deadline}"
+    )
+    code: Annotated[Code | None, _BRIEF] = Field(
         None, description="{repo, base, setup, toolchains, network, agent, credential}"
     )
     # The model writes these later, with other tools, so they need not weigh on every chat.
