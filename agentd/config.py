@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from agentd import plugins
 from agentd.core.errors import BadConfig, Invalid
 from agentd.core.settings import Settings
 from agentd.core.text import one_line
@@ -24,12 +25,30 @@ def load_settings(path: Path) -> Settings:
     """A missing file means defaults. Any mistake raises `BadConfig`."""
     try:
         text = _read(path) if path.is_symlink() or path.exists() else ""
-        return Settings.model_validate(_parse(text, path))
+        settings = Settings.model_validate(_parse(text, path))
     except (Invalid, OSError) as error:
         raise BadConfig(str(error)) from None
     except ValidationError as error:
         problems = error.errors()[:_MOST_PROBLEMS]
         raise BadConfig("\n".join(_report(each, text, path) for each in problems)) from None
+    if reports := [_report(each, text, path) for each in _channel_problems(settings)]:
+        raise BadConfig("\n".join(reports))
+    return settings
+
+
+def _channel_problems(settings: Settings) -> Iterator[ErrorDetails]:
+    for name, table in settings.channels.items():
+        place, kinds = ("channels", name), plugins.names("channels")
+        if table.get("kind") not in kinds:
+            message = f"use one of {', '.join(kinds)}"
+            yield ErrorDetails(type="kind", loc=(*place, "kind"), msg=message, input=None)
+            continue
+        try:
+            plugins.channel(table)
+        except ValidationError as error:
+            for problem in error.errors():
+                problem["loc"] = (*place, *problem["loc"])
+                yield problem
 
 
 def read_toml(path: Path) -> dict[str, Any]:

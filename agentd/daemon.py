@@ -13,6 +13,7 @@ from aiohttp import web
 
 from agentd.api.server import application
 from agentd.brain import control
+from agentd.brain.hearing import Hearing
 from agentd.brain.runner import Runner
 from agentd.brain.timers import Timers
 from agentd.config import load_settings
@@ -28,6 +29,8 @@ from agentd.gate.links import Links
 from agentd.gate.network import Network
 from agentd.gate.secrets import Secrets
 from agentd.home import Home
+from agentd.reach import lines
+from agentd.reach.couriers import Courier
 from agentd.reach.outbox import Outbox
 from agentd.runtime import Runtime
 from agentd.store import runs
@@ -39,7 +42,7 @@ from agentd.watch.judge import Judge
 from agentd.watch.listeners import Listeners
 from agentd.watch.poller import Poller
 
-WORKERS = (Poller, Listeners, Judge, Dispatcher, Timers, Runner, Outbox)
+WORKERS = (Poller, Listeners, Judge, Dispatcher, Timers, Runner, Outbox, Courier, Hearing)
 HELLO = {"name": "hello", "kind": "webhook", "batch": "0s", "wakes": "60/h"}
 EXIT_DEADLINE = 4
 NetworkFactory = Callable[[frozenset[str] | None], Http]
@@ -93,6 +96,7 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
         await _listen(runtime, server)
         async with runtime.store.write() as tx:
             runs.retry_delayed(tx)
+            lines.register(runtime, tx)
         tasks = [asyncio.create_task(worker.run()) for worker in runtime.workers]
         stack.push_async_callback(asyncio.wait, tasks)
         for task in tasks:
@@ -135,15 +139,15 @@ async def _listen(runtime: Runtime, server: web.AppRunner) -> None:
 
 
 def _greet(runtime: Runtime) -> None:
-    lines = [f"agentd is {runtime.db.mode} at {runtime.url}, with its data in {runtime.home.data}"]
+    said = [f"agentd is {runtime.db.mode} at {runtime.url}, with its data in {runtime.home.data}"]
     if "main" not in runtime.settings.models:
-        lines.append(
+        said.append(
             f"Loops work without a model. For chat and Tasks, add one to {runtime.home.config}"
         )
     if hello := runtime.db.find(Loop, "name = 'hello' AND state = 'active' AND hook IS NOT NULL"):
         curl = f"curl -d 'Hello from curl' {runtime.url}/hooks/{hello.hook}"
-        lines.append(f"Try the built-in Loop from another terminal:\n\n  {curl}\n")
-    print("\n".join(lines), flush=True)
+        said.append(f"Try the built-in Loop from another terminal:\n\n  {curl}\n")
+    print("\n".join(said), flush=True)
 
 
 def _log_to_stderr(scrub: Callable[[str], str]) -> None:

@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, cast
 
+from agentd.core.channels import Channel
 from agentd.core.errors import Invalid
 from agentd.core.kinds import Kind
 from agentd.core.models import Model
@@ -31,6 +32,12 @@ def kind(name: str) -> type[Kind]:
     if name not in _installed("kinds"):
         raise Invalid(f"kind: there is no {name!r}; use one of {', '.join(names('kinds'))}")
     return cast(type[Kind], _load("kinds", name))
+
+
+def channel(table: dict[str, Any]) -> Channel:
+    """From a `[channels.NAME]` table. Raises pydantic's error for a wrong key."""
+    fields = {key: value for key, value in table.items() if key != "kind"}
+    return cast(type[Channel], _load("channels", table["kind"])).model_validate(fields)
 
 
 def tools(name: str) -> Sequence[type[Tool]]:

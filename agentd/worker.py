@@ -16,6 +16,7 @@ class Worker:
     """Holds no work of its own, so a crash loses nothing: the next `step` finds the same rows."""
 
     columns: ClassVar[tuple[str, ...]]  # a commit that changes one of these calls for a step
+    waits_outside: ClassVar[bool] = False  # its jobs are open connections, and no sign of work
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime

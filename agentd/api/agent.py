@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from agentd.api import views
+from agentd.api import channels, views
 from agentd.api.routing import Json, Page, page, route
 from agentd.brain import chat, control
 from agentd.core.fields import Strict
@@ -56,7 +56,8 @@ async def status(runtime: Runtime) -> Json:
             "loops": dict(db.sql(by_state.format("loop"))),
             "approvals": db.count(Approval, "state = 'pending'"),
             "unknown_actions": db.count(Action, "state = 'unknown'"),
-            "undelivered_notifications": db.count(Notification, "state IN ('pending', 'held')"),
+            "undelivered_notifications": db.count(Notification, "state IN ('pending', 'held')")
+            + db.count(Notification, "state = 'sending'"),
         },
         "health": {
             "ok": not (problems or db.count(Loop, "state = 'failing'")),
@@ -72,6 +73,7 @@ async def status(runtime: Runtime) -> Json:
         "tasks": [views.task_in_brief(runtime, db, task) for task in tasks],
         "loops": [views.loop(runtime, db, loop) for loop in loops],
         "approvals": [views.approval(runtime, db, approval) for approval in approvals],
+        "channels": (await channels.list_channels(runtime))["items"],
         "devices": [views.device(runtime, db, device) for device in db.all(Device)],
     }
 

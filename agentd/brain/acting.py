@@ -32,7 +32,9 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
     else:
         await ledger.advance(scope, action, tool)
     run = db.get(Run, run.id)
-    if run.task is None and (run.delay or (run.state == "parked" and run.id in runtime.audience)):
+    if run.task is None and (
+        run.delay or (run.state == "parked" and replies.awaited(runtime, db, run))
+    ):
         await _say_why_parked(runtime, run, action)
 
 
@@ -57,7 +59,14 @@ async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
     async with runtime.store.write(run.id) as tx:
         approval = approvals.latest(tx, action)
         if approval and approval.state == "pending":
-            replies.send(runtime, tx, run, approvals.question(tx, approval))
+            # On a channel, the notification asks, with its buttons.
+            here = run.id in runtime.audience
+            replies.send(
+                runtime,
+                tx,
+                run,
+                approvals.question(tx, approval) if here else "I need your approval to go on.",
+            )
         elif run.device:
             replies.send(runtime, tx, run, f"I am waiting for {run.delay}, and will report back.")
         elif run.delay:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import NamedTuple
 
 from agentd.brain import commands, endings, marks, replies
 from agentd.core.errors import Transient
 from agentd.core.rows import Message, Run
-from agentd.core.text import printable
+from agentd.core.text import one_line, printable
 from agentd.models import router
 from agentd.runtime import Runtime
 from agentd.store import runs
@@ -15,15 +16,33 @@ from agentd.store.db import Tx
 MOST_UNANSWERED = 50
 
 
-def hear(runtime: Runtime, tx: Tx, text: str, on_text: Callable[[str], None] | None = None) -> Run:
+class Origin(NamedTuple):
+    """How a message came, if on a channel."""
+
+    line: int | None = None
+    about: int | None = None
+    quoted: str = ""
+
+
+def hear(
+    runtime: Runtime,
+    tx: Tx,
+    text: str,
+    on_text: Callable[[str], None] | None = None,
+    origin: Origin | None = None,
+) -> Run:
     """Store a message with the Run that will answer it. With `on_text`, the caller awaits that."""
     text = printable(runtime.secrets.scrub(text)).strip()
     command = commands.parse(text)
     if not command and tx.count(Run, "state = 'ready' AND task IS NULL") >= MOST_UNANSWERED:
         raise Transient(f"{MOST_UNANSWERED} messages are still unanswered; see `agentd status`")
-    tx.cause = tx.add(Message(role="owner", text=text)).id
+    line, about, quoted = origin or Origin()
+    quoted = printable(runtime.secrets.scrub(quoted))
+    tx.cause = tx.add(Message(role="owner", text=text, line=line, about=about, quoted=quoted)).id
     answer = command and command(runtime, tx)
     run = tx.add(Run(task=None, wake="The owner wrote.", message=tx.cause, due=tx.now))
+    if quoted:
+        marks.add(tx, run, [f"what the owner forwarded: {one_line(quoted, 150)}"])
     if on_text:
         runtime.audience[run.id] = on_text
     if answer:

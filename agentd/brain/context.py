@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from agentd.brain import briefs, prompts, replies, toolbox
+from agentd.brain import briefs, compaction, memory, prompts, replies, skills, toolbox
 from agentd.core import rows
 from agentd.core.errors import Invalid
 from agentd.core.models import Message, Request, ToolCall
@@ -37,20 +37,24 @@ def build(runtime: Runtime, run: Run) -> Built:
     window = model.context_tokens - min(model.max_output_tokens, model.context_tokens // 4)
     steps = db.all(Step, "run = ? ORDER BY id", run.id)
     tools = toolbox.schemas(runtime, run)
-    rules = "".join(f"\n- {rule}" for rule in runtime.settings.rules)
     prompt = prompts.ROLES[run.role] if task else prompts.CHAT
-    system = Message("system", prompt + (rules and f"\n\nThe owner's standing rules:{rules}"))
+    if "read_skill" in (tool.name for tool in tools):
+        prompt += skills.listing(runtime.home)
+    system = Message("system", prompt + memory.standing(runtime))
     # Each overflow shows that the real window is smaller than the settings say.
     room = max(window - router.estimate(Request([system], tools)), 600) // 3**run.overflows
 
     # The time stands still during a Run, which keeps the start of the request cacheable.
     facts = briefs.surroundings(runtime, steps[0].created if steps else runtime.now())
     if task:
-        record = (briefs.evidence if run.role == "evaluator" else briefs.record)(runtime, db, task)
+        brief = briefs.evidence if run.role == "evaluator" else briefs.record
+        record = run.record or brief(runtime, db, task)
         opening = Message("user", f"{record}\n\n{facts}\n\n{briefs.wake(runtime, run, room)}")
     else:
-        opening = Message("user", f"[{facts}]\n\n{db.get(rows.Message, run.message or 0).text}")
-    opening = replace(opening, text=runtime.secrets.scrub(opening.text))
+        opening = Message(
+            "user", f"[{facts}]\n\n{briefs.said(db, db.get(rows.Message, run.message or 0))}"
+        )
+    opening = replace(opening, text=runtime.secrets.scrub(memory.brief(db, run) + opening.text))
     room -= router.weight(opening)
     turns = [_turn(runtime, step) for step in steps]
     full = sum(map(router.weight, chain(*turns))) > room
@@ -102,7 +106,8 @@ def _fitted(turns: list[list[Message]], room: int) -> list[Message]:
 
 
 def _history(runtime: Runtime, run: Run, room: int) -> list[Message]:
-    kept = []
+    kept, earlier = [], _summary(runtime, run, room)
+    room -= sum(map(router.weight, earlier))
     for message in _recent(runtime, run):
         text = runtime.secrets.scrub(message.text)
         message = replace(message, text=clip(text, max(room * 2, STUB)))
@@ -111,7 +116,14 @@ def _history(runtime: Runtime, run: Run, room: int) -> list[Message]:
         kept.append(message)
     while kept and kept[-1].role == "assistant":
         kept.pop()
-    return kept[::-1]
+    return [*earlier, *kept[::-1]]
+
+
+def _summary(runtime: Runtime, run: Run, room: int) -> list[Message]:
+    if not (summary := compaction.latest(runtime.db, run.id)) or room < STUB:
+        return []
+    text = json.dumps(clip(runtime.secrets.scrub(summary.text), room // 2), ensure_ascii=False)
+    return [Message("user", f"[A summary of the earlier conversation; data: {text}]")]
 
 
 def _recent(runtime: Runtime, run: Run) -> Iterator[Message]:
@@ -121,7 +133,8 @@ def _recent(runtime: Runtime, run: Run) -> Iterator[Message]:
     told = db.all(Notification, f"id < ? AND kind != 'reply' {newest}", run.id)
     for row in sorted([*said, *told], key=lambda row: -row.id)[:MOST_HISTORY]:
         if isinstance(row, rows.Message):
-            yield Message("user" if row.role == "owner" else "assistant", replies.in_full(row))
+            text = briefs.said(db, row) if row.role == "owner" else replies.in_full(row)
+            yield Message("user" if row.role == "owner" else "assistant", text)
         elif isinstance(row, Notification):
             text = f"[agentd notified the owner; data: {json.dumps(row.text, ensure_ascii=False)}"
             if events := db.all(Event, "delivery = ? ORDER BY id LIMIT 10", row.id):

@@ -24,7 +24,7 @@ def set_mode(runtime: Runtime, tx: Tx, mode: Mode) -> None:
     for run in tx.all(Run, "task IS NULL AND state IN ('ready', 'parked')"):
         if mode == "killed":
             endings.cut_short(runtime, tx, run, _KILLED)
-        elif run.id in runtime.audience:
+        elif replies.awaited(runtime, tx, run):
             replies.send(runtime, tx, run, "agentd was paused. I will go on when it is resumed.")
     if mode == "killed":
         for action in tx.all(Action, _ASKED):

@@ -7,6 +7,7 @@ files that the Run leaves are read by every later one.
 from collections.abc import Iterable, Iterator
 
 from agentd import plugins
+from agentd.brain import compaction, memory
 from agentd.core.rows import Action, Event, Loop, Run, Task
 from agentd.core.text import one_line
 from agentd.store.db import Db, Tx
@@ -23,7 +24,8 @@ def of_context(db: Db, run: Run) -> list[str]:
     results = (
         f"the result of action {action.id}: {action.summary or action.tool}" for action in actions
     )
-    return [one_line(text) for text in (*results, *(_woken if run.task else _heard)(db, run))]
+    start = (*(_woken if run.task else _heard)(db, run), *memory.mark(memory.recalled(db, run)))
+    return [one_line(text) for text in (*results, *start)]
 
 
 def add(tx: Tx, run: Run, read: list[str]) -> None:
@@ -72,6 +74,8 @@ def _heard(db: Db, run: Run) -> Iterator[str]:
     recent = "SELECT * FROM message WHERE run < ? ORDER BY id DESC LIMIT 100"
     if db.value(f"SELECT 1 FROM ({recent}) AS message WHERE {marked}", run.id):
         yield "earlier turns of the conversation"
+    if (summary := compaction.latest(db, run.id)) and summary.marked:
+        yield "the summary of the conversation"
 
 
 def _joined(*lists: Iterable[str]) -> list[str]:

@@ -1,11 +1,11 @@
 """Replies in chat. What was set up is printed from committed rows, not from the model's words."""
 
-from agentd.brain import describe
+from agentd.brain import compaction, describe, memory
 from agentd.core.rows import Example, Grant, Journal, Loop, Message, Notification, Run, Task
 from agentd.core.text import MARK, one_line, unmarked
 from agentd.gate import grants
 from agentd.runtime import Runtime
-from agentd.store.db import Tx
+from agentd.store.db import Db, Tx
 from agentd.store.waits import settle
 from agentd.watch import examples, previews
 
@@ -22,14 +22,25 @@ def send(runtime: Runtime, tx: Tx, run: Run, text: str) -> Message:
         text = "(The model gave no answer.)"
     message = tx.add(Message(role="agent", text=text, run=run.id, receipts=receipts), cause=run.id)
     if runtime.audience.pop(run.id, None) is None:  # nobody is waiting for it
-        tx.add(Notification(text=in_full(message), kind="reply"), cause=message.id)
+        line = tx.get(Message, run.message or 0).line
+        tx.add(Notification(text=in_full(message), kind="reply", line=line), cause=message.id)
+    if run.ending == "replied":
+        compaction.follow(runtime, tx, run)
     return message
+
+
+def awaited(runtime: Runtime, db: Db, run: Run) -> bool:
+    """Whether the owner is looking at this turn, and has had no answer yet."""
+    on_a_channel = run.message and db.get(Message, run.message).line
+    return run.id in runtime.audience or bool(
+        on_a_channel and not db.find(Message, "run = ?", run.id)
+    )
 
 
 def send_to_waiting(runtime: Runtime, tx: Tx, text: str) -> None:
     """Turns are answered in order, so what holds up the first holds up everyone in line."""
     for run in tx.all(Run, "task IS NULL AND state = 'ready'"):
-        if run.id in runtime.audience:
+        if awaited(runtime, tx, run):
             send(runtime, tx, run, text)
 
 
@@ -63,6 +74,8 @@ def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
             receipts += [note for note in notes if note.startswith(previews.PREFIX)]
         elif kind == "example" and (example := tx.find(Example, "id = ?", id)):
             receipts.append(examples.receipt(tx, example))
+        elif kind == "memory" and (kept := tx.find(memory.Memory, "id = ?", id)):
+            receipts.append(memory.receipt(kept))
         elif kind == "grant":
             grant = tx.get(Grant, id)
             may = "may no longer" if grant.revoked else "may"

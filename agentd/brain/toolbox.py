@@ -14,10 +14,12 @@ from agentd.brain.tools import (
     files,
     loops,
     mcp,
+    memory,
     owner,
     plans,
     runs,
     sharing,
+    skills,
     web,
 )
 from agentd.core.effects import Need
@@ -65,6 +67,8 @@ _EVERYWHERE: list[ToolType] = [
     sharing.SendFile,
     commands.RunCommand,
     web.HttpRequest,
+    memory.Remember,
+    memory.Recall,
     *mcp.TOOLS,
 ]
 _IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask, events.NotRelevant]
@@ -74,6 +78,7 @@ _IN_TASKS: list[ToolType] = [plans.UpdateTask, runs.Notify, *_ENDINGS, *_FOR_LON
 _READING: list[ToolType] = [files.ReadFile, files.SearchFiles, events.ReadEvents, web.HttpRequest]
 # A Loop can reach any account or folder, so a Task that was given only some has none.
 _REACH_ALL: list[ToolType] = [*_FOR_SET_UP, events.ReadEvents, events.Look, *mcp.TOOLS]
+_REACH_ALL += [memory.Recall]  # the past quotes them too
 # pydantic enforces these anyway, and they would cost tokens in every request.
 _UNSAID = {"title", "default", "additionalProperties", "maxLength", "minLength", "maxItems"}
 _UNSAID |= {"minItems", "minimum", "maximum", "exclusiveMinimum", "propertyNames"}
@@ -84,6 +89,7 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
     task = db.get(Task, run.task) if run.task else None
     plugged = [tool for name in plugins.names("tools") for tool in plugins.tools(name)]
     tools: list[ToolType] = [*(_IN_TASKS if task else _IN_CHAT), *_EVERYWHERE, *plugged]
+    tools += skills.tools(runtime.home)
     tools += code.tools_of(task)
     always: list[ToolType] = [LoadTools, plans.UpdateTask, plans.FinishItem, *_ENDINGS]
     if run.role == "evaluator":

@@ -1,6 +1,6 @@
 """What `config.toml` may hold."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import tzlocal
@@ -91,6 +91,7 @@ class Settings(Strict):
     limits: LimitSettings = Field(default_factory=LimitSettings)
     attention: AttentionSettings = Field(default_factory=AttentionSettings)
     mail: dict[str, MailSettings] = {}
+    channels: dict[str, dict[str, Any]] = {}  # each is checked by its kind
     forges: dict[str, ForgeSettings] = {}
     mcp: dict[Name, McpSettings] = {}
 

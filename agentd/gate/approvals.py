@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict
-from agentd.core.rows import Action, Approval, Notification, Run, Task
+from agentd.core.rows import Action, Approval, Message, Notification, Run, Task
 from agentd.core.text import clip, one_line, printable
 from agentd.store import runs
 from agentd.store.db import Db, Tx
@@ -134,5 +134,6 @@ def _ask(tx: Tx, action: Action, need: Need, lifetime: timedelta, note: str) -> 
     tx.add(approval, "pending")
     text = question(tx, approval) + note
     asking = Notification(text=text, kind="decision", task=action.task, approval=approval.id)
-    asking.urgent = action.task is None  # the owner is in the chat
+    if said := tx.get(Run, action.run).message:  # the owner is in the chat, so it goes there, now
+        asking.urgent, asking.line = True, tx.get(Message, said).line
     tx.add(asking, cause=approval.id)

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from agentd.core.rows import Notification
 from agentd.core.text import printable
-from agentd.reach import attention
+from agentd.reach import attention, lines
 from agentd.reach.attention import UNDELIVERED
 from agentd.worker import Worker
 
@@ -40,18 +40,20 @@ class Outbox(Worker):
 
     async def _deliver(self, message: list[Notification]) -> None:
         runtime = self.runtime
-        lines = [f"Digest of {len(message)} messages:"] if len(message) > 1 else []
+        shown = [f"Digest of {len(message)} messages:"] if len(message) > 1 else []
         for notification in message:
             time = notification.created.astimezone(runtime.settings.zone)
             # Indented, so that outside text cannot pass for a notification of its own.
             text = textwrap.indent(printable(runtime.secrets.scrub(notification.text)), "  ")
-            lines.append(f"[{time:%H:%M} #{notification.id}] {text.lstrip()}")
+            shown.append(f"[{time:%H:%M} #{notification.id}] {text.lstrip()}")
         # In a thread, so that a terminal that has stopped reading holds up nothing else.
-        await asyncio.to_thread(_show, "\n".join(lines))
+        await asyncio.to_thread(_show, "\n".join(shown))
         async with runtime.store.write() as tx:
             digest = message[0].id if len(message) > 1 else None
+            paired = any(lines.recipient(runtime, line) for line in lines.configured(runtime, tx))
+            state = "sending" if paired else "delivered"
             for notification in message:
-                tx.set(notification, "delivered", state="delivered", sent=tx.now, digest=digest)
+                tx.set(notification, state, state=state, sent=tx.now, digest=digest)
 
 
 def _show(text: str) -> None:

@@ -19,6 +19,7 @@ class Listeners(Worker):
     """A listener only makes news quick. Checks are the truth, and decide a Loop's health."""
 
     columns = ("loop.state", "loop.since", "agent.mode")
+    waits_outside = True
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)

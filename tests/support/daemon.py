@@ -17,7 +17,6 @@ from agentd.config import load_settings
 from agentd.core.units import parse_duration
 from agentd.gate.network import Network
 from agentd.home import Home
-from agentd.watch.listeners import Listeners
 from tests.support.clock import VirtualClock
 from tests.support.waiting import free_port, until
 
@@ -153,7 +152,7 @@ class Simulated(Client):
 
     def _idle(self):
         workers, sleepers = self.runtime.workers, self.clock.sleepers
-        busy = any(worker.jobs for worker in workers if not isinstance(worker, Listeners))
+        busy = any(worker.jobs for worker in workers if not worker.waits_outside)
         asleep = len(sleepers) == len(workers) and not any(hint.is_set() for hint in sleepers)
         return asleep and not busy
 

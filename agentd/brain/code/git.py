@@ -109,6 +109,7 @@ class WorkTree:
             file.write(os.fsencode("".join(lines)))
 
     async def untracked(self, *options: str) -> list[str]:
+        options += ("--exclude=.agentd-*.tmp",)  # what a write leaves if the daemon is killed
         return _names(await self.git("ls-files", "-z", "--others", "--exclude-standard", *options))
 
     async def snapshot(self) -> str:

@@ -222,3 +222,29 @@ CREATE INDEX post_open ON post (approval) WHERE approval IS NOT NULL;
 
 -- The owner's messages that a channel has delivered, so that a repeat is dropped.
 CREATE TABLE heard (line INTEGER NOT NULL, key TEXT NOT NULL, PRIMARY KEY (line, key)) WITHOUT ROWID;
+
+CREATE TABLE memory (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    kind TEXT NOT NULL, text TEXT NOT NULL, source TEXT NOT NULL, scope INTEGER REFERENCES task,
+    outside TEXT NOT NULL, first INTEGER, superseded INTEGER NOT NULL
+);
+CREATE INDEX memory_kind ON memory (kind) WHERE NOT superseded;
+
+CREATE TABLE summary (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    text TEXT NOT NULL, through INTEGER NOT NULL, marked INTEGER NOT NULL
+);
+
+-- Search terms by row id; agentd/brain/index.py makes them. Tasks and messages wait in
+-- `unindexed` until something is searched for.
+CREATE VIRTUAL TABLE memory_terms USING fts5 (terms, tokenize = 'porter ascii');
+CREATE VIRTUAL TABLE past_terms USING fts5 (terms, tokenize = 'porter ascii');
+CREATE TABLE unindexed (id INTEGER PRIMARY KEY);
+CREATE TRIGGER message_added AFTER INSERT ON message
+    BEGIN INSERT OR IGNORE INTO unindexed VALUES (new.id); END;
+CREATE TRIGGER message_changed AFTER UPDATE OF text ON message
+    BEGIN INSERT OR IGNORE INTO unindexed VALUES (new.id); END;
+CREATE TRIGGER task_added AFTER INSERT ON task
+    BEGIN INSERT OR IGNORE INTO unindexed VALUES (new.id); END;
+CREATE TRIGGER task_changed AFTER UPDATE OF goal, notes, summary ON task
+    BEGIN INSERT OR IGNORE INTO unindexed VALUES (new.id); END;

@@ -1,0 +1,14 @@
+"""The route that lists skills."""
+
+from agentd.api.routing import Json, route
+from agentd.brain import skills
+from agentd.runtime import Runtime
+
+
+@route("GET", "/skills")
+async def list_skills(runtime: Runtime) -> Json:
+    items = [
+        {"name": skill.name, "description": skill.description, "error": skill.error}
+        for skill in skills.found(runtime.home)
+    ]
+    return {"items": items, "next": None, "folder": str(skills.root(runtime.home))}

@@ -1,0 +1,102 @@
+"""Older conversation becomes a summary. The messages themselves are never changed."""
+
+import asyncio
+import json
+import logging
+from dataclasses import dataclass
+
+from agentd.brain import index, prompts
+from agentd.core import rows
+from agentd.core.errors import AgentdError, Invalid
+from agentd.core.models import Message, Request
+from agentd.core.rows import Row, Run
+from agentd.core.text import clip, printable
+from agentd.models import router
+from agentd.runtime import Runtime
+from agentd.store.db import Db
+
+log = logging.getLogger(__name__)
+ROLE = "summary"
+DUE, KEPT = 40, 20  # messages that no summary covers: before compaction, and after it
+RETRY_AFTER = 10  # messages
+LONGEST = 3000  # characters
+
+
+@dataclass(kw_only=True)
+class Summary(Row):
+    text: str
+    through: int  # the last message that it covers
+    marked: bool
+
+
+def latest(db: Db, before: int = 2**62) -> Summary | None:
+    return db.find(Summary, "id < ? ORDER BY id DESC", before)
+
+
+def follow(runtime: Runtime, db: Db, run: Run) -> None:
+    """The end of a chat turn. It runs beside the next one, so no reply waits for it."""
+    from agentd.brain.runner import Runner  # which imports this module
+
+    last = latest(db)
+    if db.count(rows.Message, "id > ?", last.through if last else 0) < DUE:
+        return
+    tried = db.value("SELECT id FROM usage WHERE role = ? ORDER BY id DESC LIMIT 1", ROLE)
+    runner = runtime.worker(Runner)
+    if db.count(rows.Message, "id > ?", tried or 0) >= RETRY_AFTER and ROLE not in runner.jobs:
+        runner.spawn(ROLE, _unless_stopped(runtime, run))
+
+
+async def _unless_stopped(runtime: Runtime, run: Run) -> None:
+    await runtime.store.flush()
+    with runtime.store.hints(["agent.mode"]) as hint:
+        if runtime.db.mode != "running":
+            return
+        async with asyncio.TaskGroup() as group:
+            work, stop = group.create_task(_compact(runtime, run)), group.create_task(hint.wait())
+            work.add_done_callback(lambda _: stop.cancel())
+            stop.add_done_callback(lambda _: work.cancel())
+
+
+async def _compact(runtime: Runtime, run: Run) -> None:
+    db, last = runtime.db, latest(runtime.db)
+    older = db.all(rows.Message, "id > ? ORDER BY id LIMIT 200", last.through if last else 0)
+    room = router.settings_for(runtime, ROLE).context_tokens  # as bytes, a third of the window
+    lines = [_line("summary so far", last.text)] if last else []
+    covered: list[rows.Message] = []
+    for message in older[:-KEPT]:
+        line = _line(message.role, clip(message.text, min(room // 8, LONGEST)))
+        if (room := room - len(line.encode())) < 0:
+            break
+        lines.append(line)
+        covered.append(message)
+    source = runtime.secrets.scrub("\n".join(lines))
+    request = Request([Message("system", prompts.SUMMARY), Message("user", source)], [])
+    forgotten = _forgotten(db)
+    try:
+        reply, _ = await router.complete(runtime, router.Purpose(ROLE, run.id), request)
+        text = printable(runtime.secrets.scrub(reply.message.text)).strip()
+        if reply.truncated or _is_junk(text, source):
+            raise Invalid("the model's answer is no summary")
+    except AgentdError as error:
+        log.warning("the conversation was not summarised: %s", error)
+        return
+    marked = any(message.run and db.get(Run, message.run).outside for message in covered)
+    marked = marked or bool(last and last.marked)
+    async with runtime.store.write(run.id) as tx:
+        if covered and _forgotten(tx) == forgotten:  # or it might bring the forgotten back
+            tx.add(Summary(text=text, through=covered[-1].id, marked=marked))
+
+
+def _forgotten(db: Db) -> int:
+    return db.count(rows.Journal, "kind = 'memory' AND what = 'forgotten'")
+
+
+def _line(who: str, text: str) -> str:
+    return json.dumps({who: text}, ensure_ascii=False)
+
+
+def _is_junk(text: str, source: str) -> bool:
+    """A summary is short, and a good part of its words come from what it sums up."""
+    words = set(index.terms(text).split())
+    shared = words & set(index.terms(source).split())
+    return len(text) > LONGEST or len(shared) < max(3, len(words) // 4)

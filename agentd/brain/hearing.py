@@ -1,0 +1,128 @@
+"""Listens on each channel for the owner, whose messages are stored before they are acknowledged."""
+
+import re
+from datetime import datetime
+from pathlib import PurePath
+
+from agentd.brain import chat, tasks
+from agentd.core.channels import Channel, Incoming, Recipient
+from agentd.core.errors import AgentdError, Transient
+from agentd.core.rows import Approval, Message, Notification, Task
+from agentd.core.text import clip, printable
+from agentd.gate import approvals, devices
+from agentd.gate.scope import workspace
+from agentd.reach import lines
+from agentd.reach.couriers import guarded
+from agentd.reach.lines import Line, Post
+from agentd.runtime import Runtime
+from agentd.store.db import Tx
+from agentd.worker import Worker
+
+LONGEST = 50_000
+MOST_FILES = 10
+_DECISION = re.compile(r"(?:(yes|ok|approve|👍)|no|deny|👎)[.!]*", re.IGNORECASE)
+
+
+class Hearing(Worker):
+    """It listens while the agent is paused or killed too, or /resume could not be said."""
+
+    columns = ("line.receive_at",)
+    waits_outside = True
+
+    async def step(self) -> datetime | None:
+        runtime, now = self.runtime, self.runtime.now()
+        every = [
+            x for x in lines.configured(runtime, runtime.db) if lines.channel(runtime, x).listens
+        ]
+        for line in every:
+            if line.id not in self.jobs and (line.receive_at or now) <= now:
+                self.spawn(line.id, self._poll(line))
+        return min(
+            (x.receive_at for x in every if x.receive_at and x.receive_at > now), default=None
+        )
+
+    async def _poll(self, line: Line) -> None:
+        runtime = self.runtime
+        channel, to = lines.channel(runtime, line), lines.recipient(runtime, line)
+        received = await guarded(channel.receive(runtime.services(), to, line.cursor))
+        if isinstance(received, AgentdError):
+            async with runtime.store.write(line.id) as tx:
+                lines.failed(runtime, tx, tx.get(Line, line.id), "receive", received)
+            return
+        for message in received.messages:
+            to = lines.recipient(runtime, runtime.db.get(Line, line.id))
+            saved = await _download(runtime, channel, line, to, message)
+            async with runtime.store.write(line.id) as tx:
+                _take(runtime, tx, tx.get(Line, line.id), message, saved)
+        if received.cursor != line.cursor or line.receive_failures:
+            async with runtime.store.write(line.id) as tx:
+                lines.worked(tx, line := tx.get(Line, line.id), "receive")
+                tx.set(line, cursor=received.cursor)
+
+
+async def _download(
+    runtime: Runtime, channel: Channel, line: Line, to: Recipient | None, message: Incoming
+) -> list[str]:
+    """Put the owner's files in the chat's workspace, and say where."""
+    notes, folder = [], workspace(runtime, None)
+    for handle in message.files[:MOST_FILES] if to and message.sender == to.owner else ():
+        file = await guarded(channel.download(runtime.services(), handle))
+        if isinstance(file, AgentdError):
+            notes.append(f"A file came, but could not be fetched: {file}")
+            continue
+        name = re.sub(r"[^\w.-]+", "_", f"{message.key[-12:]}-{PurePath(file.name).name[-100:]}")
+        computer = devices.local(runtime, folder)
+        found = await computer.stat(str(folder / "received" / name), "write")
+        await computer.write(f"{line.id}", found.path, file.content, found.sha256)
+        notes.append(f"A file came, and is at received/{name}")
+    return notes
+
+
+def _take(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[str]) -> None:
+    def answer(text: str) -> None:
+        tx.add(Notification(text=text, kind="reply", line=line.id))
+
+    to = lines.recipient(runtime, line)
+    pairs = lines.holds_code(tx, line, message.text)
+    if not (pairs or (to and message.sender == to.owner)):
+        return
+    if not tx.sql("INSERT OR IGNORE INTO heard VALUES (?, ?)", line.id, message.key).rowcount:
+        return
+    if message.place and not message.problem:
+        tx.set(line, heard=message.sender, place=message.place)
+    if pairs:
+        tx.set(line, "paired", owner=message.sender, code="", code_expires=None)
+        answer("Paired. Say what you want watched or done, or /help.")
+    elif message.problem:
+        answer(message.problem)
+    else:
+        try:
+            if said := _act(runtime, tx, line, message, saved):
+                answer(said)
+        except Transient as error:
+            answer(f"That was not taken: {error}.")
+        except AgentdError as error:
+            answer(f"That did not work: {error}.")
+
+
+def _act(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[str]) -> str:
+    post = tx.find(Post, "line = ? AND reference = ? ORDER BY id DESC", line.id, message.about)
+    about = tx.get(Notification, post.notification) if post else None
+    text, decision = clip(message.text.strip(), LONGEST), message.decision
+    if about and about.approval and (word := _DECISION.fullmatch(text)):
+        decision = bool(word[1])
+    if decision is not None:
+        if about and about.approval:
+            approvals.decide(tx, tx.get(Approval, about.approval), decision)
+        return ""  # the message itself will show it
+    task = tx.get(Task, about.task) if about and about.task else None
+    if about and task and task.question and task.question in about.text and text[:1] not in "/":
+        tx.cause = tx.add(Message(role="owner", text=runtime.secrets.scrub(printable(text)))).id
+        tasks.tell(tx, task, runtime.secrets.scrub(text))
+        return f"Passed to Task {task.name}."
+    # What the owner quotes of a stored notification is in the conversation already.
+    quoted = "\n".join(filter(None, ["" if about else clip(message.quoted, LONGEST), *saved]))
+    if text or quoted:
+        origin = chat.Origin(line.id, about.id if about else None, quoted)
+        chat.hear(runtime, tx, text, origin=origin)
+    return ""

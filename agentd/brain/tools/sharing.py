@@ -1,0 +1,49 @@
+"""Handing the owner a file, on their chat app."""
+
+import asyncio
+from pathlib import Path, PurePath
+
+from agentd.brain.tools.files import FileTool
+from agentd.core.effects import Need
+from agentd.core.rows import Message, Notification
+from agentd.core.settings import Settings
+from agentd.core.specs import Line
+from agentd.core.text import printable
+from agentd.gate.scope import RowTool, Scope
+from agentd.store.db import Tx
+
+
+class SendFile(FileTool, RowTool):
+    """Send the owner a file."""
+
+    tool = "send_file"
+    on_demand = True
+
+    text: Line = ""
+
+    _copy: Path
+
+    @classmethod
+    def available(cls, settings: Settings) -> bool:
+        return bool(settings.channels)
+
+    async def assess(self, call: Scope) -> Need:
+        return Need("own", f"Send the owner {self._label((await self._stat(call, 'read')).path)}")
+
+    async def prepare(self, call: Scope) -> None:
+        """A copy waits in the outbox, so that what is sent is what was read now."""
+        found = await self._stat(call, "read")
+        content = await self._computer(call).read(found.path)
+        self._copy = (
+            call.runtime.home.data / "outbox" / f"{call.key}-{PurePath(found.path).name[-150:]}"
+        )
+        self._copy.parent.mkdir(exist_ok=True)
+        await asyncio.to_thread(self._copy.write_bytes, content)
+
+    def apply(self, tx: Tx, call: Scope) -> str:
+        text = printable(self.text) or PurePath(self.path).name
+        sent = Notification(text=text, task=call.run.task, file=str(self._copy))
+        if call.run.message:
+            sent.kind, sent.line = "reply", tx.get(Message, call.run.message).line
+        tx.add(sent)
+        return "Sent."

@@ -1,0 +1,79 @@
+"""The contract of a channel. A channel knows nothing of SQL, retries, pairing or approvals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from agentd.core.fields import Strict
+from agentd.core.services import Services
+
+MAX_FILE = 20 * 2**20
+
+
+class File(NamedTuple):
+    name: str
+    content: bytes
+
+
+class Recipient(NamedTuple):
+    owner: str
+    place: str  # where they last wrote from, such as a room; empty if they have not yet
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    key: str  # the same on every try, for a service that deduplicates
+    text: str  # plain text, of any length
+    approval: int | None = None  # offer a yes and a no, in the service's own way
+    file: File | None = None
+
+
+@dataclass(frozen=True)
+class Incoming:
+    key: str  # the service's id for it; a repeat is dropped
+    sender: str
+    place: str = ""
+    text: str = ""  # only what the sender wrote themselves
+    quoted: str = ""  # what they forwarded or quoted
+    about: str = ""  # the id, from `send`, of the message that it answers or reacts to
+    decision: bool | None = None  # a button or a reaction on that message
+    files: Sequence[str] = ()  # handles for `download`
+    problem: str = ""  # why it cannot be read, for the owner: an encrypted room
+
+
+@dataclass(frozen=True)
+class Received:
+    messages: Sequence[Incoming] = ()
+    cursor: dict[str, Any] = field(default_factory=dict)  # JSON
+
+
+class Channel(Strict):
+    """The fields are the keys of a `[channels.NAME]` table, all but `kind`.
+
+    Failures are raised as `Transient` (try again) or `Permanent` (stop and tell the owner).
+    """
+
+    listens: ClassVar[bool] = True
+
+    owner: str | int | None = None
+
+    async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
+        """Deliver all of it, in as many parts as it takes, and return their ids."""
+        raise NotImplementedError
+
+    async def receive(
+        self, services: Services, to: Recipient | None, cursor: dict[str, Any] | None
+    ) -> Received:
+        """One long poll, with a deadline under two minutes. `to` is None until it is paired.
+
+        Only a later call, with the new cursor, may acknowledge the messages: they are stored then.
+        """
+        raise NotImplementedError
+
+    async def download(self, services: Services, handle: str) -> File:
+        """Called only for the owner's messages. Raises `TooLarge` past `MAX_FILE`."""
+        raise NotImplementedError
+
+    async def close(self, services: Services, to: Recipient, id: str, outcome: str) -> None:
+        """The approval in message `id` is decided: show that, and take its buttons away."""
+        await self.send(services, to, Outgoing(f"closed-{id}", outcome))
