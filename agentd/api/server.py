@@ -52,7 +52,7 @@ def application(runtime: Runtime) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.match_info.route.name not in ("hook", "health", "join", "link"):
+            if _needs_token(request):
                 _authorize(request, token)
             return await handler(request)
         except AgentdError as error:
@@ -78,6 +78,12 @@ def application(runtime: Runtime) -> web.Application:
         path = "/api/v1" + route.path.replace("{id}", r"{id:\d{1,18}}")
         app.router.add_route(route.method, path, partial(_serve, runtime, route))
     return app
+
+
+def _needs_token(request: web.Request) -> bool:
+    """The console has a login of its own."""
+    console = request.path in ("/", "/console") or request.path.startswith("/console/")
+    return not console and request.match_info.route.name not in ("hook", "health", "join", "link")
 
 
 def _authorize(request: web.Request, token: bytes) -> None:
