@@ -9,6 +9,7 @@ from agentd.store import runs
 from agentd.store.db import Db, Tx
 
 FULL = "its context is full"
+SHIFT_STEPS = 20  # each step pays for all before it, so a fresh start soon costs less
 DRIFT_EVERY = 5  # shifts
 LAST_ACTIONS = 5
 # Each of these settles an item, uses up one of its checks, or hands work to a child.
@@ -43,8 +44,10 @@ def repeats(runtime: Runtime, run: Run) -> str:
 
 
 def limit(runtime: Runtime, run: Run) -> str:
-    limits = runtime.settings.limits
-    if runtime.db.count(Step, "run = ?", run.id) >= limits.run_steps:
+    limits, steps = runtime.settings.limits, runtime.db.count(Step, "run = ?", run.id)
+    if steps >= SHIFT_STEPS and progressed(runtime.db, run):
+        return f"it has had {steps} steps"
+    if steps >= limits.run_steps:
         return f"the Run reached its limit of {limits.run_steps} steps"
     if run.seconds >= parse_duration(limits.run_time).total_seconds():
         return f"the Run reached its time limit of {limits.run_time}"

@@ -133,7 +133,7 @@ def _in_full(task: Json) -> list[str]:
             "Name": task["name"],
             "State": _state(task),
             **labelled(
-                "goal done_when stop_when constraints directions check protect parent children"
+                "goal done_when stop_when constraints directions check protect branch parent children"
             ),
             "Items": progress.items(task),
             **_standing(task),

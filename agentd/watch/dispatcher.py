@@ -16,9 +16,11 @@ _READY = f"{UNDELIVERED} AND NOT unjudged"
 LISTED = 10
 
 # Events wait for a Task that is paused or in mid-Run, and then come to it together.
+# Shifts follow each other with no gap, so there the events get a Run in line behind the shift.
 _FREE = """state != 'paused' AND ("then" = 'notify' OR NOT (
     EXISTS (SELECT 1 FROM task WHERE id = loop.task AND paused)
-    OR EXISTS (SELECT 1 FROM run WHERE task = loop.task AND state = 'ready')))"""
+    OR EXISTS (SELECT 1 FROM run WHERE task = loop.task AND state = 'ready'
+        AND (role != 'worker' OR EXISTS (SELECT 1 FROM event WHERE delivery = run.id)))))"""
 
 
 class Dispatcher(Worker):

@@ -209,3 +209,21 @@ async def test_events_outlast_the_planner(agent, model, hook):
     await agent.settle()
 
     assert "Skip the tenth" in model.requests[2].last
+
+
+async def test_an_event_reaches_long_work_between_shifts(agent, model, hook):
+    await agent.restart(limits={"run_steps": 2})
+
+    async def respond(request):
+        if len(model.requests) == 1:
+            await send("Stop the presses")
+        return do(item) if (item := next_item(request)) else FINISH
+
+    model.respond = respond
+    await agent.post("/tasks", name="job", goal="g", items=list("abcdefgh"), start=False)
+    send = await hook(task="job", batch="0s")
+    await agent.post("/tasks/job/resume")
+    await agent.post("/tasks/job/tell", text="Begin")
+    await agent.settle()
+
+    assert "Stop the presses" in model.requests[2].text

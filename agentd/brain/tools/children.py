@@ -4,6 +4,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from agentd.brain import marks, tasks
+from agentd.brain.tools.commands import require_shell
 from agentd.core.effects import Target
 from agentd.core.errors import Invalid, Refused
 from agentd.core.rows import Task
@@ -35,6 +36,7 @@ class CreateChild(TaskSpec, RowTool):
             raise Refused(f"a Task has at most {limits.open_children} open children; wait for some")
         if self.code:
             raise Refused("code: a child has its parent's, and cannot be given another")
+        require_shell(tx, parent, self.check)
         if not self.start:
             raise Invalid("start: a child always starts; use `after` to hold it back")
         only = self.model_dump(include={"tools", "accounts"}, exclude_none=True)

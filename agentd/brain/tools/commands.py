@@ -18,6 +18,7 @@ from agentd.gate.scope import Scope, workspace
 from agentd.hands import paths, sandbox
 from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
+from agentd.store.db import Db
 
 WITH_NETWORK = "[network] "  # begins the target of a line that may use the network
 
@@ -102,6 +103,12 @@ class RunCommand(Tool[Scope]):
     def _granted(self, call: Scope) -> set[int]:
         given = grants.of(call.runtime.db, call.run.task)
         return {grant.id for grant in given if (grant.kind, grant.name) == self._target}
+
+
+def require_shell(db: Db, task: Task, check: str) -> None:
+    """A check is a command, so writing one takes the right to run commands."""
+    if check and not bounds.allows(db, task, "tools", RunCommand.tool):
+        raise Refused("check: this Task was not given run_command, so it cannot write a check")
 
 
 async def run_in_workspace(

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from agentd.brain import endings, evaluation, marks, plans, tasks
 from agentd.brain.code import commits
-from agentd.brain.tools.commands import run_in_workspace
+from agentd.brain.tools.commands import require_shell, run_in_workspace
 from agentd.core.computers import Exit
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict, Invalid, Refused
@@ -56,6 +56,7 @@ class SetContract(RowTool):
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = call.fresh_task(tx)
+        require_shell(tx, task, self.check)
         given = self.model_dump(include={"done_when", "stop_when", "check"}, exclude_defaults=True)
         for name, text in given.items():
             if getattr(task, name) not in ("", text):
@@ -192,6 +193,8 @@ class Verdict(RowTool):
             endings.end(tx, run, "passed")
             if not final:
                 runs.start(tx, task, run.held)
+            elif plans.progress(task)["pending"]:
+                runs.start(tx, task, "The owner has added items.")
             elif not tx.count(Run, "task = ? AND state = 'ready'", task.id):  # or there is news
                 tasks.complete(tx, task, run.held, "The evaluator passed it.")
         elif final and evaluation.rejections(tx, task) + 1 < evaluation.MOST_REJECTIONS:
@@ -229,7 +232,10 @@ async def _merge(call: Scope) -> str:
 
 def _require_turn(db: Db, task: Task, item: PlanItem) -> None:
     """The changes of an item that failed its check must not enter another item's commit."""
-    begun = "task = ? AND state = 'pending' AND (checks OR id = ?)"
+    begun = (
+        "id IN (SELECT id FROM planitem WHERE task = ? AND state = 'pending' AND checks > 0 "
+        "UNION SELECT ?) AND state = 'pending'"
+    )
     waiting = []
     for other in db.all(PlanItem, begun, task.id, task.git.get("item")):
         with suppress(Conflict):  # it has come to need another item first

@@ -42,6 +42,7 @@ CREATE TABLE planitem (
     task INTEGER NOT NULL REFERENCES task, title TEXT NOT NULL, state TEXT NOT NULL,
     note TEXT NOT NULL, checks INTEGER NOT NULL, "check" TEXT NOT NULL, UNIQUE (task, title)
 );
+CREATE INDEX planitem_begun ON planitem (task, state, checks) WHERE checks > 0;
 CREATE INDEX planitem_state ON planitem (task, state);
 
 -- An item needs another, which is open until that one is done.
