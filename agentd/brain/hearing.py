@@ -1,12 +1,14 @@
 """Listens on each channel for the owner, whose messages are stored before they are acknowledged."""
 
+import asyncio
 import re
+import time
 from datetime import datetime
 from pathlib import PurePath
 
 from agentd.brain import chat, tasks
 from agentd.core.channels import Channel, Incoming, Recipient
-from agentd.core.errors import AgentdError, Transient
+from agentd.core.errors import AgentdError
 from agentd.core.rows import Approval, Message, Notification, Task
 from agentd.core.text import clip, printable
 from agentd.gate import approvals, devices
@@ -20,6 +22,7 @@ from agentd.worker import Worker
 
 LONGEST = 50_000
 MOST_FILES = 10
+SHORTEST_POLL = 1.0  # seconds; a service that answers at once with nothing must not spin us
 _DECISION = re.compile(r"(?:(yes|ok|approve|👍)|no|deny|👎)[.!]*", re.IGNORECASE)
 
 
@@ -44,6 +47,7 @@ class Hearing(Worker):
     async def _poll(self, line: Line) -> None:
         runtime = self.runtime
         channel, to = lines.channel(runtime, line), lines.recipient(runtime, line)
+        began = time.monotonic()
         received = await guarded(channel.receive(runtime.services(), to, line.cursor))
         if isinstance(received, AgentdError):
             async with runtime.store.write(line.id) as tx:
@@ -54,28 +58,37 @@ class Hearing(Worker):
             saved = await _download(runtime, channel, line, to, message)
             async with runtime.store.write(line.id) as tx:
                 _take(runtime, tx, tx.get(Line, line.id), message, saved)
-        if received.cursor != line.cursor or line.receive_failures:
+        moved = received.cursor != (line.cursor or {})
+        if moved or line.receive_failures:
             async with runtime.store.write(line.id) as tx:
                 lines.worked(tx, line := tx.get(Line, line.id), "receive")
                 tx.set(line, cursor=received.cursor)
+        if not moved:
+            await asyncio.sleep(began + SHORTEST_POLL - time.monotonic())
 
 
 async def _download(
     runtime: Runtime, channel: Channel, line: Line, to: Recipient | None, message: Incoming
 ) -> list[str]:
     """Put the owner's files in the chat's workspace, and say where."""
-    notes, folder = [], workspace(runtime, None)
-    for handle in message.files[:MOST_FILES] if to and message.sender == to.owner else ():
-        file = await guarded(channel.download(runtime.services(), handle))
-        if isinstance(file, AgentdError):
-            notes.append(f"A file came, but could not be fetched: {file}")
-            continue
+    folder = workspace(runtime, None)
+
+    async def save(handle: str) -> str:
+        file = await channel.download(runtime.services(), handle)
         name = re.sub(r"[^\w.-]+", "_", f"{message.key[-12:]}-{PurePath(file.name).name[-100:]}")
         computer = devices.local(runtime, folder)
         found = await computer.stat(str(folder / "received" / name), "write")
         await computer.write(f"{line.id}", found.path, file.content, found.sha256)
-        notes.append(f"A file came, and is at received/{name}")
-    return notes
+        return f"A file came, and is at received/{name}"
+
+    if not (message.files and to and message.sender == to.owner):
+        return []
+    if runtime.db.value("SELECT 1 FROM heard WHERE line = ? AND key = ?", line.id, message.key):
+        return []
+    notes = [await guarded(save(handle)) for handle in message.files[:MOST_FILES]]
+    if len(message.files) > MOST_FILES:
+        notes.append(f"More files came; only {MOST_FILES} are kept from one message")
+    return [n if isinstance(n, str) else f"A file came, but was not saved: {n}" for n in notes]
 
 
 def _take(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[str]) -> None:
@@ -99,8 +112,6 @@ def _take(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[s
         try:
             if said := _act(runtime, tx, line, message, saved):
                 answer(said)
-        except Transient as error:
-            answer(f"That was not taken: {error}.")
         except AgentdError as error:
             answer(f"That did not work: {error}.")
 
@@ -116,7 +127,8 @@ def _act(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[st
             approvals.decide(tx, tx.get(Approval, about.approval), decision)
         return ""  # the message itself will show it
     task = tx.get(Task, about.task) if about and about.task else None
-    if about and task and task.question and task.question in about.text and text[:1] not in "/":
+    asked = about and task and task.question and task.question in about.text
+    if task and asked and text and not text.startswith("/") and not saved:
         tx.cause = tx.add(Message(role="owner", text=runtime.secrets.scrub(printable(text)))).id
         tasks.tell(tx, task, runtime.secrets.scrub(text))
         return f"Passed to Task {task.name}."

@@ -32,6 +32,7 @@ def _render(status: Json) -> Iterator[str]:
         "Needs you (see `agentd review`)": list(_needs(status)),
         "Tasks": list(_tasks(status)) or ["None. Ask for one with `agentd chat`."],
         "Loops": list(_loops(status)) or [loops.NONE],
+        "Channels": [_channel(channel) for channel in status["channels"]],
         "Shared folders": devices.folders(status["devices"]),
     }
     for title, lines in sections.items():
@@ -62,6 +63,12 @@ def _loops(status: Json) -> Iterator[str]:
     for loop in status["loops"]:
         yield from loops.brief(loop)
     yield from _more(status, "loop", "ended")
+
+
+def _channel(channel: Json) -> str:
+    hint = f"`agentd channel pair {channel['name']}`" if channel["state"] == "unpaired" else ""
+    detail = channel["error"] or hint
+    return f"{channel['name']} ({channel['kind']}): {channel['state']}{detail and f'; {detail}'}"
 
 
 def _more(status: Json, noun: str, over: str) -> Iterator[str]:

@@ -51,6 +51,7 @@ class Channel(Strict):
     """The fields are the keys of a `[channels.NAME]` table, all but `kind`.
 
     Failures are raised as `Transient` (try again) or `Permanent` (stop and tell the owner).
+    `Invalid` or `TooLarge` from `send` refuses the message's file, and it then goes without.
     """
 
     listens: ClassVar[bool] = True

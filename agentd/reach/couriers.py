@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from agentd.core.channels import File, Outgoing, Recipient
-from agentd.core.errors import AgentdError, Transient
+from agentd.core.errors import AgentdError, Invalid, TooLarge, Transient
 from agentd.core.rows import Approval, Notification
 from agentd.core.text import printable
 from agentd.reach import lines
@@ -72,14 +74,13 @@ class Courier(Worker):
         group = runtime.db.all(Notification, f"{_SENDING} AND digest = ?", first.id) or [first]
         texts = [f"Digest of {len(group)} messages:"] * (len(group) > 1) + [n.text for n in group]
         text = printable(runtime.secrets.scrub("\n\n".join(texts)))
-        message = Outgoing(
-            f"{first.id}-{first.created.timestamp():.0f}", text, first.approval, _file(first)
-        )
-        outcome = await guarded(lines.channel(runtime, line).send(runtime.services(), to, message))
+        key = f"{first.id}-{first.created.timestamp():.0f}"
+        outcome = await self._carry(line, to, Outgoing(key, text, first.approval), group)
         async with runtime.store.write(first.id) as tx:
             line = tx.get(Line, line.id)
             if isinstance(outcome, AgentdError):
-                lines.failed(runtime, tx, line, "send", outcome)
+                quietly = lines.is_notice(first)  # or each notice could cause the next
+                lines.failed(runtime, tx, line, "send", outcome, quietly)
                 return
             lines.worked(tx, line, "send")
             for notification in group:
@@ -89,13 +90,35 @@ class Courier(Worker):
                 tx.add(
                     Post(line=line.id, reference=reference, notification=first.id, approval=asks)
                 )
-        if first.file:
-            Path(first.file).unlink(missing_ok=True)
+        for file in filter(None, (notification.file for notification in group)):
+            Path(file).unlink(missing_ok=True)
+
+    async def _carry(
+        self, line: Line, to: Recipient, message: Outgoing, group: list[Notification]
+    ) -> Sequence[str] | AgentdError:
+        """The text goes with the first file, and the other files of a digest follow it."""
+        channel, ids = lines.channel(self.runtime, line), list[str]()
+        for number, notification in enumerate([n for n in group if n.file] or group[:1]):
+            file = await asyncio.to_thread(_file, notification)
+            if number:
+                message = Outgoing(f"{message.key}+", file.name if file else "A file is gone.")
+            send = partial(channel.send, self.runtime.services(), to)
+            sent = await guarded(send(replace(message, file=file)))
+            if file and isinstance(sent, Invalid | TooLarge):  # it must not block what follows
+                text = f"{message.text}\n\n{file.name} could not be sent: {sent}."
+                text = self.runtime.secrets.scrub(text)
+                sent = await guarded(send(replace(message, key=f"{message.key}-bare", text=text)))
+            if isinstance(sent, AgentdError):
+                return sent
+            ids += sent
+        return ids
 
     async def _close(self, line: Line, to: Recipient, post: Post) -> None:
         runtime = self.runtime
         approval = runtime.db.get(Approval, post.approval or 0)
-        outcome = f"{approval.state.capitalize()}: {approval.summary}"
+        outcome = printable(
+            runtime.secrets.scrub(f"{approval.state.capitalize()}: {approval.summary}")
+        )
         closing = lines.channel(runtime, line).close(
             runtime.services(), to, post.reference, outcome
         )
@@ -103,9 +126,10 @@ class Courier(Worker):
         async with runtime.store.write(post.id) as tx:
             if isinstance(failure, Transient):
                 lines.failed(runtime, tx, tx.get(Line, line.id), "send", failure)
-            else:  # a message that the owner has deleted cannot be closed, and need not be
+                return
+            tx.set(post, approval=None)  # one that the owner has deleted need not be closed
+            if not failure:
                 lines.worked(tx, tx.get(Line, line.id), "send")
-                tx.set(post, approval=None)
 
 
 def _way(notification: Notification, every: list[Line], now: datetime) -> list[Line]:

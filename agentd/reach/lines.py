@@ -11,7 +11,7 @@ from typing import Any, Literal
 from agentd import plugins
 from agentd.core.channels import Channel, Recipient
 from agentd.core.errors import AgentdError, Invalid, NotFound, Transient
-from agentd.core.rows import Row
+from agentd.core.rows import Notification, Row
 from agentd.core.text import one_line
 from agentd.core.units import backoff
 from agentd.runtime import Runtime
@@ -21,6 +21,7 @@ from agentd.store.db import Db, Tx
 Way = Literal["send", "receive"]
 FAILURES_BEFORE_NOTICE = 3
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
+BETWEEN_NOTICES = timedelta(hours=1)
 CODE_LIFETIME = timedelta(minutes=15)
 _CODE_LETTERS, _CODE_LENGTH = "ABCDEFGHJKMNPQRSTUVWXYZ23456789", 10  # too many to guess in time
 
@@ -114,20 +115,34 @@ def worked(tx: Tx, line: Line, way: Way) -> None:
         alarms.clear(tx, f"channel:{line.id}:{way}", f"Channel {line.name} can {way} again.")
 
 
-def failed(runtime: Runtime, tx: Tx, line: Line, way: Way, error: AgentdError) -> None:
+def is_notice(notification: Notification) -> bool:
+    """Whether it is about a channel's health."""
+    return notification.kind == "health" and notification.text.startswith("Channel ")
+
+
+def failed(
+    runtime: Runtime, tx: Tx, line: Line, way: Way, error: AgentdError, quietly: bool = False
+) -> None:
     """Even a lasting failure is tried again, seldom: the owner may fix it from their phone."""
-    message, passing = (
-        one_line(runtime.secrets.scrub(str(error)), 300),
-        isinstance(error, Transient),
-    )
+    message = one_line(runtime.secrets.scrub(str(error)), 300)
+    passing = isinstance(error, Transient)
     failures = max(getattr(line, f"{way}_failures") + 1, 0 if passing else FAILURES_BEFORE_NOTICE)
     wait = backoff(failures, FIRST_RETRY, LONGEST_RETRY) if passing else LONGEST_RETRY
     wait = max(wait, getattr(error, "retry_after", None) or wait)
     changes = {f"{way}_failures": failures, f"{way}_error": message, f"{way}_at": tx.now + wait}
     tx.set(line, "" if failures > 1 else f"it cannot {way}: {message}", **changes)
-    if failures >= FAILURES_BEFORE_NOTICE:
-        text = f"Channel {line.name} cannot {way}: {message}. It keeps trying."
-        alarms.sound(tx, f"channel:{line.id}:{way}", text)
+    opening = f"Channel {line.name} cannot {way}:"
+    if failures >= FAILURES_BEFORE_NOTICE and not quietly and not _said_lately(tx, opening):
+        alarms.sound(tx, f"channel:{line.id}:{way}", f"{opening} {message}. It keeps trying.")
+
+
+def _said_lately(tx: Tx, opening: str) -> bool:
+    """A channel that comes and goes is not reported each time."""
+    where = (
+        "id IN (SELECT id FROM notification ORDER BY id DESC LIMIT 200) "
+        "AND kind = 'health' AND created > ? AND instr(text, ?) = 1"
+    )
+    return bool(tx.count(Notification, where, tx.now - BETWEEN_NOTICES, opening))
 
 
 def _hashed(code: str) -> str:

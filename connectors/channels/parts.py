@@ -1,0 +1,40 @@
+"""A message that takes several sends: where to cut it, and how to go on after a failure."""
+
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+
+from agentd.core.services import Services
+
+
+def split(text: str, most_bytes: int, encoding: str) -> list[str]:
+    """Parts that are never blank, cut at a line or else a word where one is near the limit."""
+    parts = []
+    while text.strip():
+        part = text[:most_bytes].encode(encoding)[:most_bytes].decode(encoding, "ignore")
+        if len(part) < len(text):
+            cuts = (part.rfind(gap, len(part) // 2) + 1 for gap in "\n ")
+            part = part[: next(filter(None, cuts), None)]
+        parts.append(part)
+        text = text[len(part) :]
+    return [part for part in parts if part.strip()]
+
+
+@dataclass
+class _Progress:
+    key: str = ""
+    ids: list[str] = field(default_factory=list)
+
+    async def close(self) -> None:
+        pass
+
+
+async def send_each(
+    services: Services, chat: Hashable, key: str, sends: Sequence[Callable[[], Awaitable[str]]]
+) -> list[str]:
+    """For a service that does not deduplicate: a retry skips the parts that have arrived."""
+    progress = services.connections.get((_Progress, chat), _Progress)
+    if progress.key != key:
+        progress.key, progress.ids = key, []
+    for send in sends[len(progress.ids) :]:
+        progress.ids.append(await send())
+    return progress.ids
