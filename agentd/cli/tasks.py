@@ -132,9 +132,8 @@ def _in_full(task: Json) -> list[str]:
         {
             "Name": task["name"],
             "State": _state(task),
-            **labelled(
-                "goal done_when stop_when constraints directions check protect branch parent children"
-            ),
+            **labelled("goal done_when stop_when constraints directions check protect"),
+            **labelled("branch parent children"),
             "Items": progress.items(task),
             **_standing(task),
             **labelled("question next_step blocker notes loops workspace"),
