@@ -1,5 +1,6 @@
 """Routes for Loops and their events."""
 
+import secrets
 from datetime import datetime
 from typing import Any
 
@@ -7,7 +8,7 @@ from pydantic import Field, RootModel
 
 from agentd.api import views
 from agentd.api.routing import Json, Page, page, route
-from agentd.core.errors import Invalid
+from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import Strict
 from agentd.core.rows import Loop, LoopState
 from agentd.core.specs import Line, LoopSpec
@@ -112,6 +113,19 @@ async def resume_loop(runtime: Runtime, name: str) -> Json:
 @route("POST", "/loops/{name}/poll")
 async def poll_loop(runtime: Runtime, name: str) -> Json:
     await runtime.worker(Poller).poll(runtime.db.named(Loop, name))
+    return await get_loop(runtime, name)
+
+
+@route("POST", "/loops/{name}/rotate")
+async def rotate_loop(runtime: Runtime, name: str) -> Json:
+    """The old URL stops working at once."""
+    async with runtime.store.write() as tx:
+        loop = tx.named(Loop, name)
+        if not loop.hook:
+            raise Invalid(f"Loop {name} takes no webhooks, so it has no URL to replace")
+        if loop.state == "ended":
+            raise Conflict(f"Loop {name} has ended, and its URL with it")
+        tx.set(loop, "given a new URL", hook=secrets.token_urlsafe(24))
     return await get_loop(runtime, name)
 
 

@@ -1,7 +1,6 @@
 """The HTTP server: the token, errors as JSON, webhook intake and the streamed chat."""
 
 import asyncio
-import hmac
 import json
 import logging
 from collections.abc import Awaitable, Callable
@@ -16,6 +15,7 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     agent,
     apply,
     channels,
+    console,
     cost,
     decisions,
     devices,
@@ -26,11 +26,12 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     permissions,
     skills,
     tasks,
+    tokens,
     undo,
     views,
     why,
 )
-from agentd.api.routing import ROUTES, Route
+from agentd.api.routing import ROUTES, Json, Route, route
 from agentd.brain import chat
 from agentd.core.errors import AgentdError, Invalid, TooLarge, Transient, Unauthorized
 from agentd.core.fields import validated
@@ -47,20 +48,25 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 def application(runtime: Runtime) -> web.Application:
-    token = runtime.home.token().encode()
+    logging.getLogger("aiohttp.server").addFilter(_worth_logging)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if _needs_token(request):
-                _authorize(request, token)
-            return await handler(request)
+            scope = tokens.authorize(runtime, request) if _needs_token(request) else None
+            response = await handler(request)
+            if scope == "read" and isinstance(response, web.Response):
+                response.text = tokens.for_reader(runtime, response.text or "")
+            return response
         except AgentdError as error:
             return _failure(runtime, error)
         except web.HTTPException as error:
             message = f"{error.reason}: {request.method} {request.path[:200]}"
             code = error.reason.lower().replace(" ", "_")
-            return _json({"error": {"code": code, "message": message}}, error.status)
+            response = _json({"error": {"code": code, "message": message}}, error.status)
+            if "Allow" in error.headers:
+                response.headers["Allow"] = error.headers["Allow"]
+            return response
         except Exception:
             log.exception("%s %s failed", request.method, request.match_info.route.resource)
             return _failure(runtime, AgentdError("agentd hit a fault of its own; see its log"))
@@ -73,24 +79,31 @@ def application(runtime: Runtime) -> web.Application:
     joining = Route("POST", frames.JOIN, link.join, link.Join, 200)
     app.router.add_post(frames.JOIN, partial(_serve, runtime, joining), name="join")
     app.router.add_get(frames.LINK, partial(link.connect, runtime), name="link")
-    app.router.add_post("/api/v1/chat/stream", partial(_stream, runtime))
-    for route in ROUTES:
-        path = "/api/v1" + route.path.replace("{id}", r"{id:\d{1,18}}")
-        app.router.add_route(route.method, path, partial(_serve, runtime, route))
+    app.router.add_post("/api/v1/chat/stream", partial(stream_chat, runtime))
+    app.router.add_post("/api/v1/loops/{name}/events", partial(_send, runtime), name="send")
+    for each in ROUTES:
+        path = "/api/v1" + each.path.replace("{id}", r"{id:\d{1,18}}")
+        app.router.add_route(each.method, path, partial(_serve, runtime, each))
     return app
 
 
 def _needs_token(request: web.Request) -> bool:
-    """The console has a login of its own."""
-    console = request.path in ("/", "/console") or request.path.startswith("/console/")
-    return not console and request.match_info.route.name not in ("hook", "health", "join", "link")
+    if request.path in ("/", "/console") or request.path.startswith("/console/"):
+        return False  # the console has a login of its own
+    return request.match_info.route.name not in ("hook", "health", "join", "link")
 
 
-def _authorize(request: web.Request, token: bytes) -> None:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    right = hmac.compare_digest(given.strip().encode(errors="replace"), token)
-    if scheme.lower() != "bearer" or not right:
-        raise Unauthorized("send `Authorization: Bearer TOKEN`; the token is in agentd's home")
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """What aiohttp logs of a malformed request quotes it, with its webhook URL or its token."""
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
+@route("GET", "/openapi.json")
+async def description(runtime: Runtime) -> Json:
+    from agentd.api import openapi
+
+    return openapi.describe()
 
 
 async def _serve(runtime: Runtime, route: Route, request: web.Request) -> web.Response:
@@ -108,12 +121,21 @@ async def _health(request: web.Request) -> web.Response:
 
 
 async def _hook(runtime: Runtime, request: web.Request) -> web.Response:
-    delivery = Delivery(request.headers, request.query, await _body(request))
-    new = await hooks.receive(runtime, request.match_info["hook"], delivery)
+    return await _deliver(runtime, request, request.match_info["hook"])
+
+
+async def _send(runtime: Runtime, request: web.Request) -> web.Response:
+    loop = tokens.webhook_loop(runtime.db, request.match_info["name"])
+    return await _deliver(runtime, request, loop.hook or "")
+
+
+async def _deliver(runtime: Runtime, request: web.Request, hook: str) -> web.Response:
+    delivery = Delivery(request.headers, request.query, await read_body(request))
+    new = await hooks.receive(runtime, hook, delivery)
     return _json({"events": [event.id for event in new]}, 202 if new else 200)
 
 
-async def _stream(runtime: Runtime, request: web.Request) -> web.StreamResponse:
+async def stream_chat(runtime: Runtime, request: web.Request) -> web.StreamResponse:
     """JSON lines: {"text"} as the model writes, then the whole reply or an error."""
     said = validated(agent.Said, await _json_body(request))
     pieces: asyncio.Queue[str | None] = asyncio.Queue()  # bounded by the model's output limit
@@ -136,7 +158,7 @@ async def _stream(runtime: Runtime, request: web.Request) -> web.StreamResponse:
     return response
 
 
-async def _body(request: web.Request) -> bytes:
+async def read_body(request: web.Request) -> bytes:
     too_large = TooLarge("the body is larger than 1 MiB; send less, or a link to the rest")
     if (request.content_length or 0) > MAX_BODY:
         raise too_large
@@ -154,7 +176,7 @@ async def _body(request: web.Request) -> bytes:
 
 
 async def _json_body(request: web.Request) -> Any:
-    data = parse_json((await _body(request)) or b"{}")
+    data = parse_json((await read_body(request)) or b"{}")
     if not isinstance(data, dict):
         raise Invalid("the body must be a JSON object")
     return data
@@ -166,6 +188,8 @@ def _error(runtime: Runtime, error: AgentdError) -> dict[str, Any]:
 
 def _failure(runtime: Runtime, error: AgentdError) -> web.Response:
     response = _json(_error(runtime, error), error.status)
+    if isinstance(error, Unauthorized):
+        response.headers["WWW-Authenticate"] = "Bearer"
     if isinstance(error, Transient) and error.retry_after:
         response.headers["Retry-After"] = str(round(error.retry_after.total_seconds()))
     return response

@@ -8,6 +8,7 @@ COMMANDS = {
     "run": ("run", "run the daemon in the foreground"),
     "status": ("status", "what the agent is responsible for, and what needs you"),
     "chat": ("chat", "talk to the agent"),
+    "console": ("console", "print a sign-in link for the web console"),
     "watch": ("watch", "start watching a feed, repository, mailbox or schedule"),
     "loop": ("loops", "list and change Loops"),
     "task": ("tasks", "list and change Tasks"),
@@ -35,6 +36,7 @@ COMMANDS = {
     "memory": ("memory", "what the agent remembers; its name, tone and standing rules"),
     "skills": ("skills", "list skills, and what is wrong with a broken one"),
     "secret": ("secrets", "store passwords and keys"),
+    "token": ("tokens", "tokens for scripts, and a new main token"),
     "log": ("history", "the journal of every change"),
     "notifications": ("history", "what the agent has told you"),
 }

@@ -26,6 +26,7 @@ def define_loop(parser: ArgumentParser) -> None:
     add_until(group.add("pause NAME", _pause, "pause or snooze a Loop"))
     group.add("resume NAME", _resume, "go on after a pause or a failure")
     group.add("poll NAME", _poll, "check the source now")
+    group.add("rotate NAME", _rotate, "replace its webhook URL")
     previews.add_test(group)
     group.add("end NAME", _end, "end a Loop and keep its history")
 
@@ -82,6 +83,10 @@ def _poll(args: Namespace) -> None:
     output.show(args, loop, brief)
     if loop["error"]:
         raise Failure(f"the check of Loop {args.name} failed")
+
+
+def _rotate(args: Namespace) -> None:
+    output.show(args, client.post(_path(args, "rotate")), lambda loop: [loop["url"]])
 
 
 def _end(args: Namespace) -> None:

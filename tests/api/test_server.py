@@ -1,11 +1,13 @@
 import asyncio
 import json
+import logging
 import re
 
 import aiohttp
 import pytest
+from aiohttp.test_utils import TestClient, TestServer
 
-from agentd.api.routing import ROUTES
+from agentd.api.routing import ROUTES, Page
 from agentd.api.server import application
 from tests.support.model import say
 
@@ -42,7 +44,7 @@ async def test_every_route_needs_the_token(agent):
             ) as answer:
                 if answer.status != 401:
                     unguarded.add(path)
-    assert unguarded == {"/healthz", "/hooks/1"}
+    assert unguarded == {"/healthz", "/hooks/1", "/link/join"}  # the last takes an invitation
     assert (await agent.get("/status"))["mode"] == "running"
 
 
@@ -62,7 +64,8 @@ async def test_every_list_refuses_a_bad_query(agent):
     queries += ["state=odd", "task=%ED%A0%80", "loop=%00", "limt=1"]
     for route in ROUTES:
         if route.method == "GET" and route.given:
-            assert set(await agent.get(route.path)) >= {"items", "next"}
+            paged = {"next"} if issubclass(route.given, Page) else set()
+            assert set(await agent.get(route.path)) >= {"items", *paged}
             for query in queries:
                 assert is_error(await agent.request("GET", f"{route.path}?{query}")), (route, query)
 
@@ -76,13 +79,27 @@ async def test_every_route_refuses_an_unknown_name_or_id(agent):
     assert (await agent.request("PUT", "/status")).status == 405
 
 
-async def test_an_address_that_is_not_utf8_is_refused(agent, caplog):
+async def test_an_address_that_is_not_utf8_is_refused(agent):
     for target in (b"/hooks/\xff", b"/api/v1/loops/\xff", b"/api/v1/events?loop=\xff"):
         assert await raw(agent, "GET", target) == 400
-    caplog.clear()  # aiohttp logs what its parser refuses
+
+
+async def test_a_request_that_is_not_http_is_not_logged(agent, caplog):
+    caplog.set_level(logging.DEBUG, "aiohttp")
+    hook = (await agent.get("/loops/hello"))["url"].removeprefix(agent.url).encode()
+    for target in (hook + b"\xff", hook + b" x", hook + b"?" + b"a" * 9000):
+        assert await raw(agent, "POST", target) == 400
+    assert not caplog.text
+
+
+async def test_only_the_console_is_left_to_its_own_login(agent):
+    expected = {"/": 404, "/console": 404, "/console/any": 404, "/consoles": 401}
+    async with TestClient(TestServer(application(agent.runtime))) as no_console:
+        assert {path: (await no_console.get(path)).status for path in expected} == expected
 
 
 async def test_every_body_must_be_a_json_object_with_known_keys(agent):
+    await agent.post("/tasks", name="t", goal="g", start=False)
     paths = [(r.method, filled(r.path)) for r in ROUTES if r.given and r.method != "GET"]
     bodies = (b"{", b"[]", b"\xff", b'{"odd": 1}', b'{"a": NaN}', b"[" * 9999, b"9" * 9999)
     for method, path in [*paths, ("POST", "/chat/stream")]:
@@ -107,6 +124,11 @@ async def test_an_odd_value_in_any_field_is_taken_or_refused_cleanly(agent, rout
         answer = await agent.request(route.method, filled(route.path), body)
         assert answer.status < 300 or is_error(answer), (body, answer)
     assert await agent.get("/status")
+
+
+async def test_a_budget_cannot_be_extended_past_its_limit(agent):
+    await agent.post("/tasks", name="t", goal="g", start=False, budget={"steps": 10**9})
+    assert (await agent.request("POST", "/tasks/t/extend", {"steps": 1})).status == 400
 
 
 async def test_chat_streams_lines_and_ends_with_the_reply(agent, model):

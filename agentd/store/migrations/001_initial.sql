@@ -249,3 +249,53 @@ CREATE TRIGGER task_added AFTER INSERT ON task
     BEGIN INSERT OR IGNORE INTO unindexed VALUES (new.id); END;
 CREATE TRIGGER task_changed AFTER UPDATE OF goal, notes, summary ON task
     BEGIN INSERT OR IGNORE INTO unindexed VALUES (new.id); END;
+
+CREATE TABLE login (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    digest TEXT NOT NULL UNIQUE, expires REAL NOT NULL, browser TEXT
+);
+
+-- How far each hour's events got, so that a chart costs the same however many there are.
+CREATE TABLE funnel (
+    loop INTEGER NOT NULL, hour INTEGER NOT NULL, seen INTEGER NOT NULL, fresh INTEGER NOT NULL,
+    matched INTEGER NOT NULL, judged INTEGER NOT NULL, woke INTEGER NOT NULL, told INTEGER NOT NULL,
+    PRIMARY KEY (loop, hour)
+) WITHOUT ROWID;
+CREATE TRIGGER funnel_seen AFTER INSERT ON event BEGIN
+    INSERT INTO funnel SELECT new.loop, CAST(new.created / 3600 AS INTEGER),
+        1, fresh, fresh AND passed, fresh AND passed AND NOT new.unjudged, 0, 0
+    FROM (SELECT new.state != 'recorded' OR new.reason = '' AS fresh, new.state != 'filtered' AS passed)
+    WHERE 1 ON CONFLICT DO UPDATE SET seen = seen + 1, fresh = fresh + excluded.fresh,
+        matched = matched + excluded.matched, judged = judged + excluded.judged;
+END;
+CREATE TRIGGER funnel_judged AFTER UPDATE OF unjudged ON event
+WHEN old.unjudged AND NOT new.unjudged AND new.state != 'declined' AND new.reason LIKE 'the judge %' BEGIN
+    UPDATE funnel SET judged = judged + 1
+    WHERE loop = new.loop AND hour = CAST(new.created / 3600 AS INTEGER);
+END;
+CREATE TRIGGER funnel_delivered AFTER UPDATE OF delivery ON event
+WHEN old.delivery IS NULL AND new.delivery IS NOT NULL BEGIN
+    UPDATE funnel SET woke = woke + EXISTS (SELECT 1 FROM run WHERE id = new.delivery),
+        told = told + EXISTS (SELECT 1 FROM notification WHERE id = new.delivery)
+    WHERE loop = new.loop AND hour = CAST(new.created / 3600 AS INTEGER);
+END;
+
+-- The Runs that have told the owner something. Their events count once, however much they say.
+CREATE TABLE telling (run INTEGER PRIMARY KEY);
+CREATE TRIGGER telling_added AFTER INSERT ON notification WHEN new.task IS NOT NULL BEGIN
+    INSERT OR IGNORE INTO telling SELECT run.id FROM journal CROSS JOIN run
+    WHERE journal.id = new.id AND run.id = coalesce((SELECT run FROM action WHERE id = coalesce(
+        (SELECT action FROM approval WHERE id = new.approval), journal.cause)), journal.cause);
+END;
+CREATE TRIGGER funnel_told AFTER INSERT ON telling BEGIN
+    UPDATE funnel SET told = told + batch.events FROM (
+        SELECT loop, CAST(created / 3600 AS INTEGER) AS hour, count(*) AS events
+        FROM event WHERE delivery = new.run GROUP BY 1, 2
+    ) AS batch WHERE funnel.loop = batch.loop AND funnel.hour = batch.hour;
+END;
+
+CREATE TABLE token (
+    id INTEGER PRIMARY KEY, created REAL NOT NULL,
+    name TEXT NOT NULL UNIQUE, scope TEXT NOT NULL, loop INTEGER REFERENCES loop,
+    hash TEXT NOT NULL UNIQUE
+);
