@@ -1,0 +1,130 @@
+import asyncio
+import json
+import subprocess
+import sys
+from urllib.parse import quote
+
+import pytest
+from aiohttp import web
+
+from agentd.core.channels import File, Outgoing, Recipient
+from agentd.core.errors import Invalid, Permanent, Transient
+from agentd.core.fields import validated
+from connectors import apart
+from connectors.channels.apprise import Apprise
+from tests.support.dovecot import PASSWORD
+from tests.support.plugins import make_services
+from tests.support.smtp import SmtpServer
+from tests.support.waiting import until
+
+
+class Ntfy:
+    """A server with one topic, a token and no room for overlong messages."""
+
+    def __init__(self, site):
+        self.url, self.messages = f"ntfy://tk_hush@{site.host}/alerts?mode=private&auth=token", []
+        site.handle("/", self._publish)
+
+    async def _publish(self, request):
+        if request.headers.get("Authorization") != "Bearer tk_hush":
+            raise web.HTTPForbidden
+        body = await request.json()
+        if body["topic"] != "alerts" or len(body["message"].encode()) > 4096:
+            raise web.HTTPBadRequest
+        self.messages.append(body["message"])
+        return web.json_response({"event": "message", **body})
+
+
+@pytest.fixture
+def ntfy(site):
+    return Ntfy(site)
+
+
+@pytest.fixture
+def send(tmp_path):
+    async def send(urls, text, **more):
+        services = make_services(tmp_path)
+        for number, url in enumerate(urls):
+            await services.keep_secret(f"url{number}", url)
+        channel = Apprise(urls=[f"secret:url{number}" for number in range(len(urls))])
+        await channel.send(services, Recipient("", ""), Outgoing("1", text, **more))
+
+    return send
+
+
+async def test_ntfy_gets_all_of_a_long_text_and_nothing_to_load(send, ntfy, site):
+    text = "<b>*a*</b>\\n" + "é🦉x" * 900
+    await send([ntfy.url], text)
+    assert "".join(ntfy.messages) == text
+    assert not any({"X-Markdown", "X-Icon"} & set(request.headers) for request in site.requests)
+
+
+async def test_mail_holds_text_as_text_and_the_file(send):
+    with SmtpServer() as smtp:
+        url = f"mailto://me:{quote(PASSWORD)}@127.0.0.1:{smtp.port}?from=a@example.org&to=b@example.org"
+        await send([url], "<img src=x> & co", file=File("a.csv", b"1,2"))
+    [mail] = smtp.received
+    assert mail.recipients == ["b@example.org"]
+    text = mail.message.get_body(["plain"]).get_content()
+    assert "<img src=x> & co" in text
+    html = mail.message.get_body(["html"])
+    assert not html or "<img" not in html.get_content()
+    [file] = mail.message.iter_attachments()
+    assert (file.get_filename(), file.get_payload(decode=True)) == ("a.csv", b"1,2")
+
+
+async def test_a_refusal_names_the_reference_and_not_the_url(send, ntfy):
+    with pytest.raises(Transient, match=r"ntfy \(secret:url0\)") as caught:
+        await send([ntfy.url.replace("hush", "wrong")], "Hi")
+    assert "tk_" not in str(caught.value)
+
+
+async def test_one_url_that_works_is_enough(send, ntfy, caplog):
+    await send([ntfy.url.replace("hush", "wrong"), ntfy.url], "Hi")
+    assert ntfy.messages == ["Hi"]
+    assert "secret:url0" in caplog.text
+
+
+async def test_a_wrong_url_is_a_lasting_failure(send, ntfy):
+    with pytest.raises(Permanent, match="secret:url1 must hold one Apprise URL"):
+        await send([ntfy.url, "hush"], "Hi")
+    assert ntfy.messages == []
+
+
+async def test_a_silent_service_meets_the_deadline(send, ntfy, site, monkeypatch):
+    monkeypatch.setattr(apart, "SECONDS", 2)
+    site.handle("/", lambda _: asyncio.Event().wait())
+    with pytest.raises(Transient, match="in time"):
+        await send([f"{ntfy.url}&rto=100"], "Hi")
+
+
+async def test_the_url_is_in_no_argument(send, ntfy, monkeypatch):
+    started, start = [], asyncio.create_subprocess_exec
+
+    def record(*arguments, **options):
+        started.append(arguments)
+        return start(*arguments, **options)
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", record)
+    await send([ntfy.url], "Hi")
+    assert len(started) == 1
+    assert "hush" not in json.dumps(started)
+
+
+def test_the_library_stays_out_of_the_daemon():
+    code = "import sys, connectors.channels.apprise; sys.exit('apprise' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("urls", [[], ["ntfy://127.0.0.1/alerts"]])
+def test_urls_must_be_references(urls):
+    with pytest.raises(Invalid, match="urls"):
+        validated(Apprise, {"urls": urls})
+
+
+async def test_an_alert_through_the_daemon(agent, hook, ntfy, monkeypatch):
+    monkeypatch.setenv("NTFY_URL", ntfy.url)
+    await agent.restart(channels={"phone": {"kind": "apprise", "urls": ["env:NTFY_URL"]}})
+    await (await hook())("The door is open")
+    await agent.advance("5m")
+    await until(lambda: any("The door is open" in text for text in ntfy.messages))
