@@ -118,7 +118,7 @@ async def test_an_hour_of_502_loses_nothing_and_repeats_nothing(app, agent, mode
     app.down = True
     await alert(agent, model, "The pipe burst")
     await agent.advance("1h")
-    [waiting] = [n for n in await agent.items("/notifications") if n["kind"] == "news"]
+    [waiting] = [n for n in await agent.items("/notifications") if "burst" in n["text"]]
     assert (waiting["state"], (await health(agent))["state"]) == ("sending", "failing")
 
     app.down = False
@@ -168,14 +168,13 @@ async def test_a_reply_to_an_alert_brings_its_task_and_events(app, agent, model)
     await standing(agent, "plumbing")
     model.script([call("notify", text="Something leaks"), WAIT], say("In the cellar."))
     await fire(agent, "plumbing", title="Sensor 7 is wet")
-    [event] = await agent.items("/events")
 
     await app.say("Where?", reply_to=await sees(app, "Something leaks"))
     await sees(app, "In the cellar.")
 
     brief = model.requests[-1].last
     assert "plumbing" in brief
-    assert "Sensor 7 is wet" in brief or str(event["id"]) in brief
+    assert "Sensor 7 is wet" in brief
 
 
 @listening
@@ -238,9 +237,9 @@ async def test_commands_need_no_model(app, agent, model, broken):
         await app.say(command)
         await sees(app, f"agentd is {mode}.")
         assert (await agent.get("/status"))["mode"] == mode
+    await standing(agent, "plumbing")
     await app.say("/status")
-    await caught_up(app)
-    await sees(app, (await agent.chat("/status")).splitlines()[0])
+    await sees(app, "plumbing")
 
 
 @listening

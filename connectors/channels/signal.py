@@ -1,0 +1,180 @@
+"""Signal, through the socket of `signal-cli daemon --socket --receive-mode=manual`."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import mimetypes
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from pydantic import Field
+
+from agentd.core.channels import MAX_FILE, Channel, File, Incoming, Outgoing, Received, Recipient
+from agentd.core.errors import Invalid, Permanent, TooLarge, Transient
+from agentd.core.nesting import parse_json
+from agentd.core.services import Services
+from agentd.core.text import one_line
+from connectors.channels.parts import send_each, split
+
+Json = dict[str, Any]
+POLL, GRACE, CALL = 50, 15, 120  # seconds
+_LONGEST = 2000  # bytes; Signal turns more into an attachment
+_LONGEST_LINE = MAX_FILE * 4 // 3 + 2**16  # a file comes in base64
+_NUMBER = r"\+[1-9]\d{5,14}"
+_HOW_TO_DECIDE = "React with 👍 or 👎, or reply to this message with yes or no."
+_NEEDS_THE_OWNER = (-1, -4, -32601, -32602)  # wrong input, an untrusted key, a wrong request
+
+
+class Signal(Channel):
+    socket: str = Field(min_length=1)
+    account: str | None = Field(None, pattern=f"^{_NUMBER}$")  # if signal-cli serves several
+    owner: str | None = Field(None, pattern=f"^({_NUMBER}|[0-9a-f-]{{36}})$")
+
+    async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
+        async def part(**fields: Any) -> str:
+            return str((await self._call("send", recipient=[to.owner], **fields))["timestamp"])
+
+        text = f"{message.text}\n\n{_HOW_TO_DECIDE}" if message.approval else message.text
+        sends = [partial(part, message=piece) for piece in split(text, _LONGEST, "utf-8")]
+        if message.file:
+            sends[0] = partial(sends[0], attachments=[_data_uri(message.file)])
+        return await send_each(services, (self.socket, self.account), message.key, sends)
+
+    async def receive(
+        self, services: Services, to: Recipient | None, cursor: Json | None
+    ) -> Received:
+        """signal-cli acknowledges a message itself, so it is kept here until it is stored."""
+        key = (_Subscription, self.socket, self.account)
+        link = services.connections.get(key, partial(_Subscription, self.socket, self.account))
+        if cursor == {"stored": link.mark}:
+            link.envelope = {}
+        if not link.envelope:
+            await link.wait()
+        message = _incoming(link.envelope, to)
+        return Received([message] if message else [], {"stored": link.mark})
+
+    async def download(self, services: Services, handle: str) -> File:
+        id, size, name = json.loads(handle)
+        if size > MAX_FILE:
+            raise TooLarge(f"it is larger than {MAX_FILE // 2**20} MiB")
+        found = await self._call("getAttachment", id=id)
+        return File(name or id, base64.b64decode(found["data"]))
+
+    async def _call(self, method: str, **params: Any) -> Any:
+        link = _Link(self.socket, self.account)
+        try:
+            with link.failures():
+                async with asyncio.timeout(CALL):
+                    await link.ask(method, **params)
+                    while "id" not in (answer := await link.read()):
+                        pass
+                    return answer["result"]
+        finally:
+            await link.close()
+
+
+class _Link:
+    """A connection that carries one JSON-RPC object a line."""
+
+    def __init__(self, path: str, account: str | None) -> None:
+        self._path, self._account = Path(path).expanduser(), {"account": account} if account else {}
+        self._writer: asyncio.StreamWriter | None = None
+
+    async def ask(self, method: str, **params: Any) -> None:
+        if not self._writer:
+            opening = asyncio.open_unix_connection(self._path, limit=_LONGEST_LINE)
+            self._reader, self._writer = await opening
+        request = {"jsonrpc": "2.0", "id": uuid4().hex, "method": method}
+        self._writer.write(f"{json.dumps(request | {'params': params | self._account})}\n".encode())
+        await self._writer.drain()
+
+    async def read(self) -> Json:
+        answer: Json = parse_json(await self._reader.readuntil())
+        if error := answer.get("error"):
+            said = f"signal-cli says: {one_line(str(error.get('message')))}"
+            if "AttachmentInvalid" in said:
+                raise TooLarge(said)
+            raise (Permanent if error.get("code") in _NEEDS_THE_OWNER else Transient)(said)
+        return answer
+
+    @contextlib.contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise Transient("signal-cli did not answer in time") from None
+        except (OSError, EOFError) as error:
+            reason = getattr(error, "strerror", None) or "it hung up"
+            raise Transient(f"cannot reach signal-cli at {self._path}: {reason}") from None
+        except (Invalid, AttributeError, asyncio.LimitOverrunError):
+            raise Transient(f"{self._path} does not speak signal-cli's JSON-RPC") from None
+
+    async def close(self) -> None:
+        if self._writer:
+            self._writer.transport.abort()
+            self._writer = None
+
+
+class _Subscription(_Link):
+    """While there is none, messages wait on Signal's servers."""
+
+    def __init__(self, path: str, account: str | None) -> None:
+        super().__init__(path, account)
+        self.envelope: Json = {}
+        self.mark = ""  # names the latest envelope
+
+    async def wait(self) -> None:
+        """For the next envelope, or any other sign of life."""
+        try:
+            with self.failures():
+                async with asyncio.timeout(POLL + GRACE):
+                    line = await self._line()
+        except BaseException:
+            await self.close()
+            raise
+        params = line.get("params", {})
+        if envelope := params.get("result", params).get("envelope"):
+            self.envelope, self.mark = envelope, uuid4().hex
+
+    async def _line(self) -> Json:
+        if not self._writer:
+            await self.ask("subscribeReceive")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(POLL):
+                return await self.read()
+        await self.ask("version")  # tells silence from a hang
+        return await self.read()
+
+
+def _incoming(envelope: Json, to: Recipient | None) -> Incoming | None:
+    data = envelope.get("dataMessage")
+    if not data or data.get("groupInfo"):
+        return None
+    names = [name for key in ("sourceUuid", "sourceNumber") if (name := envelope.get(key))]
+    if not names:
+        return None
+    sender = to.owner if to and to.owner in names else names[0]
+    made = partial(Incoming, f"{names[0]}:{envelope['timestamp']}", sender)
+    if reaction := data.get("reaction"):
+        decision = {"👍": True, "👎": False}.get(reaction["emoji"][:1])  # of any skin tone
+        if reaction.get("isRemove") or decision is None:
+            return None
+        return made(about=str(reaction["targetSentTimestamp"]), decision=decision)
+    quote = data.get("quote") or {}
+    files = [
+        json.dumps([file["id"], file.get("size") or 0, file.get("filename")])
+        for file in data.get("attachments") or ()
+    ]
+    text, quoted = data.get("message") or "", quote.get("text") or ""
+    return made(text=text, quoted=quoted, about=str(quote.get("id", "")), files=files)
+
+
+def _data_uri(file: File) -> str:
+    kind = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+    name = re.sub(r"[^\w.-]", "_", file.name)
+    return f"data:{kind};filename={name};base64,{base64.b64encode(file.content).decode()}"

@@ -1,0 +1,99 @@
+"""What is Telegram's own, and the ways of failing that only its mock can play."""
+
+import itertools
+import time
+
+from tests.brain.helpers import FINISH, start, states
+from tests.channels.helpers import becomes, caught_up, connect, count, health, said, sees
+from tests.support.model import call, say
+from tests.support.telegram import Refusal
+from tests.support.waiting import until
+
+
+def refusing(method, pattern, *refusal):
+    turns = iter(pattern)
+    return lambda called: called == method and next(turns, False) and Refusal(*refusal)
+
+
+async def test_a_long_reply_goes_on_after_429_where_it_stopped(agent, model, telegram):
+    await connect(agent, telegram)
+    await agent.settle()
+    telegram.refuse = refusing("sendMessage", [False, True], 429, "Too Many Requests", 40)
+    model.script(say(f"{'a' * 4000}\n{'b' * 4000}"))
+    await telegram.say("Go")
+    await sees(telegram, "aaa")
+    await agent.advance("39s")
+    assert await count(telegram, "bbb") == 0
+    await agent.advance("2s")
+    assert (await count(telegram, "aaa"), await count(telegram, "bbb")) == (1, 1)
+
+
+async def test_a_channel_that_seldom_works_does_not_feed_on_its_notices(agent, telegram):
+    await connect(agent, telegram)
+    await agent.settle()
+    telegram.refuse = refusing("sendMessage", itertools.cycle([1] * 25 + [0]), 500, "Oops")
+    await agent.post("/channels/phone/test")
+    await agent.advance("8h")
+    assert await states(agent, "/notifications") == ["delivered"] * 4
+
+
+async def test_a_channel_that_comes_and_goes_is_reported_once_an_hour(agent, telegram):
+    await connect(agent, telegram)
+    await agent.settle()
+    telegram.refuse = refusing("sendMessage", itertools.cycle([1, 1, 1, 0]), 500, "Oops")
+    for _ in range(5):
+        await agent.post("/channels/phone/test")
+        await agent.advance("2m")
+    assert await count(telegram, "can reach you") == 5
+    assert await count(telegram, "Channel phone") == 2
+
+
+async def test_a_poll_that_returns_at_once_is_no_busy_loop(agent, telegram):
+    telegram.hasty, began = True, time.monotonic()
+    await agent.restart(channels={"phone": telegram.settings()})
+    await until(lambda: len(telegram.calls) >= 3)
+    assert len(telegram.calls) <= time.monotonic() - began + 1
+
+
+async def test_a_wrong_token_names_the_fix_and_rests(agent, telegram):
+    settings, telegram.token = telegram.settings(), "7001:revoked"
+    await agent.restart(channels={"phone": settings})
+    await becomes(agent, "degraded")
+    await agent.advance("4m")
+    assert "check the bot's token" in (await health(agent))["error"]
+    assert (len(telegram.calls), len(await agent.told())) == (1, 1)
+
+
+async def test_a_refused_file_blocks_nothing(agent, model, telegram):
+    await connect(agent, telegram)
+    empty = call("write_file", path="a-b.txt", content="")
+    model.script([empty, call("send_file", path="a-b.txt"), FINISH])
+    await start(agent)
+    await sees(telegram, "\na-b.txt could not be sent")
+    await caught_up(telegram)
+
+
+async def test_a_file_too_large_to_fetch_is_explained(agent, model, telegram):
+    await connect(agent, telegram)
+    model.script(say("Too big."))
+    await telegram.upload("film.mp4", bytes(20 * 2**20 + 1))
+    await sees(telegram, "Too big.")
+    assert "file is too big" in model.requests[0].last
+
+
+async def test_a_block_quote_is_outside_text(agent, model, telegram):
+    await connect(agent, telegram)
+    model.script(say("A command."))
+    telegram.write(text="😀 /kill", entities=[{"type": "blockquote", "offset": 3, "length": 5}])
+    await sees(telegram, "A command.")
+    assert (await said(agent))[-1] == "😀"
+    assert '"/kill"' in model.requests[0].last
+
+
+async def test_ids_may_start_lower_after_a_quiet_time(agent, telegram, monkeypatch):
+    telegram.hurry(monkeypatch)
+    await connect(agent, telegram)
+    polls = telegram.calls.count("getUpdates")
+    await until(lambda: telegram.calls.count("getUpdates") >= polls + 2)
+    telegram.update_ids = itertools.count(7)
+    await caught_up(telegram)
