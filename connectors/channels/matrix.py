@@ -21,10 +21,11 @@ from agentd.core.fields import SecretRef
 from agentd.core.http import Response, retry_after
 from agentd.core.services import Services
 from agentd.core.text import one_line
+from connectors.channels.parts import split
 
 Json = dict[str, Any]
 POLL_SECONDS, GRACE = 30, 20
-LONGEST = 8000  # characters; even escaped they fit an event's 65,536 bytes
+LONGEST = 16_000  # bytes; even escaped they fit an event's 65,536
 MOST_GUESTS = 5  # rooms joined for strangers before pairing, and invitations taken in one poll
 PAGE, MOST_PAGES = 100, 20
 HINT = "React with 👍 or 👎, or reply yes or no."
@@ -78,7 +79,7 @@ class Matrix(Channel):
                 text += f"\n\nThe file {message.file.name} could not be sent: {error}."
         if message.approval is not None:
             text += f"\n\n{HINT}"
-        contents += map(_text, _parts(text))
+        contents += map(_text, split(text, LONGEST, "utf-8"))
         events = [
             await api.post(room, f"{message.key}-{part}", content)
             for part, content in enumerate(contents)
@@ -93,7 +94,7 @@ class Matrix(Channel):
         api, (room, _, event) = await self._api(services), id.partition(" ")
         if await _obstacle(api, room, to.owner):
             raise Permanent("the approval's room is no longer private")
-        content = _text(outcome[: LONGEST // 2])
+        content = _text(outcome[: LONGEST // 4])
         relation = {"rel_type": "m.replace", "event_id": event}
         edit = content | {"m.new_content": content, "m.relates_to": relation}
         await api.post(room, f"closed-{event}", edit)
@@ -404,15 +405,6 @@ def _text(body: str) -> Json:
     """The empty lists ask clients to preview no link, and to ping nobody for an "@room"."""
     quiet = {"m.mentions": {}, "m.url_previews": [], "com.beeper.linkpreviews": []}
     return {"msgtype": "m.text", "body": body, **quiet}
-
-
-def _parts(text: str) -> list[str]:
-    parts = []
-    while len(text) > LONGEST:
-        end = text.rfind("\n", LONGEST // 2, LONGEST) + 1 or LONGEST
-        parts.append(text[:end])
-        text = text[end:]
-    return [*parts, text] if text else parts
 
 
 def _digest(text: str) -> str:

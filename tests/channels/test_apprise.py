@@ -5,7 +5,6 @@ import sys
 from urllib.parse import quote
 
 import pytest
-from aiohttp import web
 
 from agentd.core.channels import File, Outgoing, Recipient
 from agentd.core.errors import Invalid, Permanent, Transient
@@ -13,26 +12,10 @@ from agentd.core.fields import validated
 from connectors import apart
 from connectors.channels.apprise import Apprise
 from tests.support.dovecot import PASSWORD
+from tests.support.ntfy import Ntfy
 from tests.support.plugins import make_services
 from tests.support.smtp import SmtpServer
 from tests.support.waiting import until
-
-
-class Ntfy:
-    """A server with one topic, a token and no room for overlong messages."""
-
-    def __init__(self, site):
-        self.url, self.messages = f"ntfy://tk_hush@{site.host}/alerts?mode=private&auth=token", []
-        site.handle("/", self._publish)
-
-    async def _publish(self, request):
-        if request.headers.get("Authorization") != "Bearer tk_hush":
-            raise web.HTTPForbidden
-        body = await request.json()
-        if body["topic"] != "alerts" or len(body["message"].encode()) > 4096:
-            raise web.HTTPBadRequest
-        self.messages.append(body["message"])
-        return web.json_response({"event": "message", **body})
 
 
 @pytest.fixture
