@@ -41,6 +41,7 @@ from agentd.watch.dispatcher import Dispatcher
 from agentd.watch.judge import Judge
 from agentd.watch.listeners import Listeners
 from agentd.watch.poller import Poller
+from agentd.web import mount
 
 WORKERS = (Poller, Listeners, Judge, Dispatcher, Timers, Runner, Outbox, Courier, Hearing)
 HELLO = {"name": "hello", "kind": "webhook", "batch": "0s", "wakes": "60/h"}
@@ -88,8 +89,9 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
     """The workers and the server."""
     async with AsyncExitStack() as stack:
         runtime.workers = [worker(runtime) for worker in WORKERS]
+        mount(app := application(runtime), runtime)
         server = web.AppRunner(
-            application(runtime), access_log=None, shutdown_timeout=0.5, handler_cancellation=True
+            app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True
         )
         await server.setup()
         stack.push_async_callback(server.cleanup)

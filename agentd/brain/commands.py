@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from agentd.brain import control, describe
+from agentd.brain import control, describe, login
 from agentd.core.errors import AgentdError, Invalid
 from agentd.core.rows import Approval, Mode
 from agentd.gate import approvals
@@ -12,7 +12,10 @@ from agentd.models import budget
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 
-HELP = "Commands: /status, /pause, /resume, /kill, /approve ID, /deny ID [comment], /extend [USD]."
+HELP = (
+    "Commands: /status, /pause, /resume, /kill, /approve ID, /deny ID [comment], /extend [USD], "
+    "/console."
+)
 
 
 def parse(text: str) -> Callable[[Runtime, Tx], str] | None:
@@ -66,4 +69,5 @@ _COMMANDS: dict[str, Callable[[Runtime, Tx, str], str]] = {
     "approve": partial(_decide, True),
     "deny": partial(_decide, False),
     "extend": _extend,
+    "console": login.command,
 }

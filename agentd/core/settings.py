@@ -27,6 +27,11 @@ def parse_listen(text: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def _origin(url: str) -> None:
+    if any(mark in url.partition("://")[2].rstrip("/") for mark in "/?#@"):
+        raise Invalid("write an address with no path, like https://agent.example.org")
+
+
 def _host_zone() -> str:
     try:
         return parse_zone(tzlocal.get_localzone_name() or "UTC").key
@@ -83,6 +88,7 @@ class ForgeSettings(Strict):
 
 class Settings(Strict):
     listen: Annotated[str, checked_by(parse_listen)] = "127.0.0.1:7410"
+    public_url: Annotated[str, url_with("https", "http"), checked_by(_origin)] | None = None
     timezone: Annotated[str, checked_by(parse_zone)] = Field(default_factory=_host_zone)
     rules: list[str] = []
     searxng: Annotated[str, url_with("https", "http")] | None = None

@@ -1,0 +1,30 @@
+"""Routes for the console's sign-in links and sessions."""
+
+from agentd.api.routing import Json, Page, page, route
+from agentd.brain import login
+from agentd.brain.login import Login
+from agentd.runtime import Runtime
+from agentd.store.db import Db
+
+
+@route("POST", "/console/links", 201)
+async def create_link(runtime: Runtime) -> Json:
+    """Whoever opens the link in time is signed in as the owner."""
+    async with runtime.store.write() as tx:
+        return {"url": login.link(runtime, tx), "expires": tx.now + login.LINK_LIFE}
+
+
+@route("GET", "/console/sessions")
+async def list_sessions(runtime: Runtime, given: Page) -> Json:
+    return page(runtime, given, Login, _view, ("browser NOTNULL AND expires > ?", runtime.now()))
+
+
+@route("DELETE", "/console/sessions/{id}")
+async def revoke_session(runtime: Runtime, id: int) -> Json:
+    async with runtime.store.write() as tx:
+        tx.set(session := tx.get(Login, id), "revoked", expires=tx.now)
+    return _view(runtime, runtime.db, session)
+
+
+def _view(runtime: Runtime, db: Db, row: Login) -> Json:
+    return {"id": row.id, "created": row.created, "expires": row.expires, "browser": row.browser}
