@@ -403,7 +403,7 @@ class _Quotes(HTMLParser):
 
 def _text(body: str) -> Json:
     """The empty lists ask clients to preview no link, and to ping nobody for an "@room"."""
-    quiet = {"m.mentions": {}, "m.url_previews": [], "com.beeper.linkpreviews": []}
+    quiet: Json = {"m.mentions": {}, "m.url_previews": [], "com.beeper.linkpreviews": []}
     return {"msgtype": "m.text", "body": body, **quiet}
 
 
