@@ -34,6 +34,7 @@ def address(runtime: Runtime) -> str:
 def link(runtime: Runtime, tx: Tx) -> str:
     tx.sql("DELETE FROM login WHERE expires <= ?", tx.now)
     code = secrets.token_urlsafe(32)
+    runtime.secrets._scrubber.learn(code)  # in case the owner pastes or forwards it
     tx.add(Login(digest=_digest(code), expires=tx.now + LINK_LIFE))
     return f"{address(runtime)}/console/login?code={code}"
 
@@ -73,7 +74,7 @@ async def _send(runtime: Runtime, line: Line, asked: int) -> None:
             text = "The sign-in link could not be sent. Say /console again."
             tx.add(Notification(text=text, kind="reply", line=line.id))
             return
-        # A reply to the link then quotes this stand-in.
+        # A reply to the link then quotes this stand-in, even after a restart.
         stand_in = tx.add(Notification(text="(a sign-in link)", kind="reply", state="delivered"))
         for reference in sent:
             tx.add(Post(line=line.id, reference=reference, notification=stand_in.id, approval=None))

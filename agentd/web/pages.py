@@ -66,8 +66,11 @@ async def task(runtime: Runtime, query: Query, name: str) -> Json:
     own = page(runtime, recent, Journal, views.entry, ("subject = ?", view["id"]))
     timeline = [
         *(run | {"text": f"Woke: {run['wake']}"} for run in runs["items"]),
-        *(action | {"text": action["summary"] or action["tool"]} for action in actions["items"]),
-        *(entry | {"text": entry["what"], "state": None} for entry in own["items"]),
+        *(
+            action | {"text": action["summary"] or _spaced(action["tool"])}
+            for action in actions["items"]
+        ),
+        *(entry | {"text": _spaced(entry["what"]), "state": None} for entry in own["items"]),
         view | {"text": "Created", "state": None},
     ]
     return {
@@ -161,6 +164,10 @@ def _asking(runtime: Runtime) -> int:
         "state = 'needs_review' AND id IN (SELECT task FROM approval WHERE state = 'pending' "
         "UNION SELECT task FROM action WHERE state = 'unknown')",
     )
+
+
+def _spaced(text: str) -> str:
+    return text.replace("_", " ") if text.isidentifier() else text
 
 
 def _paged(query: Query, **more: str | None) -> Json:

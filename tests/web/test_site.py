@@ -10,6 +10,7 @@ from agentd.core.rows import Loop
 from agentd.core.settings import Settings
 from agentd.web import charts
 from tests.support.model import call, say
+from tests.watch.test_judge import judge
 from tests.web.helpers import SECTIONS, furnish
 
 
@@ -136,3 +137,12 @@ async def test_the_funnel_counts_a_run_that_speaks_once(agent, model, hook):
         await agent.settle()
     assert await agent.told() == ["One", "Two"]
     assert totals(agent, "in") == [2, 2, 2, 2, 2, 1]
+
+
+async def test_the_funnel_counts_verdicts(agent, model, hook):
+    model.respond = judge
+    send = await hook(ask="Is it about cats?")
+    for title in ("a cat", "a dog"):
+        await send(title)
+    await agent.advance("1m")
+    assert totals(agent, "in") == [2, 2, 2, 1, 0, 1]
