@@ -64,7 +64,7 @@ async def task(runtime: Runtime, query: Query, name: str) -> Json:
     runs = await task_routes.list_runs(runtime, recent)
     actions = await decisions.list_actions(runtime, decisions.ActionQuery(**dict(recent)))
     own = page(runtime, recent, Journal, views.entry, ("subject = ?", view["id"]))
-    timeline = [
+    timeline: list[Json] = [
         *(run | {"text": f"Woke: {run['wake']}"} for run in runs["items"]),
         *(
             action | {"text": action["summary"] or _spaced(action["tool"])}

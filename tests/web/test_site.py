@@ -6,7 +6,7 @@ import pytest
 
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
-from agentd.core.rows import Loop
+from agentd.core.rows import Action, Loop
 from agentd.core.settings import Settings
 from agentd.web import charts
 from tests.support.model import call, say
@@ -112,6 +112,28 @@ async def test_files_come_only_from_the_workspace(agent, model, owner, tmp_path)
     (workspace / "link").symlink_to(outside := tmp_path / "plans" / "checklist.md")
     for path in ("link", outside, "", "x" * 500):
         assert (await owner.ask("GET", f"/tasks/launch/file?path={path}")).status == 404
+
+
+async def test_an_unknown_outcome_is_settled(agent, model, owner, tmp_path):
+    await furnish(agent, model, tmp_path / "plans")
+    await agent.post("/pause")
+    async with agent.runtime.store.write() as tx:
+        tx.set(action := tx.find(Action, "tool = 'write_file'"), state="unknown")
+    path = f"/do/actions/{action.id}/settle"
+    assert path in await owner.read("/review")
+    assert (await owner.ask("POST", path, {"outcome": "done"})).status == 204
+    assert path not in await owner.read("/review")
+
+
+async def test_a_memory_is_added_edited_and_forgotten(agent, owner):
+    for path, form in (
+        ("", {"text": "Tea"}),
+        ("/{id}/edit", {"text": "Café"}),
+        ("/{id}/remove", {}),
+    ):
+        known = await agent.items("/memories")
+        await owner.ask("POST", "/do/memories" + path.format(id=known and known[0]["id"]), form)
+        assert [m["text"] for m in await agent.items("/memories")] == list(form.values())
 
 
 def totals(agent, name):
