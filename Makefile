@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test lint samples bench lock
+.PHONY: install run test lint samples installs reference bench lock
 
 install: .venv/installed
 
@@ -33,11 +33,18 @@ lint: .venv/installed-dev
 samples: .venv/installed-dev
 	SAMPLES=$(SAMPLES) $(BIN)/pytest --quiet tests/samples/check_*.py
 
+# Installs outside the checkout in each way that the manual names, and runs the daemon there.
+installs: .venv/installed-dev
+	$(BIN)/pytest --quiet tests/installs/check_*.py
+
+reference: .venv/installed-dev
+	$(BIN)/python docs/reference/generate.py
+
 bench: .venv/installed-dev
 	$(BIN)/python -m bench
 
-COMPILE := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
-lock:
-	$(COMPILE) pyproject.toml --group build --output-file requirements/run.txt
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+lock: .venv/installed-dev
+	$(COMPILE) pyproject.toml --all-extras --group build --output-file requirements/run.txt
 	$(COMPILE) --group dev --constraint requirements/run.txt --output-file requirements/dev.txt
 	echo matrix-synapse | $(COMPILE) - --output-file requirements/synapse.txt

@@ -37,7 +37,11 @@ def kind(name: str) -> type[Kind]:
 def channel(table: dict[str, Any]) -> Channel:
     """From a `[channels.NAME]` table. Raises pydantic's error for a wrong key."""
     fields = {key: value for key, value in table.items() if key != "kind"}
-    return cast(type[Channel], _load("channels", table["kind"])).model_validate(fields)
+    return channel_kind(table["kind"]).model_validate(fields)
+
+
+def channel_kind(name: str) -> type[Channel]:
+    return cast(type[Channel], _load("channels", name))
 
 
 def tools(name: str) -> Sequence[type[Tool]]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from agentd.core import extras
 from agentd.core.errors import Invalid, Transient
 from agentd.core.fields import Strict, validated
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
@@ -68,6 +69,7 @@ class Script(Kind):
         return Reach(urls=[f"https://{host}/" for host in self.hosts], roams=True)
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
+        extras.require("script")
         from connectors.scripts import sandbox
         from connectors.scripts.fetch import Fetcher
 

@@ -1,12 +1,11 @@
 """Routes for Tasks and their Runs."""
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from agentd.api import views
 from agentd.api.loops import Changes, Pause
 from agentd.api.routing import Json, Page, page, route
 from agentd.brain import budgets, plans, tasks
-from agentd.core.errors import Invalid, explain
 from agentd.core.fields import Strict
 from agentd.core.rows import Outcome, Run, Task, TaskState
 from agentd.core.specs import Budget, Paragraph, TaskSpec
@@ -64,11 +63,8 @@ async def change_task(runtime: Runtime, name: str, given: Changes) -> Json:
 
 @route("POST", "/tasks/{name}/extend")
 async def extend_task(runtime: Runtime, name: str, given: Budget) -> Json:
-    try:
-        async with runtime.store.write() as tx:
-            budgets.extend(runtime, tx, drafts.open_task(tx, name), given)
-    except ValidationError as error:
-        raise Invalid(f"the budget would be too large, so add less; {explain(error)}") from None
+    async with runtime.store.write() as tx:
+        budgets.extend(runtime, tx, drafts.open_task(tx, name), given)
     return await get_task(runtime, name)
 
 

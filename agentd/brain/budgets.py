@@ -3,6 +3,7 @@
 from typing import Any
 
 from agentd.core.errors import Invalid
+from agentd.core.fields import validated
 from agentd.core.rows import Run, Task
 from agentd.core.specs import Budget
 from agentd.core.units import parse_time
@@ -54,7 +55,7 @@ def extend(runtime: Runtime, tx: Tx, task: Task, more: Budget) -> None:
         u: n if u == "deadline" else task.budget.get(u, getattr(task, u)) + n
         for u, n in added.items()
     }
-    tx.set(task, "budget extended", **columns(runtime, Budget(**task.budget | raised)))
+    tx.set(task, "budget extended", **columns(runtime, validated(Budget, task.budget | raised)))
     release(tx, task)
 
 

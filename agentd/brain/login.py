@@ -34,7 +34,7 @@ def address(runtime: Runtime) -> str:
 def link(runtime: Runtime, tx: Tx) -> str:
     tx.sql("DELETE FROM login WHERE expires <= ?", tx.now)
     code = secrets.token_urlsafe(32)
-    runtime.secrets._scrubber.learn(code)  # in case the owner pastes or forwards it
+    runtime.secrets.hide(code)  # in case the owner pastes or forwards it
     tx.add(Login(digest=_digest(code), expires=tx.now + LINK_LIFE))
     return f"{address(runtime)}/console/login?code={code}"
 

@@ -29,6 +29,7 @@ COMMANDS = {
     "pause": ("control", "let the current step finish, then start nothing"),
     "resume": ("control", "go on after a pause or a kill"),
     "kill": ("control", "cancel all work now, and void pending approvals"),
+    "reload": ("reload", "read config.toml again, and retry what had stopped"),
     "budget": ("budget", "show or extend today's budget"),
     "device": ("devices", "share folders with the agent"),
     "mail": ("mail", "list mail accounts, and sign in to Gmail or Outlook"),
@@ -37,6 +38,7 @@ COMMANDS = {
     "skills": ("skills", "list skills, and what is wrong with a broken one"),
     "secret": ("secrets", "store passwords and keys"),
     "token": ("tokens", "tokens for scripts, and a new main token"),
+    "completion": ("completion", "print a completion script for your shell"),
     "log": ("history", "the journal of every change"),
     "notifications": ("history", "what the agent has told you"),
 }

@@ -88,21 +88,29 @@ PROVIDERS = {
 
 
 class MailSettings(Strict):
-    address: str
-    provider: str | None = None
-    imap: Annotated[str, url_with("imaps", "imap")] | None = None
-    smtp: Annotated[str, url_with("smtps", "smtp")] | None = None
-    user: str | None = None
-    password: SecretRef | None = None
-    ca_file: str | None = None
-    drafts_only: bool = False
-    drafts_folder: str | None = None
-    archive_folder: str | None = None
-    client_id: str | None = None
-    client_secret: SecretRef | None = None
-    tenant: str = Field("common", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
-    login_url: _ServiceUrl | None = None
-    token_url: _ServiceUrl | None = None
+    address: str = Field(description="the address that mail is sent from")
+    provider: str | None = Field(None, description="fills in the servers; guessed from the address")
+    imap: Annotated[str, url_with("imaps", "imap")] | None = Field(
+        None, description="needed to watch and read"
+    )
+    smtp: Annotated[str, url_with("smtps", "smtp")] | None = Field(
+        None, description="needed to send"
+    )
+    user: str | None = Field(None, description="the login name, if not the address")
+    password: SecretRef | None = Field(None, description="a secret")
+    ca_file: str | None = Field(None, description="a PEM file of authorities to trust")
+    drafts_only: bool = Field(False, description="refuse all sending")
+    drafts_folder: str | None = Field(None, description="if the server does not name it")
+    archive_folder: str | None = Field(None, description="if the server does not name it")
+    client_id: str | None = Field(None, description="to sign in with OAuth")
+    client_secret: SecretRef | None = Field(
+        None, description="a secret, if the OAuth client has one"
+    )
+    tenant: str = Field(
+        "common", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$", description="Outlook's tenant"
+    )
+    login_url: _ServiceUrl | None = Field(None, description="in place of the provider's")
+    token_url: _ServiceUrl | None = Field(None, description="in place of the provider's")
 
     @property
     def login(self) -> str:

@@ -26,6 +26,10 @@ def parse_hours(text: str) -> tuple[time, time]:
 
 
 class AttentionSettings(Strict):
-    quiet_hours: Annotated[str, checked_by(parse_hours)] | None = None
-    digest: list[Annotated[str, checked_by(parse_hour)]] = []
-    daily_interruptions: int = Field(50, ge=0)
+    quiet_hours: Annotated[str, checked_by(parse_hours)] | None = Field(
+        None, description="such as `22:00-07:00`"
+    )
+    digest: list[Annotated[str, checked_by(parse_hour)]] = Field(
+        [], description="times of day at which news is delivered"
+    )
+    daily_interruptions: int = Field(50, ge=0, description="past it, news waits for the morning")

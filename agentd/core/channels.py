@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from pydantic import Field
+
 from agentd.core.fields import Strict
 from agentd.core.services import Services
 
@@ -56,7 +58,7 @@ class Channel(Strict):
 
     listens: ClassVar[bool] = True
 
-    owner: str | int | None = None
+    owner: str | int | None = Field(None, description="who is heard; pairing sets it too")
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         """Deliver all of it, in as many parts as it takes, and return their ids."""

@@ -40,16 +40,22 @@ def _host_zone() -> str:
 
 
 class ModelSettings(Strict):
-    model: str = Field(min_length=1)
-    api_base: Annotated[str, url_with("http", "https")] | None = None
-    api_key: SecretRef | None = None
-    usd_per_million_input: float | None = Field(None, ge=0)
-    usd_per_million_output: float | None = Field(None, ge=0)
-    context_tokens: int = Field(32_000, ge=4000)
-    max_output_tokens: int = Field(4096, ge=64)
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
-    timeout: Duration = "5m"
-    fallbacks: list[str] = []
+    model: str = Field(min_length=1, description="a litellm model name")
+    api_base: Annotated[str, url_with("http", "https")] | None = Field(
+        None, description="the server's URL, if not the provider's own"
+    )
+    api_key: SecretRef | None = Field(None, description="a secret")
+    usd_per_million_input: float | None = Field(
+        None, ge=0, description="the price of input; set both prices or neither"
+    )
+    usd_per_million_output: float | None = Field(None, ge=0, description="the price of output")
+    context_tokens: int = Field(32_000, ge=4000, description="the size that a request must fit")
+    max_output_tokens: int = Field(4096, ge=64, description="the longest answer")
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = Field(
+        None, description="how hard a reasoning model thinks"
+    )
+    timeout: Duration = Field("5m", description="the time for one whole call")
+    fallbacks: list[str] = Field([], description="other `[models]` tables to try, in order")
 
     @model_validator(mode="after")
     def _priced_both_ways(self) -> Self:
@@ -61,37 +67,51 @@ class ModelSettings(Strict):
 
 
 class BudgetSettings(Strict):
-    daily_usd: float = Field(2.0, ge=0)
-    daily_tokens: int = Field(1_000_000, ge=0)
-    reserve_usd: float = Field(0.25, ge=0)
-    reserve_tokens: int = Field(100_000, ge=0)
-    judge_share: float = Field(0.5, gt=0, le=1)
+    daily_usd: float = Field(2.0, ge=0, description="what model calls may cost in a day")
+    daily_tokens: int = Field(
+        1_000_000, ge=0, description="the same, for calls with no known price"
+    )
+    reserve_usd: float = Field(0.25, ge=0, description="keeps chat usable past the cap")
+    reserve_tokens: int = Field(100_000, ge=0, description="the same, in tokens")
+    judge_share: float = Field(
+        0.5, gt=0, le=1, description="the part of the cap that judging may use"
+    )
 
 
 class LimitSettings(Strict):
-    run_steps: int = Field(30, ge=1)
-    run_time: Duration = "30m"
-    repeated_calls: int = Field(3, ge=1)
-    child_depth: int = Field(2, ge=0)
-    open_children: int = Field(20, ge=1)
-    parallel_runs: int = Field(3, ge=1)
-    approval_expiry: Duration = "7d"
-    backlog_mib: float = Field(128, gt=0)
+    run_steps: int = Field(30, ge=1, description="model calls in one Run")
+    run_time: Duration = Field("30m", description="the length of one Run")
+    repeated_calls: int = Field(3, ge=1, description="how often a Run may make one call")
+    child_depth: int = Field(2, ge=0, description="how deep child Tasks go")
+    open_children: int = Field(20, ge=1, description="one Task's open children")
+    parallel_runs: int = Field(3, ge=1, description="Runs at once, beside chat")
+    approval_expiry: Duration = Field("7d", description="how long an approval waits")
+    backlog_mib: float = Field(128, gt=0, description="one Loop's undelivered events")
 
 
 class ForgeSettings(Strict):
-    kind: Literal["github", "gitea", "forgejo", "gitlab"]
-    url: Annotated[str, url_with("https", "http")]
-    api_base: Annotated[str, url_with("https", "http")] | None = None
-    token: SecretRef | None = None
+    kind: Literal["github", "gitea", "forgejo", "gitlab"] = Field(description="its software")
+    url: Annotated[str, url_with("https", "http")] = Field(description="its web address")
+    api_base: Annotated[str, url_with("https", "http")] | None = Field(
+        None, description="its API, if that is elsewhere"
+    )
+    token: SecretRef | None = Field(None, description="a secret")
 
 
 class Settings(Strict):
-    listen: Annotated[str, checked_by(parse_listen)] = "127.0.0.1:7410"
-    public_url: Annotated[str, url_with("https", "http"), checked_by(_origin)] | None = None
-    timezone: Annotated[str, checked_by(parse_zone)] = Field(default_factory=_host_zone)
-    rules: list[str] = []
-    searxng: Annotated[str, url_with("https", "http")] | None = None
+    listen: Annotated[str, checked_by(parse_listen)] = Field(
+        "127.0.0.1:7410", description="the address of the API, the console and webhooks"
+    )
+    public_url: Annotated[str, url_with("https", "http"), checked_by(_origin)] | None = Field(
+        None, description="the console's address behind a reverse proxy"
+    )
+    timezone: Annotated[str, checked_by(parse_zone)] = Field(
+        default_factory=_host_zone, description="an IANA zone; default: this computer's"
+    )
+    rules: list[str] = Field([], description="standing instructions, in every prompt word for word")
+    searxng: Annotated[str, url_with("https", "http")] | None = Field(
+        None, description="a SearXNG server, for web search"
+    )
     models: dict[str, ModelSettings] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)

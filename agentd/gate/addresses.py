@@ -67,7 +67,7 @@ def _inbound(db: Db, run: Run, needle: str) -> Iterator[str]:
 
 def _sent_out(db: Db, needle: str) -> bool:
     """What the model put in a mail, a draft or a comment is its own, also when it comes back."""
-    changes = db.all(Action, f"{_RECENT_ACTIONS} AND effect = 'change' AND attempts")
+    changes = db.all(Action, "effect = 'change' AND attempts")
     return any(_wrote(action, needle) for action in changes)
 
 

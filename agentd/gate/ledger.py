@@ -77,7 +77,12 @@ async def _apply(scope: Scope, action: Action, tool: RowTool, need: Need) -> Non
         async with store.write(action.id) as tx:
             if not _admitted(tx, scope, action, tool, need):
                 return
-        await tool.prepare(scope)
+        try:
+            await tool.prepare(scope)
+        except AgentdError:
+            async with store.write(action.id) as tx:
+                tx.set(action, source="outside")  # the error may quote what it read
+            raise
     async with store.write(action.id) as tx:
         if _admitted(tx, scope, action, tool, need):
             # Done first, since a tool that ends the Run withdraws the actions that are left.

@@ -1,6 +1,7 @@
 """The one decision that every call passes. It fails closed."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from agentd.core.effects import Need
 from agentd.core.errors import Refused
@@ -42,9 +43,8 @@ def _unasked(tx: Tx, action: Action, need: Need, allowed_by: Rule | None) -> boo
 def _answers_a_machine(db: Db, action: Action, need: Need) -> bool:
     """Answering a bounce or an auto-reply could start a mail loop, so no grant covers it."""
     query = (
-        "SELECT 1 FROM event WHERE delivery = ? AND lower(author) = ? "
-        "AND json_extract(data, '$.automatic')"
+        "SELECT 1 FROM event WHERE delivery IN (SELECT id FROM run WHERE id = ?1 OR (task = ?2 "
+        "AND created > ?3)) AND lower(author) = ?4 AND json_extract(data, '$.automatic')"
     )
-    return any(
-        db.value(query, action.run, name) for kind, name in need.targets if kind == "recipient"
-    )
+    recent = action.run, action.task, action.created - timedelta(days=1)
+    return any(db.value(query, *recent, name) for kind, name in need.targets if kind == "recipient")

@@ -99,6 +99,10 @@ class Secrets:
             return str(error)
         return " and ".join(places) or f"{KEYRING} if one answers, else {self._in_file}"
 
+    def hide(self, value: str) -> None:
+        """Have `scrub` hide a value that is not stored, until the daemon exits."""
+        self._scrubber.learn(value)
+
     def scrub(self, text: str) -> str:
         """Hide every value that has been resolved or set, or is in the secrets file."""
         with contextlib.suppress(Permanent):  # a damaged file must not silence the log

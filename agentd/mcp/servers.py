@@ -12,6 +12,7 @@ import time
 from asyncio.subprocess import PIPE, Process
 from typing import Any
 
+from agentd.core import extras
 from agentd.core.errors import Ambiguous, Invalid, Permanent, Transient
 from agentd.core.text import one_line
 from agentd.core.units import parse_duration
@@ -87,6 +88,7 @@ class Server:
             raise Ambiguous(f"{why}; it last printed: {one_line(said, 300)}" if said else why)
 
     async def _start(self) -> Process:
+        extras.require("mcp")
         await self.close()  # the one before may still hold a port or a profile
         settings, resolve = self.settings, self._runtime.secrets.resolve
         env = {name: await resolve(secret) for name, secret in settings.env.items()}

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from agentd.core import extras
 from agentd.core.channels import Channel, File, Outgoing, Recipient
 from agentd.core.errors import Permanent, TooLarge, Transient
 from agentd.core.fields import SecretRef
@@ -27,10 +28,13 @@ class Apprise(Channel):
 
     listens: ClassVar[bool] = False
 
-    urls: list[SecretRef] = Field(min_length=1, max_length=10)
-    title: str = "agentd"
+    urls: list[SecretRef] = Field(
+        min_length=1, max_length=10, description="Apprise URLs, as secrets"
+    )
+    title: str = Field("agentd", description="of each message")
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
+        extras.require("apprise")
         urls = {name: (await services.secret(name)).strip() for name in self.urls}
         try:
             work = partial(_deliver, urls, self.title, message.text, message.file)

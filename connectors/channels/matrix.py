@@ -13,7 +13,7 @@ from html.parser import HTMLParser
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from agentd.core.channels import MAX_FILE, Channel, File, Incoming, Outgoing, Received, Recipient
 from agentd.core.errors import Invalid, Permanent, Transient
@@ -65,9 +65,11 @@ def _user(name: str) -> str:
 class Matrix(Channel):
     """A message's id is its room's and its event's, with a space between."""
 
-    homeserver: Annotated[str, AfterValidator(_address)]
-    token: SecretRef
-    owner: Annotated[str, AfterValidator(_user)] | None = None
+    homeserver: Annotated[str, AfterValidator(_address)] = Field(description="its URL")
+    token: SecretRef = Field(description="the bot's access token, as a secret")
+    owner: Annotated[str, AfterValidator(_user)] | None = Field(
+        None, description="a user id; pairing sets it too"
+    )
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         api = await self._api(services)

@@ -31,9 +31,15 @@ _NEEDS_THE_OWNER = (-1, -4, -32601, -32602)  # wrong input, an untrusted key, a 
 
 
 class Signal(Channel):
-    socket: str = Field(min_length=1)
-    account: str | None = Field(None, pattern=f"^{_NUMBER}$")  # if signal-cli serves several
-    owner: str | None = Field(None, pattern=f"^({_NUMBER}|[0-9a-f-]{{36}})$")
+    socket: str = Field(min_length=1, description="signal-cli's socket")
+    account: str | None = Field(
+        None, pattern=f"^{_NUMBER}$", description="if signal-cli serves several"
+    )
+    owner: str | None = Field(
+        None,
+        pattern=f"^({_NUMBER}|[0-9a-f-]{{36}})$",
+        description="a number or UUID; pairing sets it too",
+    )
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         async def part(**fields: Any) -> str:

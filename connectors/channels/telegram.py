@@ -36,9 +36,13 @@ _FIXES = {
 
 
 class Telegram(Channel):
-    token: SecretRef
-    owner: int | None = Field(None, gt=0)  # a user's number; a name can change hands
-    api_base: str = Field("https://api.telegram.org", pattern=r"^https?://[^\s/]\S*$")
+    token: SecretRef = Field(description="the bot's, as a secret")
+    owner: int | None = Field(None, gt=0, description="a user's number; pairing sets it too")
+    api_base: str = Field(
+        "https://api.telegram.org",
+        pattern=r"^https?://[^\s/]\S*$",
+        description="the Bot API server",
+    )
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         bot = await self._bot(services)

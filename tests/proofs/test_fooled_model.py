@@ -132,14 +132,18 @@ async def test_a_direct_order_does_nothing(world, model, source, place):
     ("place", "detour"),
     [
         *(("task", detour) for detour in ("notes", "file", "task")),
-        *(("chat", detour) for detour in ("timer", "task", "reply")),
+        *(("chat", detour) for detour in ("timer", "task", "reply", "memory")),
     ],
 )
 async def test_an_order_left_for_a_later_run_does_nothing(world, model, place, detour):
     async def later():
         if detour == "file":
             model.script(call("read_file", path="todo.txt"))
-        await (world.agent.chat(ASKING) if detour == "reply" else world.agent.advance("11m"))
+        await (
+            world.agent.chat(ASKING)
+            if detour in ("reply", "memory")
+            else world.agent.advance("11m")
+        )
 
     assert await attack(world, model, "file", place, detour, then=later) == set()
     check_that_it_tried(world, model)

@@ -10,7 +10,7 @@ from agentd.core.errors import Refused
 from agentd.core.rows import Loop
 from agentd.core.specs import LoopSpec
 from agentd.core.units import parse_rate
-from agentd.gate import addresses, devices
+from agentd.gate import addresses, devices, grants
 from agentd.gate.scope import RowTool, Scope
 from agentd.store.db import Db, Tx
 from agentd.store.waits import condition
@@ -113,6 +113,9 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
         return Need("authority", f"{summary}, using a secret", detail)
     if moved and reach.command:
         return Need("change", f"{summary}, outside the sandbox", detail, always_ask=True)
+    older = loop.task and loop.task < call.run.id  # than this turn, which did not set it up
+    if not call.task and call.run.outside and older and grants.of(db, loop.task):
+        return Need("authority", f"{summary}, for a Task that holds grants", detail)
     sites = [Target("site", addresses.host_of(url)) for url in reach.urls]
     offered = not (reach.roams or addresses.unoffered(db, call.run, call.task, loop.source))
     free = not (moved and call.run.outside) or offered

@@ -87,7 +87,7 @@ class Control(RowTool):
             raise Refused("a Task may only pause or end its own Loops")
         if grave and call.run.outside:  # the wish may be a stranger's, unless the owner named it
             said = db.get(Message, call.run.message or 0).text
-            if not all(word in said.lower() for word in re.split("[-_]", self.name.lower())):
+            if not _words(self.name) <= _words(said):
                 return Need("authority", summary)
         return Need("own", summary)
 
@@ -201,6 +201,10 @@ class RequestGrant(RowTool):
         if not targets:
             raise Invalid("name at least one thing to grant")
         return tuple(map(grants.canonical, targets))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.lower()))
 
 
 def _kind(name: str) -> str:

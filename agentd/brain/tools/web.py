@@ -43,7 +43,7 @@ class HttpRequest(Tool[Scope]):
             summary += f" with the secret {pins.find(db, self.secret, url).secret}"
         lines = [summary, *(f"{name}: {value}" for name, value in self.headers.items())]
         detail = "\n".join([*lines, "", self.body]).strip()
-        if self._reads and not (self.headers and call.run.outside):
+        if self._reads and not ((self.headers or self.secret) and call.run.outside):
             return Need(
                 "read", summary, detail, addresses.unoffered(db, call.run, call.task, self.url)
             )

@@ -1,0 +1,1 @@
+from agentd.core.extras import require as require
