@@ -36,6 +36,8 @@ from agentd.runtime import Runtime
 from agentd.store import runs
 from agentd.store.db import Tx
 from agentd.store.store import open_store
+from agentd.upkeep import reloading
+from agentd.upkeep import liveness
 from agentd.watch import drafts, loops
 from agentd.watch.dispatcher import Dispatcher
 from agentd.watch.judge import Judge
@@ -108,14 +110,17 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
 
 
 async def _serve(home: Home, settings: Settings) -> None:
-    stop = asyncio.Event()
+    stop, hangup = asyncio.Event(), asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with opened(home, settings, SystemClock()) as runtime:
         _log_to_stderr(runtime.secrets.scrub)
-        async with running(runtime):
+        async with running(runtime), liveness.shown(runtime):
             _greet(runtime)
+            following = asyncio.create_task(reloading.follow(runtime, hangup))
             await stop.wait()
+            following.cancel()
             # Everything accepted is on disk, so a thread stuck on a socket is not waited for.
             signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
             signal.alarm(EXIT_DEADLINE)

@@ -24,6 +24,7 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     loops,
     memory,
     permissions,
+    reload,
     skills,
     tasks,
     tokens,
@@ -40,6 +41,7 @@ from agentd.core.nesting import parse_json
 from agentd.remote import frames
 from agentd.runtime import Runtime
 from agentd.watch import hooks
+from agentd.worker import troubles
 
 log = logging.getLogger(__name__)
 MAX_BODY = 2**20
@@ -75,7 +77,7 @@ def application(runtime: Runtime) -> web.Application:
     hook = app.router.add_resource("/hooks/{hook}", name="hook")
     for method in ("POST", "PUT", "GET"):
         hook.add_route(method, partial(_hook, runtime))
-    app.router.add_get("/healthz", _health, name="health")
+    app.router.add_get("/healthz", partial(_health, runtime), name="health")
     joining = Route("POST", frames.JOIN, link.join, link.Join, 200)
     app.router.add_post(frames.JOIN, partial(_serve, runtime, joining), name="join")
     app.router.add_get(frames.LINK, partial(link.connect, runtime), name="link")
@@ -116,7 +118,9 @@ async def _serve(runtime: Runtime, route: Route, request: web.Request) -> web.Re
     return _json(await route.handler(runtime, **arguments), route.status)
 
 
-async def _health(request: web.Request) -> web.Response:
+async def _health(runtime: Runtime, request: web.Request) -> web.Response:
+    if wrong := troubles(runtime):
+        return _failure(runtime, Transient(f"{'; '.join(wrong)}; see agentd's log"))
     return _json({"ok": True})
 
 

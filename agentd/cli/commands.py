@@ -6,6 +6,7 @@ from importlib import import_module
 
 COMMANDS = {
     "run": ("run", "run the daemon in the foreground"),
+    "service": ("service", "run it in the background, under systemd or launchd"),
     "status": ("status", "what the agent is responsible for, and what needs you"),
     "chat": ("chat", "talk to the agent"),
     "console": ("console", "print a sign-in link for the web console"),

@@ -73,6 +73,8 @@ async def complete(
     """Try each model once. A `Transient` says when to come back; nothing here sleeps."""
     errors: list[AgentdError] = []
     for name in _chain(runtime, purpose.model or purpose.role):
+        if name not in runtime.settings.models:  # a reload took it away during the last attempt
+            continue
         route = _route(runtime, name)
         if not route.error or (route.until and route.until <= runtime.now()):
             try:
@@ -81,6 +83,8 @@ async def complete(
                 errors.append(error)
                 continue
             except (Transient, Permanent) as error:
+                if runtime.routes.get(name) is not route:  # reloaded: the new one is not to blame
+                    raise Transient(str(error), FIRST_RETRY) from None
                 await _trip(runtime, name, error)
         if route.until:
             errors.append(Transient(str(route.error), route.until - runtime.now()))
@@ -107,9 +111,7 @@ def _chain(runtime: Runtime, role: str) -> list[str]:
     models = runtime.settings.models
     name = role if role in models else "main"
     if name not in models:
-        raise Permanent(
-            f"no model is configured; add [models.main] to {runtime.home.config} and restart"
-        )
+        raise Permanent(f"no model is configured; add [models.main] to {runtime.home.config}")
     return [name, *models[name].fallbacks]
 
 
@@ -145,7 +147,7 @@ async def _attempt(
 
 async def _book(runtime: Runtime, name: str, purpose: Purpose, tokens: int) -> Usage:
     """The estimate is stored first, so that a crash loop cannot spend past the cap."""
-    settings = runtime.settings.models[name]
+    settings, route = runtime.settings.models[name], _route(runtime, name)
     usage = Usage(
         role=purpose.role,
         model=settings.model,
@@ -160,7 +162,7 @@ async def _book(runtime: Runtime, name: str, purpose: Purpose, tokens: int) -> U
         task = tx.get(Task, purpose.task) if purpose.task else None
         verdict: bool | AgentdError = allowances.exhausted(tx, task, tx.now) or False
         # The price of a model that the settings do not price may still come with its answer.
-        priced = usage.usd is not None or _route(runtime, name).priced
+        priced = usage.usd is not None or route.priced
         if not verdict and allowances.pays(tx, task, priced):
             usage.purse = "allowance"
         elif not verdict and price(settings, 1, 1) != 0:

@@ -1,0 +1,1 @@
+"""What keeps a daemon well for years without attention."""
