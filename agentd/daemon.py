@@ -2,16 +2,14 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from agentd.api.server import application
+from agentd.api.server import application, intake
 from agentd.brain import control
 from agentd.brain.hearing import Hearing
 from agentd.brain.runner import Runner
@@ -33,11 +31,12 @@ from agentd.reach import lines
 from agentd.reach.couriers import Courier
 from agentd.reach.outbox import Outbox
 from agentd.runtime import Runtime
-from agentd.store import runs
+from agentd.store import alarms, runs
 from agentd.store.db import Tx
 from agentd.store.store import open_store
-from agentd.upkeep import reloading
-from agentd.upkeep import liveness
+from agentd.upkeep import liveness, logs, reloading
+from agentd.upkeep.backups import Backups
+from agentd.upkeep.retention import Retention
 from agentd.watch import drafts, loops
 from agentd.watch.dispatcher import Dispatcher
 from agentd.watch.judge import Judge
@@ -45,7 +44,19 @@ from agentd.watch.listeners import Listeners
 from agentd.watch.poller import Poller
 from agentd.web import mount
 
-WORKERS = (Poller, Listeners, Judge, Dispatcher, Timers, Runner, Outbox, Courier, Hearing)
+WORKERS = (
+    Poller,
+    Listeners,
+    Judge,
+    Dispatcher,
+    Timers,
+    Runner,
+    Outbox,
+    Courier,
+    Hearing,
+    Backups,
+    Retention,
+)
 HELLO = {"name": "hello", "kind": "webhook", "batch": "0s", "wakes": "60/h"}
 EXIT_DEADLINE = 4
 NetworkFactory = Callable[[frozenset[str] | None], Http]
@@ -92,12 +103,11 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         runtime.workers = [worker(runtime) for worker in WORKERS]
         mount(app := application(runtime), runtime)
-        server = web.AppRunner(
-            app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True
-        )
-        await server.setup()
-        stack.push_async_callback(server.cleanup)
-        await _listen(runtime, server)
+        stack.push_async_callback(runtime.traces.close)
+        await _trace(runtime)
+        runtime.url = await _listen(runtime, stack, app, "listen")
+        if runtime.settings.hooks_listen:
+            runtime.intake_url = await _listen(runtime, stack, intake(runtime), "hooks_listen")
         async with runtime.store.write() as tx:
             runs.retry_delayed(tx)
             lines.register(runtime, tx)
@@ -115,7 +125,7 @@ async def _serve(home: Home, settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with opened(home, settings, SystemClock()) as runtime:
-        _log_to_stderr(runtime.secrets.scrub)
+        logs.to_stderr(runtime.secrets.scrub)
         async with running(runtime), liveness.shown(runtime):
             _greet(runtime)
             following = asyncio.create_task(reloading.follow(runtime, hangup))
@@ -132,17 +142,35 @@ def _furnish(runtime: Runtime, tx: Tx) -> None:
     loops.create(tx, drafts.draft(runtime, LoopSpec.model_validate(HELLO)), Found())
 
 
-async def _listen(runtime: Runtime, server: web.AppRunner) -> None:
-    host, port = parse_listen(runtime.settings.listen)
+async def _trace(runtime: Runtime) -> None:
+    """The agent's work matters more than its spans, so it starts without them if it must."""
+    if settings := runtime.settings.traces:
+        try:
+            headers = {key: await runtime.secrets.resolve(v) for key, v in settings.headers.items()}
+            runtime.traces.open(settings, headers, runtime.secrets.scrub)
+        except AgentdError as error:
+            async with runtime.store.write() as tx:
+                alarms.sound(tx, "traces", f"No traces are sent: {error}. Then restart agentd.")
+            return
+    async with runtime.store.write() as tx:
+        alarms.clear(tx, "traces")
+
+
+async def _listen(runtime: Runtime, stack: AsyncExitStack, app: web.Application, key: str) -> str:
+    """Serve `app` at the address in the setting `key`, and return its URL."""
+    server = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True)
+    await server.setup()
+    stack.push_async_callback(server.cleanup)
+    host, port = parse_listen(address := getattr(runtime.settings, key))
     try:
         await web.TCPSite(server, host, port).start()
     except OSError as error:
         raise AgentdError(
-            f"cannot listen on {runtime.settings.listen}: {os.strerror(error.errno or 0)}; "
-            f"set another `listen` in {runtime.home.config}"
+            f"cannot listen on {address}: {os.strerror(error.errno or 0)}; "
+            f"set another `{key}` in {runtime.home.config}"
         ) from None
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    runtime.url = f"http://{f'[{host}]' if ':' in host else host}:{server.addresses[0][1]}"
+    return f"http://{f'[{host}]' if ':' in host else host}:{server.addresses[0][1]}"
 
 
 def _greet(runtime: Runtime) -> None:
@@ -155,14 +183,3 @@ def _greet(runtime: Runtime) -> None:
         curl = f"curl -d 'Hello from curl' {runtime.url}/hooks/{hello.hook}"
         said.append(f"Try the built-in Loop from another terminal:\n\n  {curl}\n")
     print("\n".join(said), flush=True)
-
-
-def _log_to_stderr(scrub: Callable[[str], str]) -> None:
-    class Scrubbed(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return scrub(super().format(record))
-
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(Scrubbed("%(levelname)s %(name)s: %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("agentd").setLevel(logging.INFO)

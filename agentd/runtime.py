@@ -13,6 +13,7 @@ from agentd.core.units import show_time
 from agentd.home import Home
 from agentd.store.db import Db
 from agentd.store.store import Store
+from agentd.traces import Traces
 
 if TYPE_CHECKING:
     from agentd.gate.links import Links
@@ -34,9 +35,11 @@ class Runtime:
     secrets: "Secrets"
     links: "Links"
     url: str = ""  # where the daemon listens
+    intake_url: str = ""  # where it listens for webhooks alone, if it does
     # What follows may be lost at any moment without harm.
     workers: list["Worker"] = field(default_factory=list)
     connections: Connections = field(default_factory=Connections)
+    traces: Traces = field(default_factory=Traces)
     routes: dict[str, "Route"] = field(default_factory=dict)  # to each configured model
     audience: dict[int, Callable[[str], None]] = field(default_factory=dict)  # of each chat Run
     batches: dict[str, "Batch"] = field(default_factory=dict)  # gathering at each hook
@@ -50,6 +53,10 @@ class Runtime:
 
     def local(self, moment: datetime) -> str:
         return show_time(moment, self.settings.zone)
+
+    def hook_url(self, hook: str) -> str:
+        base = self.settings.hooks_url or self.intake_url or self.url
+        return f"{base.rstrip('/')}/hooks/{hook}"
 
     def worker(self, kind: type[W]) -> W:
         return next(worker for worker in self.workers if isinstance(worker, kind))

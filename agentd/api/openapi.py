@@ -247,7 +247,9 @@ def _raw_paths(said: Json) -> dict[str, Json]:
     lines = _answer(about, line, "application/x-ndjson")
     stream = _operation("/chat/stream", "Talk to the agent, and read as it writes", {200: lines})
     health = _operation("/healthz", "Whether it runs", {200: _answer("It does", _object(ok=FLAG))})
+    figures = {200: _answer("Prometheus's text format", TEXT, "text/plain")}
     return {
+        "/metrics": {"get": _operation("/metrics", "Metrics for Prometheus", figures)},
         "/healthz": {"get": health | no_token},
         "/hooks/{hook}": {"post": hook | delivery, "put": hook | delivery, "get": hook},
         "/api/v1/loops/{name}/events": {"post": send | delivery},

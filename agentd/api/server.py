@@ -14,6 +14,7 @@ from aiohttp.http import HttpProcessingError
 from agentd.api import (  # noqa: F401 (they add their routes)
     agent,
     apply,
+    backups,
     channels,
     console,
     cost,
@@ -23,6 +24,7 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     link,
     loops,
     memory,
+    metrics,
     permissions,
     reload,
     skills,
@@ -49,13 +51,18 @@ BODY_DEADLINE = 30
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
-def application(runtime: Runtime) -> web.Application:
+def intake(runtime: Runtime) -> web.Application:
+    """Webhooks and nothing else. It knows no token, so none can be tried on it."""
+    return _base(runtime, lambda _: False)
+
+
+def _base(runtime: Runtime, needs_token: Callable[[web.Request], bool]) -> web.Application:
     logging.getLogger("aiohttp.server").addFilter(_worth_logging)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            scope = tokens.authorize(runtime, request) if _needs_token(request) else None
+            scope = tokens.authorize(runtime, request) if needs_token(request) else None
             response = await handler(request)
             if scope == "read" and isinstance(response, web.Response):
                 response.text = tokens.for_reader(runtime, response.text or "")
@@ -77,6 +84,12 @@ def application(runtime: Runtime) -> web.Application:
     hook = app.router.add_resource("/hooks/{hook}", name="hook")
     for method in ("POST", "PUT", "GET"):
         hook.add_route(method, partial(_hook, runtime))
+    return app
+
+
+def application(runtime: Runtime) -> web.Application:
+    app = _base(runtime, _needs_token)
+    app.router.add_get("/metrics", partial(metrics.scrape, runtime))
     app.router.add_get("/healthz", partial(_health, runtime), name="health")
     joining = Route("POST", frames.JOIN, link.join, link.Join, 200)
     app.router.add_post(frames.JOIN, partial(_serve, runtime, joining), name="join")
@@ -145,7 +158,8 @@ async def stream_chat(runtime: Runtime, request: web.Request) -> web.StreamRespo
     pieces: asyncio.Queue[str | None] = asyncio.Queue()  # bounded by the model's output limit
     turn = asyncio.create_task(chat.converse(runtime, said.text, pieces.put_nowait))
     turn.add_done_callback(lambda _: pieces.put_nowait(None))
-    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+    headers = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
+    response = web.StreamResponse(headers=headers)
     try:
         await response.prepare(request)
         while (text := await pieces.get()) is not None:

@@ -38,7 +38,7 @@ def loop(runtime: Runtime, db: Db, row: Loop) -> Json:
         **_fields(row, "state last_check next_check resume_at current holds silent_at"),
         **drafts.written(db, row),
         "error": row.error or None,
-        "url": row.hook and f"{runtime.url}/hooks/{row.hook}",
+        "url": row.hook and runtime.hook_url(row.hook),
         "waits_for": condition(row),
         "summary": describe.loop(runtime, db, row),
         "undelivered": waiting,

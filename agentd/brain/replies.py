@@ -65,7 +65,7 @@ def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
         elif kind == "loop":
             loop = tx.get(Loop, id)
             url = (
-                f" URL: {runtime.url}/hooks/{loop.hook}"
+                f" URL: {runtime.hook_url(loop.hook)}"
                 if loop.hook and loop.state != "ended"
                 else ""
             )

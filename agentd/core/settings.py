@@ -10,6 +10,7 @@ from agentd.core.accounts import MailSettings, url_with
 from agentd.core.attention import AttentionSettings
 from agentd.core.errors import Invalid
 from agentd.core.fields import Duration, Name, SecretRef, Strict, checked_by
+from agentd.core.keeping import BackupSettings, RetentionSettings
 from agentd.core.mcp import McpSettings
 
 
@@ -98,12 +99,26 @@ class ForgeSettings(Strict):
     token: SecretRef | None = Field(None, description="a secret")
 
 
+class TraceSettings(Strict):
+    endpoint: Annotated[str, url_with("https", "http")] = Field(
+        description="an OTLP/HTTP receiver, such as http://127.0.0.1:4318"
+    )
+    headers: dict[str, SecretRef] = Field({}, description="HTTP headers, each from a secret")
+    content: bool = Field(False, description="also send prompts, replies, arguments and results")
+
+
 class Settings(Strict):
     listen: Annotated[str, checked_by(parse_listen)] = Field(
         "127.0.0.1:7410", description="the address of the API, the console and webhooks"
     )
     public_url: Annotated[str, url_with("https", "http"), checked_by(_origin)] | None = Field(
         None, description="the console's address behind a reverse proxy"
+    )
+    hooks_listen: Annotated[str, checked_by(parse_listen)] | None = Field(
+        None, description="a second host and port, which serves webhooks and nothing else"
+    )
+    hooks_url: Annotated[str, url_with("https", "http"), checked_by(_origin)] | None = Field(
+        None, description="the public address at which senders reach webhooks"
     )
     timezone: Annotated[str, checked_by(parse_zone)] = Field(
         default_factory=_host_zone, description="an IANA zone; default: this computer's"
@@ -112,14 +127,18 @@ class Settings(Strict):
     searxng: Annotated[str, url_with("https", "http")] | None = Field(
         None, description="a SearXNG server, for web search"
     )
+    deadman: Annotated[str, url_with("https", "http")] | None = None
     models: dict[str, ModelSettings] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)
     attention: AttentionSettings = Field(default_factory=AttentionSettings)
+    backup: BackupSettings = Field(default_factory=BackupSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
     mail: dict[str, MailSettings] = {}
     channels: dict[str, dict[str, Any]] = {}  # each is checked by its kind
     forges: dict[str, ForgeSettings] = {}
     mcp: dict[Name, McpSettings] = {}
+    traces: TraceSettings | None = Field(None, description="where to send OpenTelemetry spans")
 
     @property
     def zone(self) -> ZoneInfo:

@@ -87,13 +87,16 @@ async def _apply(scope: Scope, action: Action, tool: RowTool, need: Need) -> Non
         if _admitted(tx, scope, action, tool, need):
             # Done first, since a tool that ends the Run withdraws the actions that are left.
             tx.set(action, "done", state="done")
-            tx.set(action, result=_kept(scope, action, tool.apply(tx, scope)))
+            with scope.runtime.traces.tool(action) as answered:
+                answered(result := tool.apply(tx, scope))
+            tx.set(action, result=_kept(scope, action, result))
 
 
 async def _perform(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
     began = scope.runtime.now()
     try:
-        result = await tool.perform(scope)
+        with scope.runtime.traces.tool(action) as answered:
+            answered(result := await tool.perform(scope))
     except Offline as error:
         await _await_device(scope, action, error, unsent=True)
     except Ambiguous as error:

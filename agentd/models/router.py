@@ -128,7 +128,8 @@ async def _attempt(
     settings, route = runtime.settings.models[name], _route(runtime, name)
     usage = await _book(runtime, name, purpose, estimate(request))
     try:
-        reply = await route.model.complete(request, on_text)
+        with runtime.traces.chat(usage, request) as answered:
+            answered(reply := await route.model.complete(request, on_text))
     except AgentdError:
         async with runtime.store.write() as tx:
             _correct(tx, usage, 0, 0, 0)
