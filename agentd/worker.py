@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import math
+import time
+from collections import deque
 from collections.abc import Coroutine, Hashable
 from datetime import datetime
 from typing import Any, ClassVar
@@ -10,6 +13,9 @@ from agentd.runtime import Runtime
 
 log = logging.getLogger(__name__)
 PAUSE_AFTER_FAULT = 2.0  # keeps a full disk or a bug from turning into a busy loop
+# In seconds of the monotonic clock, which stands still while the computer sleeps.
+LONGEST_STEP = 120.0
+MOST_FAULTS, FAULTS_WITHIN = 5, 60.0
 
 
 class Worker:
@@ -22,6 +28,19 @@ class Worker:
         self.runtime = runtime
         self.jobs: dict[Hashable, asyncio.Task[None]] = {}
         self._hint = asyncio.Event()
+        self._step_began = math.inf  # while it waits, no step is late
+        self._faults = deque([-math.inf] * MOST_FAULTS, MOST_FAULTS)
+        self._ended = False
+
+    @property
+    def trouble(self) -> str | None:
+        """Why it makes no progress, if it makes none. Waiting for work is no trouble."""
+        now = time.monotonic()
+        if self._ended:
+            return "has stopped"
+        if now - self._step_began > LONGEST_STEP:
+            return "is stuck"
+        return "keeps failing" if now - self._faults[0] < FAULTS_WITHIN else None
 
     async def step(self) -> datetime | None:
         """Do or start what is due, and return when more will be."""
@@ -33,10 +52,11 @@ class Worker:
                 while True:
                     self._hint.clear()
                     try:
-                        await self.runtime.clock.wait(self._hint, await self.step())
+                        await self.runtime.clock.wait(self._hint, await self._timed_step())
                     except Exception:
                         await self._recover()
             finally:
+                self._ended = True
                 jobs = list(self.jobs.values())
                 for job in jobs:
                     job.cancel()
@@ -60,6 +80,20 @@ class Worker:
         job.add_done_callback(finished)
         return job
 
+    async def _timed_step(self) -> datetime | None:
+        self._step_began = time.monotonic()
+        try:
+            return await self.step()
+        finally:
+            self._step_began = math.inf
+
     async def _recover(self) -> None:
+        if (now := time.monotonic()) - self._faults[-1] > PAUSE_AFTER_FAULT / 2:
+            self._faults.append(now)  # jobs that fail together count once
         log.exception("%s failed and will try again", type(self).__name__)
         await asyncio.sleep(PAUSE_AFTER_FAULT)
+
+
+def troubles(runtime: Runtime) -> list[str]:
+    """Empty while the daemon is healthy."""
+    return [f"{type(each).__name__} {why}" for each in runtime.workers if (why := each.trouble)]

@@ -1,0 +1,74 @@
+"""After downtime or sleep, one message says how long it lasted and what was caught up on."""
+
+import asyncio
+import logging
+import os
+import time
+from datetime import UTC, datetime, timedelta
+
+from agentd.core.errors import Transient
+from agentd.core.rows import Event, Loop, Notification
+from agentd.core.units import show_duration
+from agentd.runtime import Runtime
+from agentd.store.db import Tx
+
+log = logging.getLogger(__name__)
+BEAT = 60.0
+SHORTEST = timedelta(minutes=10)  # a restart or a reboot is not worth a message
+LONGEST_CATCH_UP = 120.0
+_WATCHING = "state IN ('active', 'failing')"
+
+
+async def watch(runtime: Runtime) -> None:
+    """The time of the file `alive` is when the daemon last ran, which spares the database a commit
+    a minute. It moves on only once an absence is reported, so a crash cannot lose the message."""
+    mark = runtime.home.data / "alive"
+    seen = datetime.fromtimestamp(mark.stat().st_mtime, UTC) if mark.exists() else runtime.now()
+    newest, how = _newest(runtime), "was not running"
+    while True:
+        now = runtime.now()
+        try:
+            if now - seen >= SHORTEST:
+                await _report(runtime, how, seen, now, newest)
+            seen, newest, how = runtime.now(), _newest(runtime), "was asleep"
+            mark.touch(mode=0o600)
+            os.utime(mark, (seen.timestamp(),) * 2)
+        except (OSError, Transient) as error:
+            log.warning("cannot record that agentd runs: %s", error)
+        await asyncio.sleep(BEAT)
+
+
+def _newest(runtime: Runtime) -> int:
+    return int(runtime.db.value("SELECT max(id) FROM journal") or 0)
+
+
+async def _report(runtime: Runtime, how: str, left: datetime, back: datetime, newest: int) -> None:
+    db, deadline = runtime.db, time.monotonic() + LONGEST_CATCH_UP
+    while True:
+        await asyncio.sleep(0.2)  # overdue timers and Tasks get their turn too
+        behind = db.mode == "running" and db.count(Loop, f"next_check <= ? AND {_WATCHING}", back)
+        if not behind or time.monotonic() > deadline:
+            break
+    away = f"agentd {how} for {show_duration(back - left)}, from {runtime.local(left)}."
+    async with runtime.store.write() as tx:
+        # Nothing happens during an absence, so any moment within it parts before from after.
+        text = f"{away} {_caught_up(tx, left + SHORTEST, back, newest)}"
+        tx.add(Notification(text=text, kind="health"))
+
+
+def _caught_up(tx: Tx, since: datetime, back: datetime, newest: int) -> str:
+    if tx.mode != "running":
+        return f"It is {tx.mode}, so it caught up on nothing; `agentd resume` lets it."
+    new = "id > ? AND created >= ?"
+    done = {
+        "checked {} Loop": tx.count(Loop, "last_check >= ? AND failures = 0", since),
+        "found {} new event": tx.count(Event, new, newest, since),
+        "woke {} Task": tx.value(
+            f"SELECT count(DISTINCT task) FROM run WHERE {new}", newest, since
+        ),
+    }
+    parts = [what.format(count) + "s" * (count > 1) for what, count in done.items() if count]
+    said = [f"Since then it {', '.join(parts)}."] if parts else []
+    if waiting := tx.count(Loop, f"(next_check <= ? OR failures > 0) AND {_WATCHING}", back):
+        said.append(f"{waiting} Loop{'s' * (waiting > 1)} could not be checked yet.")
+    return " ".join(said) or "Nothing was due."
