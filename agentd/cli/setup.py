@@ -1,0 +1,183 @@
+"""`agentd setup`: from nothing to a running service and a message on the phone."""
+
+import sys
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+
+from agentd.cli import checkups, client, commands, drafts
+from agentd.cli.asking import Asker, say
+from agentd.cli.client import Json
+from agentd.cli.errors import USAGE, Failure, daemon_errors
+from agentd.cli.guide import CHATS, Guide
+from agentd.config import load_settings
+from agentd.core.fields import SECRET_SCHEMES
+from agentd.home import Home
+
+STARTING, PAIRING, SENDING = 60, 15 * 60, 60  # seconds
+BY_HAND = "Start the daemon with `agentd run`"
+_SECRET = "secret:NAME, env:NAME, file:PATH, or - for a line of standard input"
+_NEEDS = {"mail": "mail_name mail_user imap smtp mail_password", "chat": "chat_token chat_option"}
+
+
+def define_setup(parser: ArgumentParser) -> None:
+    parser.set_defaults(handler=_setup)
+    add = parser.add_argument
+    add("--model", metavar="NAME", help="such as anthropic/claude-sonnet-4-5, or none")
+    add("--api-base", metavar="URL", help="the address of a local model server")
+    add("--api-key", type=_reference, metavar="REF", help=_SECRET)
+    add("--mail", metavar="ADDRESS", help="a mail account to add")
+    add("--mail-name", metavar="NAME", help="default: from the address's domain")
+    add("--mail-user", metavar="LOGIN", help="default: the address")
+    add("--imap", metavar="URL", help="default: the provider's")
+    add("--smtp", metavar="URL", help="default: the provider's")
+    add("--mail-password", type=_reference, metavar="REF", help=_SECRET)
+    add("--chat", type=str.lower, choices=[*CHATS, "none"], help="a chat app to add")
+    add("--chat-token", type=_reference, metavar="REF", help=_SECRET)
+    add("--chat-option", type=_pair, action="append", metavar="KEY=VALUE", help="a channel's key")
+    add("--watch", metavar="SOURCE", help="a first Loop, as for `agentd watch`")
+    add("--no-service", action="store_true", help="do not run `agentd service install`")
+    add("--no-input", action="store_true", help="ask nothing, even at a terminal")
+
+
+def _reference(text: str) -> str:
+    if text != "-" and not text.startswith(SECRET_SCHEMES):
+        raise ArgumentTypeError(f"other users can see arguments; write {_SECRET}")
+    return text
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or key == "kind":
+        raise ArgumentTypeError("write KEY=VALUE, like owner=123456789")
+    return key, value
+
+
+def _setup(args: Namespace) -> None:
+    for step, flags in _NEEDS.items():
+        for flag in flags.split():
+            if getattr(args, flag) and not getattr(args, step):
+                raise Failure(f"--{flag.replace('_', '-')} needs --{step}", USAGE)
+    home, ask = Home.find(), Asker(not args.no_input)
+    try:
+        with daemon_errors():
+            guide = Guide(home, ask)
+            for step in (guide.model, guide.mail, guide.chat):
+                guide.take(step, args)
+            channels = list(load_settings(home.config).channels)
+        if _start(home, ask, not args.no_service):
+            _finish(ask, channels, args.watch)
+        elif args.watch:
+            raise Failure("the Loop needs the running daemon; start it, and run this again")
+        else:
+            say("Then run `agentd setup` again, to pair a chat app and create a first Loop.")
+    except EOFError:
+        raise Failure("stopped; the steps that were finished are saved") from None
+
+
+def _start(home: Home, ask: Asker, service: bool) -> bool:
+    """Whether the daemon runs, with the new settings."""
+    if home.running_url():
+        client.post("/reload")
+        say("The running daemon has the settings.")
+        return True
+    if service and not _has_manager():
+        say("No service manager runs here.")
+    elif service and (not ask.present or ask.yes("Install the service, and start it?")):
+        try:
+            _command("service", "install")
+        except Failure as error:
+            raise Failure(f"{error}\nThe settings are saved. {BY_HAND}.") from None
+        if not _wait(home.running_url, STARTING):
+            raise Failure("the service has not started; see `agentd service logs`")
+        return True
+    say(f"{BY_HAND}.")
+    return False
+
+
+def _has_manager() -> bool:
+    return sys.platform == "darwin" or checkups.SYSTEMD.is_dir()
+
+
+def _finish(ask: Asker, channels: list[str], source: str | None) -> None:
+    paired = [name for name in channels if _paired(ask, name)]
+    if source:
+        _watch(source)
+    elif all(loop["name"] == "hello" for loop in client.listing("/loops")["items"]):
+        question = "A first Loop: a feed, page, repository or mail account, or Enter to skip"
+        while source := ask.text(question):
+            try:
+                _watch(source)
+                break
+            except Failure as error:
+                say(str(error))
+    for name in paired:
+        _greet(name)
+    say("agentd is running. See `agentd status`, and `agentd doctor` if something is wrong.")
+
+
+def _watch(source: str) -> None:
+    readings = (source, drafts.located(source, None))
+    if any(loop["source"] in readings for loop in client.listing("/loops")["items"]):
+        say("A Loop already watches that.")
+    else:
+        _command("watch", "--", source)
+
+
+def _paired(ask: Asker, name: str) -> bool:
+    if _channel(name)["owner"] is not None:
+        return True
+    _command("channel", "pair", "--", name)
+    if not ask.present:
+        say(f"Then try it with `agentd channel test {name}`.")
+        return False
+    say("Waiting for the code. Ctrl-C skips this.")
+    try:
+        _wait(lambda: _channel(name)["state"] != "unpaired", PAIRING)
+    except KeyboardInterrupt:
+        say("")
+    if (channel := _channel(name))["owner"] is not None:
+        say(f"Paired with {channel['owner']}.")
+        return True
+    why = f" ({channel['error']})" if channel["error"] else ""
+    say(f"Channel {name} is not paired{why}. Run `agentd setup` again to pair it.")
+    return False
+
+
+def _greet(name: str) -> None:
+    def newest() -> list[Json]:
+        return list(client.listing("/notifications", 20)["items"])
+
+    def sent() -> bool:
+        return any(n["kind"] == "reply" and n["sent"] and n["id"] not in before for n in newest())
+
+    before = {notification["id"] for notification in newest()}
+    client.post(client.path("channels", name, "test"))
+    failed = _channel(name)["state"] == "failing"  # an earlier failure must not end the wait
+    done = _wait(lambda: sent() or (not failed and _channel(name)["state"] == "failing"), SENDING)
+    if (channel := _channel(name))["state"] == "failing" or not done:
+        why = channel["error"] or f"no answer in {SENDING} seconds; see `agentd channel list`"
+        raise Failure(f"the test message was not sent on {name}: {why}")
+    say(f"Sent a test message on {name}.")
+
+
+def _channel(name: str) -> Json:
+    channels: list[Json] = client.get("/channels")["items"]
+    for channel in channels:
+        if channel["name"] == name:
+            return channel
+    raise Failure(f"the daemon has not loaded [channels.{name}]; restart it, and run this again")
+
+
+def _command(*words: str) -> None:
+    args = commands.parser(words[:1]).parse_args(words)
+    args.handler(args)
+
+
+def _wait(condition: Callable[[], object], seconds: float) -> bool:
+    end = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > end:
+            return False
+        time.sleep(0.25)
+    return True
