@@ -15,6 +15,7 @@ from agentd.core.rows import (
     Task,
 )
 from agentd.core.text import one_line, plural
+from agentd.core.units import parse_duration
 from agentd.runtime import Runtime
 from agentd.store import causes, costs
 from agentd.store.costs import Bill, Cost
@@ -69,7 +70,24 @@ def why(runtime: Runtime, id: int) -> Explanation:
 
     entries = {e.id: e for born in line for e in (born, *causes.changes(db, born))}
     chain = [link for id in sorted(entries) for link in _links(db, entries[id], share)]
+    chain[:0] = _gaps(runtime, line)
     return Explanation(subject, chain, outcome, Bill(watching, working))
+
+
+def _gaps(runtime: Runtime, line: list[Journal]) -> list[Link]:
+    """Says so if retention has cut the chain, or has been over a part of it."""
+    db, kept = runtime.db, runtime.settings.retention.history
+    if not (pruned := causes.last_pruned(db)):
+        return []
+    passing = [entry for entry in line if entry.kind not in causes.ORIGINS or entry is line[0]]
+    if any(entry.cause and not db.find(Journal, "id = ?", entry.cause) for entry in passing):
+        text = f"What came before this was pruned: history is kept for {kept}."
+    elif any(entry.created < pruned - parse_duration(kept) for entry in passing):
+        text = f"Parts of this chain may have been pruned: history is kept for {kept}."
+    else:
+        return []
+    first = min(passing, key=lambda entry: entry.id)
+    return [Link(first.id, first.created, "pruned", text, None)]
 
 
 def _links(db: Db, entry: Journal, share: float) -> list[Link]:

@@ -1,11 +1,14 @@
 """Walks the journal: up to a row's causes, and down to what came of it. Each step uses an index."""
 
+from datetime import datetime
+
 from agentd.core.errors import NotFound
 from agentd.core.rows import Event, Journal
 from agentd.store.db import Db
 
 MOST_EVENTS, MOST_EFFECTS, MOST_CHANGES = 10, 100, 20
 ORIGINS = ("loop", "task")  # they last, and have more effects and changes than a chain can hold
+PRUNED = "pruned old history"
 # The first test repeats the condition of the index on `cause`, or SQLite would not use it.
 _EFFECTS = (
     "kind != 'event' AND cause = ? AND subject IS NULL AND "
@@ -15,17 +18,23 @@ _EFFECTS = (
 
 def birth(db: Db, id: int) -> Journal:
     """The entry that made the row which `id` is, or is about."""
-    if not (entry := db.find(Journal, "id = ?", id)):
-        raise NotFound(f"nothing has the id {id}; `agentd events` and `agentd log` show ids")
-    return db.get(Journal, entry.subject) if entry.subject else entry
+    if entry := db.find(Journal, "id = ?", id):
+        return birth(db, entry.subject) if entry.subject else entry
+    if last_pruned(db) and db.find(Journal, "id > ?", id):
+        raise NotFound(f"{id} was pruned as old history; `retention.history` says how much stays")
+    raise NotFound(f"nothing has the id {id}; `agentd events` and `agentd log` show ids")
+
+
+def last_pruned(db: Db) -> datetime | None:
+    about = "subject = (SELECT id FROM agent) AND what = ?"
+    return db.time(f"SELECT created FROM journal WHERE {about} ORDER BY id DESC LIMIT 1", PRUNED)
 
 
 def above(db: Db, entry: Journal) -> list[Journal]:
     """Its causes, nearest first, as far as a Loop, a Task or the owner."""
     found = []
-    while cause := entry.cause:
-        entry = db.get(Journal, cause)
-        found.append(entry)
+    while cause := db.find(Journal, "id = ?", entry.cause):  # unless it was pruned
+        found.append(entry := cause)
         if entry.kind in ORIGINS:
             break
     return found

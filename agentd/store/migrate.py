@@ -1,5 +1,6 @@
 """The format version is the number of files in `migrations/`. Released files never change."""
 
+import asyncio
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ async def migrate(connection: aiosqlite.Connection, steps: Sequence[Path] = MIGR
             f"the database has format {version}, but this agentd reads only up to {len(steps)}; "
             "upgrade agentd"
         )
+    if 0 < version < len(steps):
+        await _back_up(connection, version)
     for number, step in enumerate(steps[version:], version + 1):
         try:
             # A step commits together with its version, so a crash leaves it whole or undone.
@@ -27,3 +30,13 @@ async def migrate(connection: aiosqlite.Connection, steps: Sequence[Path] = MIGR
         except sqlite3.Error:
             await connection.rollback()
             raise
+
+
+async def _back_up(connection: aiosqlite.Connection, version: int) -> None:
+    """If this fails, so does the migration."""
+    from agentd.store import archive
+
+    [(_, _, name), *_] = await connection.execute_fetchall("PRAGMA database_list")
+    file = Path(name).with_name("backups") / f"format-{version}.zip"
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    await asyncio.to_thread(archive.write, Path(name), file)

@@ -14,6 +14,7 @@ from pathlib import Path
 import aiosqlite
 
 from agentd.core.errors import AgentdError, Transient
+from agentd.store import integrity
 from agentd.store.db import Db, Tx
 from agentd.store.migrate import migrate
 from agentd.store.waits import settle
@@ -44,6 +45,7 @@ class Store:
         self._group: _Group | None = None
         self._committing: asyncio.Task[None] | None = None
         self._writing = False
+        self._damage: sqlite3.Error | None = None  # once it is met, nothing more is written
         self._hints: dict[asyncio.Event, frozenset[str]] = {}
 
     @asynccontextmanager
@@ -51,6 +53,8 @@ class Store:
         """All or nothing, and on disk when the block is left. The block must not await."""
         while self._group and self._group.closed:
             await self._group.done.wait()
+        if self._damage:
+            raise self._damaged()
         assert not self._writing, "a write must not await"
         self._writing = True
         try:
@@ -59,8 +63,11 @@ class Store:
                 tx = Tx(self._writer, self._now(), cause)
                 yield tx
                 settle(tx)
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorname.startswith(_DISK_TROUBLE):
+        except sqlite3.DatabaseError as error:
+            if integrity.is_damage(error):
+                self._damage = error
+                raise self._damaged() from error
+            if getattr(error, "sqlite_errorname", "").startswith(_DISK_TROUBLE):
                 raise _unwritable(error) from error
             raise
         finally:
@@ -83,6 +90,10 @@ class Store:
     async def flush(self) -> None:
         while self._group:
             await self._group.done.wait()
+
+    def _damaged(self) -> Transient:
+        [(_, _, file), *_] = self._writer.execute("PRAGMA database_list")
+        return integrity.damaged(Path(file), self._damage)
 
     def _begin(self) -> _Group:
         self._writer.execute("BEGIN IMMEDIATE")
@@ -130,6 +141,8 @@ def _unwritable(error: sqlite3.Error) -> Transient:
 
 @asynccontextmanager
 async def open_store(path: Path, now: Callable[[], datetime]) -> AsyncIterator[Store]:
+    if problem := integrity.problem(path):
+        raise integrity.damaged(path, problem)
     path.touch(mode=0o600)
     writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=1)
     async with aiosqlite.Connection(lambda: writer, iter_chunk_size=64) as thread:
@@ -141,8 +154,10 @@ async def open_store(path: Path, now: Callable[[], datetime]) -> AsyncIterator[S
                 "PRAGMA wal_autocheckpoint = 8000; PRAGMA cache_size = -16000"
             )
         except sqlite3.DatabaseError as error:
+            if integrity.is_damage(error):
+                raise integrity.damaged(path, error) from None
             raise AgentdError(
-                f"cannot open {path}: {error}; it was left as it is, so restore a backup or move it"
+                f"cannot open {path}: {error}; check the free disk space and the file's permissions"
             ) from None
         with closing(sqlite3.connect(path, isolation_level=None)) as reader:
             reader.execute("PRAGMA query_only = ON")

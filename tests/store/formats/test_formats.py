@@ -1,0 +1,56 @@
+import gzip
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from agentd.core.rows import Row
+from agentd.store.migrate import MIGRATIONS
+from agentd.store.store import open_store
+from agentd.store.tables import table
+from tests.support.clock import VirtualClock
+from tests.support.daemon import Simulated
+
+# The search index keeps tables of its own.
+TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '*_terms_*'"
+
+
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+def database(request, tmp_path):
+    packed = Path(__file__).with_name(f"{request.param}.db.gz").read_bytes()
+    (path := tmp_path / "agentd.db").write_bytes(gzip.decompress(packed))
+    return path
+
+
+def contents(path):
+    with closing(sqlite3.connect(path)) as db:
+        names = [name for (name,) in db.execute(TABLES)]
+        return {name: db.execute(f'SELECT * FROM "{name}"').fetchall() for name in names}
+
+
+def test_every_table_has_a_row(database):
+    assert [name for name, rows in contents(database).items() if not rows] == []
+
+
+async def test_every_row_is_read_whole(database, tmp_path):
+    counts = {name: len(rows) for name, rows in contents(database).items()}
+    async with (
+        open_store(database, VirtualClock().now) as store,
+        open_store(tmp_path / "new.db", VirtualClock().now) as new,
+    ):
+        schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
+        assert store.db.sql(schema).fetchall() == new.db.sql(schema).fetchall()
+        assert store.db.sql("PRAGMA foreign_key_check").fetchall() == []
+        for kind in Row.__subclasses__():
+            rows, columns = store.db.all(kind), table(kind)
+            assert len(rows) == counts.get(columns.name, len(rows))
+            stored = store.db.sql(columns.select).fetchall()
+            assert [tuple(columns.encode(vars(row))) for row in rows] == stored
+
+
+async def test_the_daemon_explains_all_of_it(database):
+    async with Simulated(database.parent) as agent:
+        assert (await agent.items("/events"))[0]["text"] == "Größe ✓"
+        for entry in await agent.items("/journal"):
+            assert (await agent.get(f"/why/{entry['id']}"))["chain"]
