@@ -6,6 +6,8 @@ from importlib import import_module
 
 COMMANDS = {
     "run": ("run", "run the daemon in the foreground"),
+    "setup": ("setup", "choose a model, add mail and a chat app, and start the service"),
+    "doctor": ("doctor", "check everything, and say how to fix what is wrong"),
     "service": ("service", "run it in the background, under systemd or launchd"),
     "status": ("status", "what the agent is responsible for, and what needs you"),
     "chat": ("chat", "talk to the agent"),
@@ -40,6 +42,8 @@ COMMANDS = {
     "secret": ("secrets", "store passwords and keys"),
     "token": ("tokens", "tokens for scripts, and a new main token"),
     "completion": ("completion", "print a completion script for your shell"),
+    "backup": ("backups", "write the database and the workspaces to one verified file"),
+    "restore": ("backups", "go back to a backup, and keep what was there"),
     "log": ("history", "the journal of every change"),
     "notifications": ("history", "what the agent has told you"),
 }

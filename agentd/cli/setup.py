@@ -54,10 +54,10 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def _setup(args: Namespace) -> None:
-    for step, flags in _NEEDS.items():
+    for needed, flags in _NEEDS.items():
         for flag in flags.split():
-            if getattr(args, flag) and not getattr(args, step):
-                raise Failure(f"--{flag.replace('_', '-')} needs --{step}", USAGE)
+            if getattr(args, flag) and not getattr(args, needed):
+                raise Failure(f"--{flag.replace('_', '-')} needs --{needed}", USAGE)
     home, ask = Home.find(), Asker(not args.no_input)
     try:
         with daemon_errors():
