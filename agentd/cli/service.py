@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import closing
 from pathlib import Path
 
 from agentd.cli.arguments import number
@@ -149,7 +150,7 @@ def _install(args: Namespace) -> None:
     manager.reach()
     if manager.file.exists():
         manager.stop()
-    elif not args.system and Home.find().running_url():
+    elif not (args.system or args.device) and Home.find().running_url():
         raise Failure("agentd is already running; stop `agentd run`, then install the service")
     manager.file.parent.mkdir(parents=True, exist_ok=True)
     manager.file.write_text(unit, encoding="utf-8")
@@ -203,10 +204,13 @@ def _service(args: Namespace) -> units.Service:
 def _check(home: Home, device: bool) -> list[str]:
     """Refuse settings with which the service would not start, and warn of what it would lack."""
     from agentd.config import load_settings
+    from agentd.remote.state import State
 
-    if device:
-        return []
     with daemon_errors():
+        if device:
+            with closing(State(home)) as state:
+                state.membership()
+            return []
         settings = load_settings(home.config)
     if names := sorted(set(re.findall(r'"env:(\w+)"', settings.model_dump_json()))):
         return [

@@ -4,11 +4,14 @@ import plistlib
 import re
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from agentd import cli
+from agentd.home import Home
+from agentd.remote.state import Membership, State
 from tests.support.daemon import COMMAND, Ran
 
 RECORDER = """#!/bin/sh
@@ -42,6 +45,11 @@ def service(tmp_path, monkeypatch, capsys):
 
 def calls():
     return (Path.home() / "calls").read_text().splitlines()
+
+
+def join():
+    with closing(State(Home.find())) as state:
+        state.join(Membership("http://127.0.0.1:1", "laptop", "key", ""))
 
 
 def configure(tmp_path, text):
@@ -89,8 +97,20 @@ def test_without_systemd_nothing_is_written(service, tmp_path, monkeypatch):
 
 def test_a_failed_start_points_to_the_log(service, monkeypatch):
     monkeypatch.setenv("FAILS", "*restart*")
+    code, _, err = service("install")
+    assert code == 1 and "it went wrong" in err and "`agentd service logs`" in err
+
+
+def test_a_device_must_have_joined(service):
     code, _, err = service("install", "--device")
-    assert code == 1 and "it went wrong" in err and "agentd service logs --device" in err
+    assert code == 1 and "agentd device join" in err
+
+
+async def test_a_running_daemon_is_not_started_twice(service, agent, monkeypatch):
+    monkeypatch.setenv("AGENTD_HOME", str(agent.home.data))
+    assert "already running" in service("install").err
+    join()
+    assert service("install", "--device").code == 0
 
 
 @pytest.mark.parametrize(
@@ -109,6 +129,7 @@ def test_bad_arguments(service, words, reason):
 
 def test_launchd(service, tmp_path):
     file = tmp_path / "Library/LaunchAgents/agentd-device.plist"
+    join()
     assert service("install", "--device", platform="darwin").code == 0
     job = plistlib.loads(file.read_bytes())
     assert job["Label"] == "agentd-device" and job["KeepAlive"] == {"SuccessfulExit": False}
