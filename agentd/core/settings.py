@@ -127,7 +127,9 @@ class Settings(Strict):
     searxng: Annotated[str, url_with("https", "http")] | None = Field(
         None, description="a SearXNG server, for web search"
     )
-    deadman: Annotated[str, url_with("https", "http")] | None = None
+    deadman: Annotated[str, url_with("https", "http")] | None = Field(
+        None, description="a dead-man service's address, fetched every 5 minutes while healthy"
+    )
     models: dict[str, ModelSettings] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)
