@@ -22,6 +22,8 @@ from agentd.watch.listeners import Listeners
 log = logging.getLogger(__name__)
 READ_AT_START = ("listen", "hooks_listen", "traces")
 GLANCE = 1.0  # seconds between looks at the file
+# The kinds of Loop that depend on a key. A check shows a mistake, and works out the next time.
+_CHECKED_AGAIN = {"timezone": ("schedule", "calendar"), "mail": ("inbox",), "forges": ("repo",)}
 _INVALID, _RESTART = "config:invalid", "config:restart"
 
 
@@ -123,8 +125,8 @@ def _try_again(runtime: Runtime, tx: Tx, old: Settings, changed: list[str]) -> N
         alarms.clear(tx, f"model:{name}")
     for loop in tx.all(Loop, "state = 'failing' AND hook IS NULL"):
         tx.set(loop, next_check=tx.now)
-    if "timezone" in changed:  # a check works out the next occurrence
-        for loop in tx.all(Loop, "kind IN ('schedule', 'calendar') AND next_check IS NOT NULL"):
+    for kind in (kind for key in changed for kind in _CHECKED_AGAIN.get(key, ())):
+        for loop in tx.all(Loop, "kind = ? AND next_check IS NOT NULL", kind):
             tx.set(loop, next_check=tx.now)
     if {"timezone", "attention"} & set(changed):
         tx.set_all(Notification, "weighed again", "state = 'held'", state="pending", due=None)

@@ -10,6 +10,7 @@ from agentd.brain.hearing import Hearing
 from agentd.core.rows import Loop
 from agentd.mcp import servers
 from tests.support.daemon import Process
+from tests.support.dovecot import PASSWORD, Dovecot, compose
 from tests.support.model import ScriptedModel, call, fail
 from tests.support.telegram import BotApi
 from tests.support.waiting import until
@@ -144,3 +145,18 @@ async def test_a_changed_mcp_server_starts_anew(agent, tmp_path):
         assert f"{name} server." in str(await servers.named(agent.runtime, "old").tools())
     await reload(agent, mcp={})
     assert not psutil.pid_exists(int((folder / "pid").read_text()))
+
+
+async def test_a_mail_loop_recovers_once_its_account_is_mended(agent, monkeypatch):
+    monkeypatch.setenv("MAIL_PASSWORD", PASSWORD)
+    with Dovecot() as server:
+        work = {"address": "ann@example.org", "imap": f"imap://127.0.0.1:{server.port}"}
+        await reload(agent, mail={"work": work | {"password": "env:MAIL_PASSWORD"}})
+        loop = {"kind": "inbox", "source": "work", "then": "notify", "batch": "0s"}
+        await agent.post("/loops", name="mail", **loop)
+        for variable, state in (("NO_SUCH_PASSWORD", "failing"), ("MAIL_PASSWORD", "active")):
+            await reload(agent, mail={"work": work | {"password": f"env:{variable}"}})
+            assert (await agent.get("/loops/mail"))["state"] == state
+        await agent.advance("10s")  # the listener rests briefly after its failure
+        server.deliver("ann@example.org", compose("Invoice"))
+        await until(lambda: agent.items("/events?loop=mail"))
