@@ -114,5 +114,5 @@ async def test_what_a_briefing_has_yet_to_cover_stays(agent, hook):
 
 
 async def test_less_than_a_day_is_refused():
-    with pytest.raises(AgentdError, match="retention.history: .* at least 1d"):
+    with pytest.raises(AgentdError, match=r"retention\.history: .* at least 1d"):
         validated(Settings, {"retention": {"history": "90m"}})

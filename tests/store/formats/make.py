@@ -44,7 +44,7 @@ async def work(agent, model, app):
     await standing(agent)
     model.script(
         call("mcp_tools", server="old"),
-        call("recall", query="garden"),
+        call("recall", words="job"),
         write("note.txt"),
         call("notify", text="Größe ✓"),
         call("update_task", add_items=["a", "b"], depends={"b": ["a"]}),
