@@ -85,7 +85,8 @@ async def test_a_bad_backup_changes_nothing(agent, tmp_path, fault):
         with zipfile.ZipFile(file, "a") as packed:
             packed.writestr("workspaces/../../stray", "x")
     else:
-        flipped = whole[:500] + bytes([whole[500] ^ 1]) + whole[501:]
+        # One changed bit can still unpack to the same bytes.
+        flipped = whole[:500] + bytes(byte ^ 255 for byte in whole[500:600]) + whole[600:]
         file.write_bytes({"cut": whole[:-100], "flipped": flipped, "text": b"Hello"}[fault])
     with pytest.raises(AgentdError, match="not a whole agentd backup"):
         await restore(agent.home, file)
