@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Hashable
 from datetime import datetime
 from typing import Any, ClassVar
 
+from agentd.core.errors import Transient
 from agentd.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,8 @@ class Worker:
                     self._hint.clear()
                     try:
                         await self.runtime.clock.wait(self._hint, await self._timed_step())
-                    except Exception:
-                        await self._recover()
+                    except Exception as error:
+                        await self._recover(error)
             finally:
                 self._ended = True
                 jobs = list(self.jobs.values())
@@ -68,8 +69,8 @@ class Worker:
         async def guarded() -> None:
             try:
                 await work
-            except Exception:
-                await self._recover()
+            except Exception as error:
+                await self._recover(error)
 
         def finished(_: object) -> None:
             work.close()  # in case it was cancelled before it began
@@ -87,8 +88,10 @@ class Worker:
         finally:
             self._step_began = math.inf
 
-    async def _recover(self) -> None:
-        if (now := time.monotonic()) - self._faults[-1] > PAUSE_AFTER_FAULT / 2:
+    async def _recover(self, error: Exception) -> None:
+        now = time.monotonic()
+        # A full disk passes by itself, and a restart by the watchdog would not help.
+        if not isinstance(error, Transient) and now - self._faults[-1] > PAUSE_AFTER_FAULT / 2:
             self._faults.append(now)  # jobs that fail together count once
         log.exception("%s failed and will try again", type(self).__name__)
         await asyncio.sleep(PAUSE_AFTER_FAULT)

@@ -69,8 +69,8 @@ async def test_readers_and_hints_see_only_commits(store):
 
 async def test_half_a_surrogate_pair_in_json_is_stored(store):
     async with store.write() as tx:
-        task = tx.add(Task(name="t", goal="g", items=["é\ud83d"]))
-    assert store.db.get(Task, task.id).items == ["é?"]
+        task = tx.add(Task(name="t", goal="g", constraints=["é\ud83d"]))
+    assert store.db.get(Task, task.id).constraints == ["é?"]
 
 
 async def test_a_tasks_state_follows_from_its_rows(store):

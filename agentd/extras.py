@@ -1,1 +1,0 @@
-from agentd.core.extras import require as require
