@@ -11,6 +11,8 @@ from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.watch import intake, sources
 
+GATHER = 0.002  # seconds
+
 
 class Batch:
     """Requests that reach one Loop together. They share one look-up and one write."""
@@ -21,6 +23,8 @@ class Batch:
 
     async def _take(self, runtime: Runtime, hook: str) -> list[list[Event] | Exception]:
         await runtime.store.flush()  # more join while a commit is under way
+        if len(self.deliveries) > 1:  # a burst: a commit costs as much as many requests
+            await asyncio.sleep(GATHER)
         del runtime.batches[hook]
         loop = _addressed(runtime.db, hook)
         kind, context = sources.kind_of(loop), sources.context_of(runtime, loop)

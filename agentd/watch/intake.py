@@ -1,7 +1,6 @@
 """Items become events: the host decides what is new, and gives each its first verdict."""
 
 import hashlib
-import json
 import secrets
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -56,7 +55,7 @@ def accept(tx: Tx, loop: Loop, items: Iterable[Item]) -> list[Event | None]:
 
 
 def size(event: Event) -> int:
-    return ROW_BYTES + len(event.text) + len(json.dumps(event.data))
+    return ROW_BYTES + len(event.text) + len(str(event.data))
 
 
 def _store(tx: Tx, loop: Loop, item: Item, spent: bool) -> Event:
@@ -103,4 +102,5 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
 
 
 def _hash(key: str) -> bytes:
-    return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=16).digest()
+    """80 bits: short keys share pages, and a billion of them are still unlikely to collide."""
+    return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=10).digest()
