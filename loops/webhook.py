@@ -77,7 +77,7 @@ class Webhook(Kind):
             content = read_body(delivery.headers.get("Content-Type", ""), delivery.body)
         else:  # no signature covers the query
             content = {} if scheme and scheme.signs else gather(delivery.query.items())
-        fields = content if isinstance(content, dict) else {}
+        fields = _in_any_case(content)
         keys = _keys(delivery, scheme, fields)
         if known := read_payload(delivery.headers, content):
             # One delivery's id cannot stand for several items: all but the first would be repeats.
@@ -113,24 +113,27 @@ def _keys(delivery: Delivery, scheme: Scheme | None, fields: dict[str, Any]) -> 
     return [key]
 
 
+def _in_any_case(content: Any) -> dict[str, Any]:
+    return {k.lower(): v for k, v in content.items()} | content if isinstance(content, dict) else {}
+
+
 def _first(fields: dict[str, Any], names: Sequence[str]) -> str:
     for name in names:
-        value = fields.get(name) or fields.get(name.title())
-        if isinstance(value, str) and (value := value.strip()):
+        if name in fields and isinstance(value := fields[name], str) and (value := value.strip()):
             return value
     return ""
 
 
 def _author(fields: dict[str, Any]) -> str:
     for name in _AUTHOR:
-        if isinstance(person := fields.get(name), dict) and (found := _first(person, _PERSON)):
+        if name in fields and (found := _first(_in_any_case(fields[name]), _PERSON)):
             return found
     return _first(fields, _AUTHOR)
 
 
 def _outline(content: Any, delivery: Delivery) -> str:
     """A title for a body that has none: what it calls itself, or how it starts."""
-    label = _first(content, _LABEL) if isinstance(content, dict) else ""
+    label = _first(_in_any_case(content), _LABEL)
     event = delivery.headers.get("X-GitHub-Event") or delivery.headers.get("X-Gitlab-Event", "")
     if event or label:
         return f"{event} {label}"

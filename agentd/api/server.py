@@ -149,7 +149,8 @@ async def _send(runtime: Runtime, request: web.Request) -> web.Response:
 async def _deliver(runtime: Runtime, request: web.Request, hook: str) -> web.Response:
     delivery = Delivery(request.headers, request.query, await read_body(request))
     new = await hooks.receive(runtime, hook, delivery)
-    return _json({"events": [event.id for event in new]}, 202 if new else 200)
+    body = f'{{"events": {[event.id for event in new]}}}'.encode()  # a hot path, so no encoder
+    return web.Response(body=body, status=202 if new else 200, content_type="application/json")
 
 
 async def stream_chat(runtime: Runtime, request: web.Request) -> web.StreamResponse:

@@ -26,7 +26,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    return clip(" ".join(printable(text[: limit * 20]).split()), limit)
+    return text and clip(" ".join(printable(text[: limit * 20]).split()), limit)
 
 
 def plural(count: int, noun: str) -> str:

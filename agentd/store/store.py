@@ -147,11 +147,13 @@ async def open_store(path: Path, now: Callable[[], datetime]) -> AsyncIterator[S
     writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=1)
     async with aiosqlite.Connection(lambda: writer, iter_chunk_size=64) as thread:
         try:
+            # For a new file. At the usual 4 KiB, an event of 2 KiB would take a page of its own.
+            await thread.execute("PRAGMA page_size = 8192")
             await migrate(thread)
             await thread.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                 "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
-                "PRAGMA wal_autocheckpoint = 8000; PRAGMA cache_size = -16000"
+                "PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000"
             )
         except sqlite3.DatabaseError as error:
             if integrity.is_damage(error):

@@ -2,63 +2,89 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from agentd.core.errors import NotFound
-from agentd.core.kinds import Delivery, Item
+from agentd.core.kinds import Context, Delivery, Item
 from agentd.core.rows import Event, Loop
 from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.watch import intake, sources
 
-GATHER = 0.002  # seconds
+GATHER = 0.001  # seconds
+Answer = asyncio.Future[list[Event]]
 
 
 class Batch:
     """Requests that reach one Loop together. They share one look-up and one write."""
 
     def __init__(self, runtime: Runtime, hook: str) -> None:
-        self.deliveries: list[Delivery] = []
-        self.outcomes = asyncio.create_task(self._take(runtime, hook))
+        self.requests: dict[Answer, Delivery] = {}
+        self._task = asyncio.create_task(self._run(runtime, hook))
 
-    async def _take(self, runtime: Runtime, hook: str) -> list[list[Event] | Exception]:
+    async def _run(self, runtime: Runtime, hook: str) -> None:
         await runtime.store.flush()  # more join while a commit is under way
-        if len(self.deliveries) > 1:  # a burst: a commit costs as much as many requests
+        if len(self.requests) > 1:  # a burst: a commit costs as much as many requests
             await asyncio.sleep(GATHER)
         del runtime.batches[hook]
+        try:
+            await self._take(runtime, hook)
+        except Exception as error:
+            for answer in self.requests:
+                _give(answer, error)
+
+    async def _take(self, runtime: Runtime, hook: str) -> None:
         loop = _addressed(runtime.db, hook)
-        kind, context = sources.kind_of(loop), sources.context_of(runtime, loop)
-        items: dict[int, Sequence[Item]] = {}
-        outcomes: dict[int, list[Event] | Exception] = {}
-        for n, delivery in enumerate(self.deliveries):
+        kind, context = sources.kind_of(loop), _remembering(sources.context_of(runtime, loop))
+        items: dict[Answer, Sequence[Item]] = {}
+        for answer, delivery in self.requests.items():
             try:
-                items[n] = await kind.receive(context, delivery)
+                items[answer] = await kind.receive(context, delivery)
             except Exception as error:  # one bad request must not fail the others
-                outcomes[n] = error
-        if items:
-            async with runtime.store.write() as tx:
-                loop = _addressed(tx, hook)
-                intake.require_room(loop, runtime.settings)
-                tx.set(loop, last_check=tx.now)
-                events = iter(intake.accept(tx, loop, chain(*items.values())))
-                # A check decides health, so the owner learns when refusals begin and end.
-                if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
-                    tx.set(loop, next_check=tx.now)
-            for n, own in items.items():
-                outcomes[n] = [event for event in islice(events, len(own)) if event]
-        return [outcomes[n] for n in range(len(self.deliveries))]
+                _give(answer, error)
+        if not items:
+            return
+        async with runtime.store.write() as tx:
+            loop = _addressed(tx, hook)
+            intake.require_room(loop, runtime.settings)
+            tx.set(loop, last_check=tx.now)
+            events = iter(intake.accept(tx, loop, chain(*items.values())))
+            # A check decides health, so the owner learns when refusals begin and end.
+            if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
+                tx.set(loop, next_check=tx.now)
+        for answer, own in items.items():
+            _give(answer, [event for event in islice(events, len(own)) if event])
 
 
 async def receive(runtime: Runtime, hook: str, delivery: Delivery) -> list[Event]:
     """Return the new events, which are none for a repeat."""
     if not (batch := runtime.batches.get(hook)):
         batch = runtime.batches[hook] = Batch(runtime, hook)
-    place = len(batch.deliveries)
-    batch.deliveries.append(delivery)
-    outcome = (await asyncio.shield(batch.outcomes))[place]
+    answer: Answer = asyncio.Future()
+    batch.requests[answer] = delivery
+    return await answer
+
+
+def _give(answer: Answer, outcome: list[Event] | Exception) -> None:
+    if answer.done():  # its sender has hung up, or it was refused already
+        return
     if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+        answer.set_exception(outcome)
+    else:
+        answer.set_result(outcome)
+
+
+def _remembering(context: Context) -> Context:
+    """A batch reads each secret once."""
+    known: dict[str, str] = {}
+
+    async def secret(reference: str) -> str:
+        if reference not in known:
+            known[reference] = await context.services.secret(reference)
+        return known[reference]
+
+    return replace(context, services=replace(context.services, secret=secret))
 
 
 def _addressed(db: Db, hook: str) -> Loop:

@@ -148,9 +148,10 @@ async def test_a_damaged_database_stops_the_daemon_and_is_restored_over(agent, t
 async def test_damage_met_while_running_ends_all_writing(tmp_path):
     async with open_store(path := tmp_path / "db", VirtualClock().now) as store:
         page = store.db.value("SELECT rootpage FROM sqlite_master WHERE name = 'heard'")
+        size = store.db.value("PRAGMA page_size")
         with path.open("r+b") as file:
-            file.seek((page - 1) * 4096)
-            file.write(b"\xff" * 4096)
+            file.seek((page - 1) * size)
+            file.write(b"\xff" * size)
         for table in ("heard", "wake"):
             with pytest.raises(AgentdError, match="agentd restore"):
                 async with store.write() as tx:
