@@ -186,7 +186,9 @@ class Scenario:
         return [row for table, where in UNFINISHED.items() for row in self.db.all(table, where)]
 
     def _read(self, folder):
-        for path in [folder, *sorted(folder.rglob("*"))]:
+        # Unlike rglob, os.walk passes over a folder that has just gone.
+        paths = (Path(top, name) for top, _, names in os.walk(folder) for name in ("", *names))
+        for path in sorted(paths):
             if not any(fnmatch(path.name, pattern) for pattern in TRANSIENT):
                 with suppress(FileNotFoundError):
                     found, content = path.stat(), None if path.is_dir() else path.read_bytes()

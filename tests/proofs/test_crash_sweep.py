@@ -1,16 +1,26 @@
 """The daemon dies at every point of each scenario, and the receivers count what they were sent."""
 
+import asyncio
 import re
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
-from agentd.core.rows import Action, Approval, Event, Message, Notification, Run, Task
+from agentd.core.rows import Action, Approval, Event, Message, Notification, PlanItem, Run, Task
+from agentd.home import Home
+from agentd.remote import link
+from agentd.remote.state import State
+from agentd.store import archive, store
 from agentd.store.db import Tx
+from agentd.store.migrate import MIGRATIONS, migrate
 from tests.channels.adapters.telegram import App
 from tests.channels.helpers import count, table
 from tests.proofs.crashes import Scenario, sweep
 from tests.support.dovecot import PASSWORD, Dovecot, compose
 from tests.support.model import call, say
+from tests.support.plans import next_item
 from tests.support.smtp import SmtpServer
 
 pytestmark = pytest.mark.timeout(600)
@@ -71,6 +81,11 @@ class Continuity(Mailing):
         self.dovecot, self.checklist = dovecot, root / "plans" / "checklist.md"
         self.account["imap"] = dovecot.url
         self.folders.append(dovecot._root / "mail")
+
+    def restore(self, remains):
+        self.dovecot.stop()  # or a session that is still closing could write among the files
+        super().restore(remains)
+        self.dovecot.start()
 
     async def prepare(self):
         self.checklist.parent.mkdir()
@@ -162,17 +177,178 @@ class Chat(Mailing):
         assert len(self.phone.sent) - len(self.db.all(Notification)) in (0, 1)
 
 
+class Family(Mailing):
+    """Two children work through their items side by side, a third follows, and the parent mails."""
+
+    ITEMS = ("one", "two")
+
+    def respond(self, request):
+        name = task_of(request)
+        if name == "top" and "did c" in request.text:
+            sent = re.search("Sent to|it took effect|owner confirms", request.text)
+            return call("finish", summary="Launched") if sent else ANNOUNCE
+        if name == "top":
+            children = {"a": {"items": self.ITEMS}, "b": {"items": self.ITEMS}}
+            children["c"] = {"after": ["a", "b"]}
+            made = [call("create_task", name=n, goal="Help", **f) for n, f in children.items()]
+            return [*made, call("wait", reason="children")]
+        if item := next_item(request):
+            return [call("write_file", path=item, content=name), call("finish_item", item=item)]
+        return call("finish", summary=f"did {name}")
+
+    async def act(self):
+        if "create" not in self.answered and not self.db.all(Task):
+            await self.agent.post("/tasks", name="top", goal="Lead the launch")
+            self.answered.add("create")
+        await self.approve()
+        await self.settle_doubts()
+        return self.db.count(Task, "name = 'top' AND outcome IS NOT NULL")
+
+    async def check(self):
+        await super().check()
+        tasks = [(task.name, task.outcome) for task in self.db.all(Task)]
+        assert tasks == [(name, "done") for name in ("top", "a", "b", "c")]
+        assert [item.state for item in self.db.all(PlanItem)] == ["done"] * 4
+        written = sorted((path.read_text(), path.name) for path in self.written)
+        assert written == [(child, item) for child in "ab" for item in self.ITEMS]
+        assert self.db.count(Action, "state != 'done'") == 0
+        assert (await self.agent.told()).count("Task top is done: Launched") == 1
+
+
+class Upgrade(Scenario):
+    """Two made-up formats follow today's. Then a webhook wakes a Task from before them."""
+
+    ROWS = 200
+    STEPS = (
+        "CREATE TABLE moved AS SELECT n, filling FROM old; DROP TABLE old",
+        "UPDATE moved SET n = n + 1, filling = filling || '!'; CREATE INDEX moved_n ON moved (n)",
+    )
+
+    async def prepare(self):
+        await self.agent.post("/tasks", name="job", goal="Await the sign", start=False)
+        made = await self.agent.post("/loops", name="sign", kind="webhook", task="job", batch="0s")
+        self.hook = made["url"].removeprefix(self.agent.url)
+        await self.agent.stop()
+        with closing(sqlite3.connect(self.agent.home.database)) as db, db:
+            db.execute("CREATE TABLE old (n, filling)")
+            db.executemany("INSERT INTO old VALUES (?, ?)", enumerate(["x" * 500] * self.ROWS))
+
+    def instrument(self, monkeypatch):
+        async def watched(connection):
+            # With so small a cache, pages reach the disk before their commit, as in a large file.
+            await connection.execute("PRAGMA cache_size = 5")
+            await connection.set_trace_callback(lambda sql: self.point(f"before {sql.strip()}"))
+            await migrate(connection, [*MIGRATIONS, *steps])
+            await connection.set_trace_callback(None)
+            self.point("after the migration")
+
+        def synced(path):
+            self.point("before the backup's sync")
+            sync(path)
+            self.point("after the backup's sync")
+
+        super().instrument(monkeypatch)
+        steps, sync = [self.root / f"{n}.sql" for n in range(len(self.STEPS))], archive.sync
+        for path, sql in zip(steps, self.STEPS, strict=True):
+            path.write_text(sql)
+        monkeypatch.setattr(store, "migrate", watched)
+        monkeypatch.setattr(archive, "sync", synced)
+
+    def respond(self, request):
+        return call("finish", summary="Seen")
+
+    async def act(self):
+        if "sign" not in self.answered:  # a sender repeats what was not acknowledged
+            sign = {"json": {"title": "Now"}, "headers": {"Idempotency-Key": "1"}}
+            await self.agent.send(self.agent.url + self.hook, **sign)
+            self.answered.add("sign")
+        return self.db.count(Task, "outcome IS NOT NULL")
+
+    async def check(self):
+        assert self.db.sql("PRAGMA user_version").fetchall() == [(len(MIGRATIONS) + 2,)]
+        moved = self.db.sql("SELECT n, filling FROM moved ORDER BY n").fetchall()
+        assert moved == list(enumerate(["x" * 500 + "!"] * self.ROWS, 1))
+        assert [event.title for event in self.db.all(Event)] == ["Now"]
+        assert await self.agent.told() == ["Task job is done: Seen"]
+        (folder := self.root / "unpacked").mkdir()
+        archive.unpack(self.agent.home.data / f"backups/format-{len(MIGRATIONS)}.zip", folder)
+        with closing(sqlite3.connect(folder / archive.DATABASE)) as db:
+            assert db.execute("SELECT count(*) FROM old").fetchall() == [(self.ROWS,)]
+
+
+class Laptop(Scenario):
+    """A Task writes a file on a remote Device, with the owner's approval."""
+
+    def __init__(self, root, model):
+        super().__init__(root, model)
+        self.linking = None
+        self.note, self.home = root / "notes" / "note.txt", Home(root / "laptop")
+
+    async def prepare(self):
+        self.note.parent.mkdir()
+        self.note.write_text(UNCHECKED)
+        code = (await self.agent.post("/devices", name="laptop"))["code"]
+        with closing(State(self.home)) as state:
+            await link.join(state, self.agent.url, code, "")
+            state.allow(str(self.note.parent), "write")
+        await self.agent.post("/devices/laptop/share", path=str(self.note.parent), access="write")
+
+    def connect(self):
+        self.state = self.stack.enter_context(closing(State(self.home)))
+        self.state.join(replace(self.state.membership(), url=self.agent.url))  # the port is new
+        self.linking = asyncio.create_task(link.Client(self.state, print).stay_connected())
+        self.stack.push_async_callback(asyncio.wait, [self.linking])
+        self.stack.callback(self.linking.cancel)
+
+    def respond(self, request):
+        write = call("write_file", path=str(self.note), content=CHECKED, device="laptop")
+        return [write, call("finish", summary="Noted")][len(request.results)]
+
+    async def act(self):
+        if not self.linking or self.linking.done():  # so each restart first finds it offline
+            self.connect()
+        if "create" not in self.answered and not self.db.all(Task):
+            await self.agent.post("/tasks", name="job", goal="Tick the note")
+            self.answered.add("create")
+        await self.approve()
+        return self.db.count(Task, "outcome IS NOT NULL")
+
+    async def check(self):
+        assert self.note.read_text() == CHECKED
+        assert self.written.count(self.note) == 1
+        write, _ = actions = self.db.all(Action)
+        assert [action.state for action in actions] == ["done", "done"]
+        assert self.state.outcome(write.key) is not False
+        assert len(self.db.all(Approval)) == 1
+        assert (await self.agent.told()).count("Task job is done: Noted") == 1
+
+
 async def test_continuity(tmp_path, model, smtp, monkeypatch, caplog):
     with Dovecot() as dovecot:
         points = await sweep(Continuity(tmp_path, model, smtp, dovecot), monkeypatch, caplog)
     assert {"before SMTP", "after SMTP", "after the write to a file"} <= set(points)
 
 
-async def test_chat_over_telegram(tmp_path, model, smtp, monkeypatch, caplog):
+@pytest.mark.parametrize("answer", ["comes", "never comes"])
+async def test_chat_over_telegram(tmp_path, model, smtp, monkeypatch, caplog, answer):
+    smtp.drop_after_data = answer == "never comes"
     points = await sweep(Chat(tmp_path, model, smtp), monkeypatch, caplog)
-    assert {"after SMTP", "after the request getUpdates", "after the request sendMessage"} <= set(
-        points
-    )
+    assert {"after the request getUpdates", "after the request sendMessage"} <= set(points)
+
+
+async def test_long_work_with_children(tmp_path, model, smtp, monkeypatch, caplog):
+    points = await sweep(Family(tmp_path, model, smtp), monkeypatch, caplog)
+    assert points.count("after the write to a file") == 4
+
+
+async def test_a_migration(tmp_path, model, monkeypatch, caplog):
+    points = await sweep(Upgrade(tmp_path, model), monkeypatch, caplog)
+    assert points.count("before COMMIT") == 2
+
+
+async def test_a_remote_devices_write(tmp_path, model, monkeypatch, caplog):
+    points = await sweep(Laptop(tmp_path, model), monkeypatch, caplog)
+    assert {"before laptop's write", "after laptop's write"} <= set(points)
 
 
 async def test_the_sweep_catches_a_ledger_that_skips_started(
