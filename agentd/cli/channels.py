@@ -5,6 +5,9 @@ from argparse import ArgumentParser, Namespace
 from agentd.cli import client, output
 from agentd.cli.arguments import Group
 from agentd.cli.client import Json
+from agentd.cli.errors import Failure
+
+SENDING = 60  # seconds
 
 
 def define_channel(parser: ArgumentParser) -> None:
@@ -13,6 +16,14 @@ def define_channel(parser: ArgumentParser) -> None:
     group.add("pair NAME", _pair, "get a code that makes its sender the channel's owner")
     group.add("unpair NAME", _unpair, "stop hearing the paired owner")
     group.add("test NAME", _test, "send a message on it")
+
+
+def named(name: str) -> Json:
+    channels: list[Json] = client.get("/channels")["items"]
+    for channel in channels:
+        if channel["name"] == name:
+            return channel
+    raise Failure(f"the daemon has no [channels.{name}]; check config.toml, then `agentd reload`")
 
 
 def _list(args: Namespace) -> None:
@@ -34,9 +45,27 @@ def _unpair(args: Namespace) -> None:
 
 
 def _test(args: Namespace) -> None:
-    output.show(
-        args, _post(args, "test"), lambda c: [f"Queued for {c['name']}, which is {c['state']}."]
+    """Wait for the outcome, since another channel takes over what this one cannot send."""
+
+    def newest() -> list[Json]:
+        return list(client.listing("/notifications", 20)["items"])
+
+    def sent() -> bool:
+        replies = (n for n in newest() if n["kind"] == "reply" and n["id"] not in before)
+        return any(reply["state"] == "delivered" for reply in replies)
+
+    name = args.name
+    if named(name)["state"] == "unpaired":
+        raise Failure(f"{name} has no owner to write to; run `agentd channel pair {name}`")
+    before = {notification["id"] for notification in newest()}
+    failed = _post(args, "test")["state"] == "failing"  # an earlier failure must not end the wait
+    done = client.wait(
+        lambda: sent() or (not failed and named(name)["state"] == "failing"), SENDING
     )
+    if (channel := named(name))["state"] == "failing" or not done:
+        why = channel["error"] or f"no answer in {SENDING} seconds; see `agentd channel list`"
+        raise Failure(f"the test message was not sent on {name}: {why}")
+    output.show(args, channel, lambda _: [f"Sent a test message on {name}."])
 
 
 def _post(args: Namespace, verb: str) -> Json:

@@ -1,7 +1,8 @@
 """Requests to the running daemon."""
 
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse
@@ -52,6 +53,15 @@ def listing(path: str, limit: int | None = None, **query: object) -> Json:
         items += page["items"]
         if not (cursor := page["next"]) or len(items) == limit:
             return {"items": items, "next": cursor}
+
+
+def wait(condition: Callable[[], object], seconds: float) -> bool:
+    end = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > end:
+            return False
+        time.sleep(0.25)
+    return True
 
 
 @cache

@@ -75,7 +75,11 @@ def _pause(args: Namespace) -> None:
 
 
 def _resume(args: Namespace) -> None:
-    output.show(args, client.post(_path(args, "resume")), brief)
+    loop = client.post(_path(args, "resume"))
+    if loop["state"] == "failing" and client.status()["mode"] == "running":
+        _poll(args)  # or the old error would be shown as if the fix had not worked
+    else:
+        output.show(args, loop, brief)
 
 
 def _poll(args: Namespace) -> None:

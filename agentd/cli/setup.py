@@ -1,20 +1,17 @@
 """`agentd setup`: from nothing to a running service and a message on the phone."""
 
 import sys
-import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
 
-from agentd.cli import checkups, client, commands, drafts
+from agentd.cli import channels, checkups, client, commands, drafts
 from agentd.cli.asking import Asker, say
-from agentd.cli.client import Json
 from agentd.cli.errors import USAGE, Failure, daemon_errors
 from agentd.cli.guide import CHATS, Guide
 from agentd.config import load_settings
 from agentd.core.fields import SECRET_SCHEMES
 from agentd.home import Home
 
-STARTING, PAIRING, SENDING = 60, 15 * 60, 60  # seconds
+STARTING, PAIRING = 60, 15 * 60  # seconds
 BY_HAND = "Start the daemon with `agentd run`"
 _SECRET = "secret:NAME, env:NAME, file:PATH, or - for a line of standard input"
 _NEEDS = {"mail": "mail_name mail_user imap smtp mail_password", "chat": "chat_token chat_option"}
@@ -88,7 +85,7 @@ def _start(home: Home, ask: Asker, service: bool) -> bool:
             _command("service", "install")
         except Failure as error:
             raise Failure(f"{error}\nThe settings are saved. {BY_HAND}.") from None
-        if not _wait(home.running_url, STARTING):
+        if not client.wait(home.running_url, STARTING):
             raise Failure("the service has not started; see `agentd service logs`")
         return True
     say(f"{BY_HAND}.")
@@ -112,7 +109,7 @@ def _finish(ask: Asker, channels: list[str], source: str | None) -> None:
             except Failure as error:
                 say(str(error))
     for name in paired:
-        _greet(name)
+        _command("channel", "test", "--", name)
     say("agentd is running. See `agentd status`, and `agentd doctor` if something is wrong.")
 
 
@@ -125,7 +122,7 @@ def _watch(source: str) -> None:
 
 
 def _paired(ask: Asker, name: str) -> bool:
-    if _channel(name)["owner"] is not None:
+    if channels.named(name)["owner"] is not None:
         return True
     _command("channel", "pair", "--", name)
     if not ask.present:
@@ -133,10 +130,10 @@ def _paired(ask: Asker, name: str) -> bool:
         return False
     say("Waiting for the code. Ctrl-C skips this.")
     try:
-        _wait(lambda: _channel(name)["state"] != "unpaired", PAIRING)
+        client.wait(lambda: channels.named(name)["state"] != "unpaired", PAIRING)
     except KeyboardInterrupt:
         say("")
-    if (channel := _channel(name))["owner"] is not None:
+    if (channel := channels.named(name))["owner"] is not None:
         say(f"Paired with {channel['owner']}.")
         return True
     why = f" ({channel['error']})" if channel["error"] else ""
@@ -144,40 +141,6 @@ def _paired(ask: Asker, name: str) -> bool:
     return False
 
 
-def _greet(name: str) -> None:
-    def newest() -> list[Json]:
-        return list(client.listing("/notifications", 20)["items"])
-
-    def sent() -> bool:
-        return any(n["kind"] == "reply" and n["sent"] and n["id"] not in before for n in newest())
-
-    before = {notification["id"] for notification in newest()}
-    client.post(client.path("channels", name, "test"))
-    failed = _channel(name)["state"] == "failing"  # an earlier failure must not end the wait
-    done = _wait(lambda: sent() or (not failed and _channel(name)["state"] == "failing"), SENDING)
-    if (channel := _channel(name))["state"] == "failing" or not done:
-        why = channel["error"] or f"no answer in {SENDING} seconds; see `agentd channel list`"
-        raise Failure(f"the test message was not sent on {name}: {why}")
-    say(f"Sent a test message on {name}.")
-
-
-def _channel(name: str) -> Json:
-    channels: list[Json] = client.get("/channels")["items"]
-    for channel in channels:
-        if channel["name"] == name:
-            return channel
-    raise Failure(f"the daemon has not loaded [channels.{name}]; restart it, and run this again")
-
-
 def _command(*words: str) -> None:
     args = commands.parser(words[:1]).parse_args(words)
     args.handler(args)
-
-
-def _wait(condition: Callable[[], object], seconds: float) -> bool:
-    end = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > end:
-            return False
-        time.sleep(0.25)
-    return True

@@ -22,7 +22,7 @@ def _render(status: Json) -> Iterator[str]:
     yield from output.fields(
         {
             "Address": status["url"],
-            "Model": status["model"] or "none; Loops work without one, chat and Tasks do not",
+            "Model": status["model"] or "none; chat and Tasks need one, which `agentd setup` adds",
             "Time zone": status["timezone"],
             "Secrets in": status["secrets"],
         }

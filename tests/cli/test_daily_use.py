@@ -9,7 +9,9 @@ import pytest
 
 from tests.support.daemon import COMMAND
 from tests.support.model import call, say
+from tests.support.telegram import BotApi
 from tests.support.waiting import free_port
+from tests.support.web import rss
 
 
 @pytest.fixture
@@ -73,6 +75,32 @@ async def test_a_failing_loop_says_so(run, agent):
         r"FAILING.*\n +Last good check  never\n +Next +tries again", await run("status")
     )
     assert (await agent.cli("loop", "poll", "news")).code == 1
+
+
+async def test_resume_shows_whether_the_fix_worked(run, agent, site):
+    await run("watch", site.serve("/feed", status=401), "--kind", "feed", "--name", "news")
+    assert (await agent.cli("loop", "resume", "news")).code == 1
+
+    site.serve("/feed", rss("One"))
+    assert "FAILING" not in await run("loop", "resume", "news")
+
+
+async def test_a_channel_test_waits_for_the_outcome(run, agent, monkeypatch):
+    async with BotApi() as bot:
+        monkeypatch.setenv("GOOD", bot.token)
+        monkeypatch.setenv("BAD", "7001:wrong-token")
+        table = {"kind": "telegram", "api_base": bot.url, "token": "env:GOOD"}
+        good = table | {"owner": 1}
+        await agent.restart(channels={"a": good, "b": good | {"token": "env:BAD"}, "c": table})
+
+        assert await run("channel", "test", "a") == "Sent a test message on a.\n"
+        assert "agentd can reach you here." in [message["text"] for message in bot.sent]
+        for name, why in {"b": "not sent on b", "c": "channel pair c", "d": "no [chann"}.items():
+            ran = await agent.cli("channel", "test", name)
+            assert ran.code == 1 and why in ran.err
+
+        monkeypatch.setenv("BAD", bot.token)
+        assert await run("channel", "test", "b") == "Sent a test message on b.\n"
 
 
 async def test_a_loop_from_start_to_end(run, agent):
