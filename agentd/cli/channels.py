@@ -7,7 +7,7 @@ from agentd.cli.arguments import Group
 from agentd.cli.client import Json
 from agentd.cli.errors import Failure
 
-SENDING = 60  # seconds
+SENDING, RECOVERING = 60, 10  # seconds
 
 
 def define_channel(parser: ArgumentParser) -> None:
@@ -55,13 +55,14 @@ def _test(args: Namespace) -> None:
         return any(reply["state"] == "delivered" for reply in replies)
 
     name = args.name
-    if named(name)["state"] == "unpaired":
+    if (state := named(name)["state"]) == "unpaired":
         raise Failure(f"{name} has no owner to write to; run `agentd channel pair {name}`")
     before = {notification["id"] for notification in newest()}
-    failed = _post(args, "test")["state"] == "failing"  # an earlier failure must not end the wait
-    done = client.wait(
-        lambda: sent() or (not failed and named(name)["state"] == "failing"), SENDING
-    )
+    _post(args, "test")
+    if state == "failing":  # failing once more leaves no sign, so only a success ends this wait
+        done = client.wait(sent, RECOVERING)
+    else:
+        done = client.wait(lambda: sent() or named(name)["state"] == "failing", SENDING)
     if (channel := named(name))["state"] == "failing" or not done:
         why = channel["error"] or f"no answer in {SENDING} seconds; see `agentd channel list`"
         raise Failure(f"the test message was not sent on {name}: {why}")
