@@ -24,6 +24,9 @@ LONGEST = 50_000
 MOST_FILES = 10
 SHORTEST_POLL = 1.0  # seconds; a service that answers at once with nothing must not spin us
 _DECISION = re.compile(r"(?:(yes|ok|approve|👍)|no|deny|👎)[.!]*", re.IGNORECASE)
+UNKNOWN_MESSAGE = (
+    "I have no record of that message, so nothing was decided. If I asked twice, use the newer one."
+)
 
 
 class Hearing(Worker):
@@ -123,7 +126,9 @@ def _act(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[st
     if about and about.approval and (word := _DECISION.fullmatch(text)):
         decision = bool(word[1])
     if decision is not None:
-        if about and about.approval:
+        if not about:  # such as one that went out just before a crash
+            return UNKNOWN_MESSAGE
+        if about.approval:
             approvals.decide(tx, tx.get(Approval, about.approval), decision)
         return ""  # the message itself will show it
     task = tx.get(Task, about.task) if about and about.task else None

@@ -100,7 +100,12 @@ def replace(path: Path, content: bytes | None, expected: str | None = None) -> N
 
 
 def _put(parent: int, name: str, content: bytes, mode: int | None) -> None:
-    draft = f".agentd-{os.urandom(8).hex()}.tmp"
+    prefix = f".agentd-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}-"
+    for left in os.listdir(parent):
+        if left.startswith(prefix):  # by a crash in an earlier write of this file
+            with suppress(OSError):
+                os.unlink(left, dir_fd=parent)
+    draft = f"{prefix}{os.urandom(8).hex()}.tmp"
     made = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
     try:
         with os.fdopen(made, "wb") as file:

@@ -144,6 +144,8 @@ class Scenario:
             await self.agent.advance("15m")  # past the longest retry, so a late repeat shows
             assert not self._unfinished()
             await self.check()
+            drafts = [draft for path in self.written for draft in path.parent.glob(".agentd-*")]
+            assert not drafts, "a draft was left behind"
         with closing(sqlite3.connect(self.agent.home.database)) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             assert db.execute("PRAGMA foreign_key_check").fetchall() == []
@@ -168,6 +170,11 @@ class Scenario:
                 replace(path, *rest, **options)
                 self.written.append(Path(path))
 
+        def renamed(draft, *rest, **options):
+            if "src_dir_fd" in options:  # within `counted`, whose lock holds every other point back
+                self.point("before a file's draft takes its place")
+            rename(draft, *rest, **options)
+
         around(Store, "_commit", lambda _, group: f"the commit of {sorted(group.changed)}")
         around(Network, "request", lambda _, url, **__: f"the request {url.rpartition('/')[2]}")
         around(Links, "call", lambda _, device, call, *__: f"{device}'s {call.do}")
@@ -175,7 +182,8 @@ class Scenario:
         around(smtp, "send", lambda *_: "SMTP")
         for tool in (ReadFile, WriteFile, SendEmail):
             around(tool, "perform", lambda tool, _: f"the tool {tool.tool}")
-        replace = files.replace
+        replace, rename = files.replace, os.replace
+        monkeypatch.setattr(os, "replace", renamed)
         monkeypatch.setattr(files, "replace", counted)
 
     def _respond(self, request):

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from agentd.brain.hearing import UNKNOWN_MESSAGE
 from agentd.core.rows import Action, Approval, Event, Message, Notification, PlanItem, Run, Task
 from agentd.home import Home
 from agentd.remote import link
@@ -171,7 +172,10 @@ class Chat(Mailing):
         await super().check()
         assert self.db.count(Message, "role = 'owner'") == 1
         assert [approval.state for approval in self.db.all(Approval)] == ["approved"]
-        assert await count(self.phone, "Approved: Send mail") >= 1
+        assert await count(self.phone, "Approved: Send mail") == 1
+        # A question that was sent but not recorded keeps its buttons. Pressing one gets an answer.
+        stale = await count(self.phone, "asks: Send mail")
+        assert (await self.agent.told()).count(UNKNOWN_MESSAGE) == stale, "a press went unanswered"
         # Telegram takes no key against repeats, so the one message under way may come twice.
         assert await count(self.phone, "It has gone out.") in (1, 2)
         assert len(self.phone.sent) - len(self.db.all(Notification)) in (0, 1)
