@@ -1,18 +1,34 @@
 """Acts on the times that rows hold: a Task's wake, the end of a snooze, an expiry."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from agentd.brain import budgets, endings, tasks
 from agentd.core.rows import Action, Alarm, Approval, Grant, Loop, Notification, Row, Run, Task
 from agentd.gate import approvals, grants
+from agentd.models import router
+from agentd.reach.lines import Line
 from agentd.runtime import Runtime
 from agentd.store import runs
 from agentd.store.db import Tx
 from agentd.store.tables import table
 from agentd.watch import loops
 from agentd.worker import Worker
+
+SLIP = timedelta(minutes=1)  # a clock that goes back by less is only being adjusted
+_SET_BACK = "the clock was set back"
+_DELAYS: tuple[tuple[type[Row], str, str], ...] = (
+    (Loop, "next_check", "every IS NOT NULL"),
+    (Loop, "judge_at", "1"),
+    (Loop, "release_at", "1"),
+    (Run, "due", "state = 'ready'"),
+    (Line, "send_at", "1"),
+    (Line, "receive_at", "1"),
+)
+_LAST_WRITTEN = """SELECT max(time) FROM (SELECT last_check AS time FROM loop WHERE state = 'active'
+    AND every IS NOT NULL UNION ALL SELECT created FROM journal
+    WHERE id = (SELECT max(id) FROM journal))"""
 
 
 def _wake(runtime: Runtime, tx: Tx, task: Task) -> None:
@@ -31,6 +47,17 @@ def _expire(runtime: Runtime, tx: Tx, approval: Approval) -> None:
     fix = f"`agentd task resume {name}` asks again"
     tx.set(run, delay=f"your decision: {why}; {fix}")
     tx.add(Notification(text=f"Task {name}: {why}; {fix}.", kind="decision", task=run.task))
+
+
+def _end_delays(runtime: Runtime, tx: Tx) -> None:
+    """The clock was set back, which would stretch every interval and backoff by as much.
+
+    They end now. Times that someone named, such as a schedule's or a snooze's, stay.
+    """
+    router.forgive(runtime)
+    for kind, column, where in _DELAYS:
+        tx.set_all(kind, _SET_BACK, f"{column} > ? AND {where}", tx.now, **{column: tx.now})
+    tx.sql("UPDATE wake SET time = ?1 WHERE time > ?1", tx.now)
 
 
 class Timer(NamedTuple):
@@ -55,8 +82,14 @@ TIMERS = (
 
 class Timers(Worker):
     columns = tuple(f"{table(timer.kind).name}.{timer.column}" for timer in TIMERS)
+    _last_step: datetime | None = None
 
     async def step(self) -> datetime | None:
+        now = self.runtime.now()
+        if now + SLIP < (self._last_step or self.runtime.db.time(_LAST_WRITTEN) or now):
+            async with self.runtime.store.write() as tx:
+                _end_delays(self.runtime, tx)
+        self._last_step = now
         if (first := self._first()) and first <= self.runtime.now():
             async with self.runtime.store.write() as tx:
                 for kind, column, act, where in TIMERS:
