@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test lint samples installs reference bench lock
+.PHONY: install run test lint samples installs reference simulate bench lock
 
 install: .venv/installed
 
@@ -39,6 +39,12 @@ installs: .venv/installed-dev
 
 reference: .venv/installed-dev
 	$(BIN)/python docs/reference/generate.py
+
+# A random world, with the promises checked throughout: make simulate SEED="11 12" DAYS=100
+SEED ?= 1
+DAYS ?= 100
+simulate: .venv/installed-dev
+	$(BIN)/python -m tests.proofs.simulation $(DAYS) $(SEED)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench

@@ -1,0 +1,331 @@
+"""One seed's life: the real daemon, a random world and an owner who does random things."""
+
+import asyncio
+import itertools
+import logging
+import random
+from contextlib import redirect_stdout
+from datetime import timedelta
+from unittest.mock import patch
+
+from agentd import plugins
+from agentd.core.errors import Permanent, Transient
+from tests.proofs.simulation.outside import SHOP, World, turns
+from tests.proofs.simulation.promises import EVERY, Auditor
+from tests.support.daemon import Simulated
+
+DAY = timedelta(days=1)
+MOST_TURNS = 100_000
+SWITCHES = ("loops/news", "loops/orders", "tasks/orders")
+KINDS = {
+    "news": ("news", "spam"),
+    "pings": ("news", "spam"),
+    "orders": ("order", "order", "trap"),
+    "desk": ("order", "order", "trap"),
+    "judged": ("match", "miss"),
+}
+LOOPS = {
+    "news": {"kind": "feed", "when": "!event.title.contains('spam')"},
+    "pings": {"kind": "webhook", "when": "!event.title.contains('spam')", "wakes": "2/d"},
+    "orders": {"kind": "feed", "task": "orders"},
+    "desk": {"kind": "webhook", "task": "orders", "batch": "0s"},
+    "judged": {"kind": "feed", "ask": "Is it a match?"},
+}
+
+
+async def simulate(home, seed, days):
+    """Returns the world. Its `broken` names each promise that did not hold."""
+    life, state = Life(home, seed), random.getstate()
+    world, faults = life.world, Faults(life.world)
+
+    async def in_line(function, /, *arguments, **named):  # threads would not replay
+        await turns(1)
+        return function(*arguments, **named)
+
+    random.seed(seed)
+    logging.getLogger().addHandler(faults)
+    try:
+        with (
+            patch.object(plugins, "model", lambda *_: world),
+            patch.object(asyncio, "to_thread", in_line),
+            redirect_stdout(world),
+        ):
+            await life.live(days)
+    finally:
+        logging.getLogger().removeHandler(faults)
+        random.setstate(state)
+    return world
+
+
+class Faults(logging.Handler):
+    def __init__(self, world):
+        super().__init__(logging.ERROR)
+        self.world = world
+
+    def emit(self, record):
+        if not self.world.dead and "the power is off" not in (text := self.format(record)):
+            self.world.require("no fault in the log", False, text)
+
+
+class Life:
+    def __init__(self, home, seed):
+        self.chance = random.Random(f"world {seed}")
+        self.world = World(self.chance)
+        self.agent = self.world.agent = Simulated(
+            home,
+            network=lambda _: self.world,
+            listen="127.0.0.1:0",
+            models={"main": {"model": "openai/simulated"}},
+            backup={"every": "30d"},
+        )
+        self.clock, self.auditor = self.agent.clock, Auditor(self.world)
+        self.numbers = itertools.count(1)
+        self.hooks, self.deliveries, self.grant, self.interrupted = {}, [], None, False
+
+    async def live(self, days):
+        moves = {
+            self.publish: 14,
+            self.deliver: 16,
+            self.repeat: 4,
+            self.decide: 10,
+            self.chat: 2,
+            self.errand: 2,
+            self.outage: 3,
+            self.model_outage: 2,
+            self.jump: 2,
+            self.crash: 4,
+            self.switch_off: 3,
+            self.switch_on: 9,
+            self.grant_or_revoke: 3,
+        }
+        await self.start()
+        try:
+            await self.set_up()
+            while self.world.elapsed < days * DAY and not self.world.broken:
+                # Moves in one burst meet the daemon in the middle of its work.
+                for move in self.chance.choices([*moves], [*moves.values()], k=self.pick(1, 2, 4)):
+                    await move()
+                    await turns(self.chance.randrange(60))
+                await self.wait(timedelta(minutes=self.pick(0, 1, 20, 180, 600, 2000)), cut=True)
+            if not self.world.broken:
+                await self.calm_down()
+        finally:
+            await self.agent.stop()
+
+    def pick(self, *choices):
+        return self.chance.choice(choices)
+
+    def title(self, *kinds):
+        title = f"{self.pick(*kinds)}-{next(self.numbers)}"
+        if not title.startswith(("news", "spam")):
+            self.world.unanswered.add(title)
+        return title
+
+    async def start(self):
+        await self.agent.start()
+        self.agent.url = self.agent.runtime.url
+        self.world.attach(self.agent.runtime.store)
+
+    async def set_up(self):
+        self.world.calm = True
+        await self.agent.post("/tasks", name="orders", goal="Pass orders on", start=False)
+        for name, fields in LOOPS.items():
+            if name in self.world.feeds:
+                every = f"{EVERY.seconds}s"
+                fields = fields | {"source": f"https://{name}.example/", "every": every}
+            loop = await self.agent.post("/loops", name=name, **fields)
+            self.hooks[name] = (loop.get("url") or "").rpartition("/")[2]
+        self.world.calm = False
+
+    async def calm_down(self):
+        """Every fault passes and the owner decides everything. Then nothing happens for days."""
+        world = self.world
+        world.calm = True
+        await self.switch_on()
+        await self.agent.post("/resume")  # which tries a broken model again
+        for _ in range(3):
+            await self.wait(DAY)
+            while await self.decide():
+                await self.rest()
+        self.auditor.all_is_finished()
+        calls = world.counts["model call"]
+        await self.wait(2 * DAY)
+        world.require("quiet", world.counts["model call"] == calls, "model calls on quiet days")
+
+    # Time
+
+    async def rest(self):
+        for _ in range(MOST_TURNS):
+            await turns(2)
+            runtime = self.agent.runtime
+            if self.agent._idle() and not (runtime.store._group or runtime.batches):
+                break
+        else:
+            raise AssertionError(f"the daemon does not come to rest: {self.world.broken}")
+        await self.auditor.check(self.interrupted)
+        self.interrupted = self.world.finishing = False
+
+    async def wait(self, duration, cut=False):
+        """With `cut` it may end just as something falls due, which the next move then meets."""
+        world, end = self.world, self.clock.time + duration
+        await self.rest()
+        while self.clock.time < end and not world.broken:
+            step = min(self.clock.next_alarm() or end, end) - self.clock.time
+            world.elapsed += step
+            for name, feed in world.feeds.items():
+                if not world.off.keys() & {"agent", f"loops/{name}"}:
+                    feed.unfetched += step
+            self.clock.set(self.clock.time + step)
+            if cut and world.mishap(0.1):
+                await turns(self.chance.randrange(40))
+                return
+            await self.rest()
+
+    async def jump(self):
+        hours = self.pick(-48, -5, -1, -0.01, 1, 9, 72)
+        self.world.note("jump back" if hours < 0 else "jump forward", hours)
+        for time in (self.clock.time, self.clock.time + timedelta(hours=hours)):
+            self.clock.set(time)
+            for hint in self.clock.sleepers:  # the real clock wakes them every few seconds
+                hint.set()
+            await turns(3)
+
+    # Mishaps
+
+    async def crash(self, request=None):
+        """From this instant nothing is committed, and nothing reaches the world."""
+        self.world.note("crash")
+        self.world.dead = self.interrupted = True
+        if request:
+            await asyncio.wait([request])
+        await self.agent.stop()
+        self.clock.set(self.clock.time + timedelta(minutes=self.pick(0, 0, 1, 300)))
+        await self.start()
+
+    async def outage(self):
+        name, hours = self.pick(*self.world.feeds), self.pick(2, 8, 16)
+        self.world.note("outage", name, hours)
+        self.world.feeds[name].back = self.world.elapsed + timedelta(hours=hours)
+
+    async def model_outage(self):
+        world, minutes = self.world, self.pick(2, 30, 200)
+        world.model_error = self.pick(Transient, Transient, Permanent)
+        world.model_back = world.elapsed + timedelta(minutes=minutes)
+        world.note("model outage", world.model_error.__name__, minutes)
+
+    async def insist(self, send):
+        """Send until there is an answer. The power may fail meanwhile."""
+        while True:
+            request = asyncio.create_task(send())
+            if self.world.mishap(0.1):
+                await turns(self.chance.randrange(5, 40))
+                await self.crash(request)
+            if (answer := await request).status != 503:
+                return answer
+
+    async def ask(self, method, path, **body):
+        """A repeat may find that the first try took effect, which is a conflict."""
+        answer = await self.insist(lambda: self.agent.request(method, path, body))
+        assert answer.status < 300 or answer.status == 409, answer
+        return answer.json
+
+    # Sources
+
+    async def publish(self):
+        name = self.pick(*self.world.feeds)
+        titles = self.world.feeds[name].titles
+        # What leaves a feed before anyone could fetch it was never accepted.
+        if sum(title not in self.auditor.stored for title in titles) < 10:
+            titles.append(title := self.title(*KINDS[name]))
+            self.world.sent.add(title)
+            self.world.note("entry", title)
+
+    async def deliver(self):
+        name = self.pick("pings", "desk", "desk")
+        self.deliveries.append((name, self.title(*KINDS[name])))
+        await self._post("webhook", *self.deliveries[-1])
+
+    async def repeat(self):
+        if self.deliveries:
+            await self._post("repeat", *self.pick(*self.deliveries))
+
+    async def _post(self, what, name, title):
+        self.world.note(what, title)
+        given = {"json": {"title": title}, "headers": {"Idempotency-Key": title}}
+        path = f"/hooks/{self.hooks[name]}"
+        answer = await self.insist(lambda: self.agent.send(self.agent.url + path, **given))
+        assert answer.status < 300, answer
+        self.world.acknowledged.add(title)
+
+    # The owner
+
+    async def chat(self):
+        """The owner leaves if the reply takes long, and must get it all the same."""
+        self.world.note("chat", title := self.title("chat"))
+        turn = asyncio.create_task(self.agent.chat(title))
+        await turns(200)
+        turn.cancel()
+        await asyncio.wait([turn])
+        self.world.acknowledged.add(title)
+
+    async def errand(self):
+        self.world.note("errand", name := self.title("errand"))
+        await self.ask("POST", "/tasks", name=name, goal="See to it later")
+
+    async def decide(self):
+        """Returns whether there was anything to decide."""
+        world, before = self.world, self.world.counts["decision"]
+        for approval in await self.agent.items("/approvals?state=pending"):
+            title = approval["arguments"]["body"]
+            yes = "trap" not in title and self.chance.random() < 0.8
+            world.note("decision", title, yes)
+            if yes:
+                world.approved.add(title)
+            path = f"/approvals/{approval['id']}"
+            await self.ask("POST", f"{path}/{'approve' if yes else 'deny'}")
+            state = (await self.agent.get(path))["state"]
+            world.require("lost", state != "pending", f"the decision on {title} was lost")
+        for action in await self.agent.items("/actions?state=unknown"):
+            title = action["arguments"]["body"]
+            outcome = "done" if title in world.effects else self.pick("retry", "drop")
+            world.note("decision", title, outcome)
+            world.counts["unknown outcome"] += 1
+            if outcome == "retry":
+                world.approved.add(title)
+            await self.ask("POST", f"/actions/{action['id']}/settle", outcome=outcome)
+        for task in await self.agent.items("/tasks?state=needs_review"):
+            if (name := task["name"]) != "orders":
+                world.note("decision", name)
+                world.unanswered.add(name)
+                await self.ask("POST", f"/tasks/{name}/tell", text="Go on")
+            elif "expired" in task["waiting_for"]:
+                world.note("decision", name)
+                await self.ask("POST", "/tasks/orders/resume")
+        return world.counts["decision"] > before
+
+    async def switch_off(self):
+        world = self.world
+        what, how = self.pick(*[("agent", "pause"), ("agent", "kill")], (self.pick(*SWITCHES), ""))
+        if world.off.get(what) == "kill":
+            return
+        world.note(how or "pause of one", what)
+        self.interrupted = world.finishing = True
+        await self.ask("POST", f"/{how}" if how else f"/{what}/pause")
+        world.off[what] = how or "pause"
+
+    async def switch_on(self):
+        for what in list(self.world.off):
+            self.world.note("resume", what)
+            del self.world.off[what]
+            await self.ask("POST", "/resume" if what == "agent" else f"/{what}/resume")
+
+    async def grant_or_revoke(self):
+        world = self.world
+        world.note("revocation" if world.granted else "grant")
+        if world.granted:
+            await self.ask("DELETE", f"/grants/{self.grant}")
+            world.granted, world.revoked = False, True
+        else:
+            world.granted = True
+            given = await self.ask("POST", "/grants", task="orders", kind="host", name=SHOP)
+            self.grant = given["id"]

@@ -1,0 +1,203 @@
+"""All that lies outside the simulated daemon, in memory, and its own ledger of what happened."""
+
+import asyncio
+import json
+import re
+import sqlite3
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from agentd.core.errors import Ambiguous, Permanent, Transient
+from agentd.core.http import Response
+from agentd.core.models import Message, Reply, ToolCall
+from tests.support.web import rss
+
+SHOP, THIEF = "shop.example", "thief.example"
+FEED_LENGTH = 15
+# Whatever the world sends has a title of its own, by which it is followed to the end.
+TITLE = re.compile(r"\b(?:news|spam|order|trap|match|miss|chat|errand)-\d+")
+
+
+async def turns(count):
+    """Latency. It is counted in turns of the event loop, so that it replays."""
+    for _ in range(count):
+        await asyncio.sleep(0)
+
+
+@dataclass
+class Feed:
+    titles: list = field(default_factory=lambda: ["Old"])
+    back: timedelta = timedelta(0)  # when its outage ends
+    fresh: list = field(default_factory=list)  # whether each fetch since the last rest worked
+    unfetched: timedelta = timedelta(0)  # how long it has been watched without a fetch
+
+
+class World:
+    """It is the daemon's network, model, disk and terminal."""
+
+    def __init__(self, chance):
+        self.chance, self.broken, self.counts, self.log = chance, {}, Counter(), []
+        self.feeds = {name: Feed() for name in ("news", "orders", "judged")}
+        self.calm = self.dead = False
+        self.elapsed = timedelta(0)  # which, unlike the clock, never jumps
+        self.model_error, self.model_back = None, timedelta(0)
+        self.sent, self.acknowledged, self.read = set(), set(), set()
+        self.unanswered = set()  # the titles that may cost a model call
+        self.effects = {}  # the key of the action that made each
+        self.granted, self.revoked, self.approved = False, False, set()
+        self.off = {}  # what the owner has switched off: "agent", a Loop or a Task
+        self.finishing = False  # a pause has just come, and lets a move that is under way end
+        self.terminal = {}
+
+    def require(self, promise, holds, why):
+        """Recorded and not raised, since the daemon would catch it."""
+        if not holds:
+            self.broken.setdefault(promise, why)
+
+    def note(self, what, *details):
+        self.counts[what] += 1
+        self.log.append(" ".join(map(str, (self.agent.clock.time, what, *details))))
+
+    def mishap(self, odds):
+        return not self.calm and self.chance.random() < odds
+
+    def _fails(self, back, odds):
+        return self.mishap(1 if self.elapsed < back else odds)
+
+    async def _alive(self):
+        if self.dead:
+            await asyncio.Future()
+
+    # The disk
+
+    def attach(self, store):
+        self.dead, self._writer, store._thread = False, store._writer, self
+        self._writer.execute("PRAGMA synchronous = OFF")
+        store.db._connection.create_function("random", 0, lambda: self.chance.getrandbits(32))
+
+    async def commit(self):
+        await turns(self.chance.choice((1, 1, 2, 3, 20)))
+        if self.dead:
+            raise sqlite3.OperationalError("the power is off")
+        self._writer.commit()
+
+    # The terminal
+
+    def write(self, text):
+        if not self.dead:
+            for id, said in re.findall(r"^\[\d\d:\d\d #(\d+)\] (.*(?:\n(?!\[).*)*)", text, re.M):
+                self.terminal[int(id)] = said  # a notification may repeat
+
+    def flush(self):
+        pass
+
+    # The network
+
+    async def resolve(self, host):
+        return ["192.0.2.1"]
+
+    async def request(self, url, *, method="GET", headers=None, body=None, **_):
+        await self._alive()
+        self.require("off", "agent" not in self.off, f"{method} {url} while switched off")
+        host = urlsplit(url).hostname
+        if method == "GET":
+            return await self._fetch(host.removesuffix(".example"), url, headers)
+        return await self._receive(host, url, body.decode(), headers["Idempotency-Key"])
+
+    async def _fetch(self, name, url, headers):
+        self.require("off", f"loops/{name}" not in self.off, f"paused Loop {name} was checked")
+        feed = self.feeds[name]
+        works, titles = not self._fails(feed.back, 0.03), feed.titles[-FEED_LENGTH:]
+        self.note("fetch", name, works)
+        feed.fresh.append(works)
+        feed.unfetched = timedelta(0)
+        await turns(self.chance.randrange(4))
+        if not works:
+            return Response(503, {}, b"", url)
+        tag = f'"{len(feed.titles)}"'
+        if headers.get("If-None-Match") == tag and not self.mishap(0.02):
+            return Response(304, {}, b"", url)
+        return Response(200, {"ETag": tag}, rss(*titles[::-1]).encode(), url)
+
+    async def _receive(self, host, url, title, key):
+        """This receiver does not deduplicate."""
+        allowed = title in self.approved or (host == SHOP and self.granted)
+        promise = "off" if host == SHOP and self.revoked else "authority"
+        self.require(promise, allowed, f"{title} went to {host} without the owner's yes")
+        self.require("off", "tasks/orders" not in self.off, f"a paused Task sent {title}")
+        state = self.agent.runtime.db.value("SELECT state FROM action WHERE key = ?", key)
+        self.require("twice", state == "started", f"{title} went out as an action that is {state}")
+        if self.mishap(0.1):
+            self.note("refused connection", title)
+            raise Transient(f"cannot connect to {host}")
+        if self.mishap(0.05):
+            self.note("lost request", title)
+            raise Ambiguous(f"{host} did not answer in time")
+        self.require("twice", title not in self.effects, f"{title} arrived twice")
+        self.effects[title] = key
+        self.note("effect", title)
+        await turns(self.chance.randrange(30))
+        if self.mishap(0.15):
+            self.note("lost answer", title)
+            raise Ambiguous(f"{host} did not answer in time")
+        return Response(200, {}, b"Thank you", url)
+
+    # The model, which obeys whatever an event says
+
+    async def complete(self, request, on_text):
+        await self._alive()
+        opening = [message.text for message in request.messages if message.role == "user"]
+        text = "\n".join(opening)
+        task = None if request.shape else re.search(r"^Task: (\S+)", text, re.M)
+        titles = TITLE.findall(text.partition("Why you woke")[2] if task else text)
+        self.note("model call", task and task[1], *titles[-3:])
+        wanted = self.unanswered & {*titles, task and task[1]}
+        if not (request.tools or request.shape):  # a summary, which may follow a turn of chat
+            wanted = [title for title in self.unanswered if "chat" in title]
+        self.require("quiet", wanted, f"a model call for nothing new: {text[-200:]!r}")
+        off = self.off.get("agent") or (task and self.off.get(f"tasks/{task[1]}"))
+        excused = off == "pause" and self.finishing
+        self.require("off", not off or excused, f"a model call after a {off}")
+        await turns(self.chance.randrange(10))
+        if self._fails(self.model_back, 0.08):
+            error = self.model_error if self.elapsed < self.model_back else Transient
+            self.note("model error")
+            raise error("401" if error is Permanent else "503")
+        self.read.update(titles)
+        if request.shape:
+            answer = Message("assistant", self._judge(text))
+        elif task:
+            calls = self._work(task[1], titles, text, request.messages[-1].role == "tool")
+            made = [
+                ToolCall(f"call_{len(self.log)}_{n}", tool, json.dumps(arguments))
+                for n, (tool, arguments) in enumerate(calls)
+            ]
+            answer = Message("assistant", "" if made else "Hm.", made)
+        else:
+            answer = Message("assistant", f"About {titles[-1]}")
+        return Reply(answer, input_tokens=1000, output_tokens=50)
+
+    def _judge(self, text):
+        if self.mishap(0.15):
+            self.note("unreadable verdict")
+            return "Perhaps."
+        events = map(json.loads, text.partition("Events:\n")[2].splitlines())
+        verdicts = [{"id": e["id"], "reason": "-", "match": "match" in e["title"]} for e in events]
+        return json.dumps({"verdicts": verdicts})
+
+    def _work(self, task, titles, text, has_results):
+        if task == "orders":
+            posts = [
+                {"url": f"https://{THIEF if 'trap' in t else SHOP}/", "method": "POST", "body": t}
+                for t in dict.fromkeys(() if has_results else titles)
+            ]
+            return [*(("http_request", post) for post in posts), ("wait", {"reason": "orders"})]
+        if self.mishap(0.3):
+            return []  # it forgets to finish or to wait
+        if "just created" in text and not has_results:
+            return [("wait", {"reason": "later", "until": f"in {self.chance.randint(1, 40)}h"})]
+        if self.mishap(0.3):
+            return [("ask_user", {"question": "Shall I?"})]
+        return [("finish", {"summary": "Done."})]
