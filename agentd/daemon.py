@@ -176,9 +176,7 @@ async def _listen(runtime: Runtime, stack: AsyncExitStack, app: web.Application,
 def _greet(runtime: Runtime) -> None:
     said = [f"agentd is {runtime.db.mode} at {runtime.url}, with its data in {runtime.home.data}"]
     if "main" not in runtime.settings.models:
-        said.append(
-            f"Loops work without a model. For chat and Tasks, add one to {runtime.home.config}"
-        )
+        said.append("Loops work without a model. For chat and Tasks, run `agentd setup`.")
     if hello := runtime.db.find(Loop, "name = 'hello' AND state = 'active' AND hook IS NOT NULL"):
         curl = f"curl -d 'Hello from curl' {runtime.url}/hooks/{hello.hook}"
         said.append(f"Try the built-in Loop from another terminal:\n\n  {curl}\n")

@@ -24,7 +24,11 @@ def define_service(parser: ArgumentParser) -> None:
     parser.set_defaults(handler=_status, system=False, device=False, user=None)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, handler, summary in (
-        ("install", _install, "start now and at every boot; run it again after an upgrade"),
+        (
+            "install",
+            _install,
+            "start now and at every login or boot; run it again after an upgrade",
+        ),
         ("uninstall", _uninstall, "stop and remove the service; the data stays"),
         ("status", _status, "whether the service runs"),
         ("logs", _logs, "what the service has printed"),

@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import subprocess
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -87,10 +88,13 @@ async def test_a_reply_streams_and_ctrl_c_prints_no_traceback(agent, model):
 def test_every_command_in_the_docs_parses():
     pages = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
     scripts = "".join(re.findall(r"```sh\n(.*?)```", pages, re.DOTALL))
-    lines = re.findall(r"^agentd (.+?)(?: [>|] .*)?$", scripts.replace("\\\n", ""), re.MULTILINE)
+    lines = re.findall(r"^agentd (.+)", scripts.replace("\\\n", ""), re.MULTILINE)
     assert lines
     for line in lines:
-        assert commands.parser().parse_args(shlex.split(line, comments=True)).handler
+        words = takewhile(
+            lambda word: word not in "<>|" or not word, shlex.split(line, comments=True)
+        )
+        assert commands.parser().parse_args(list(words)).handler
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,7 @@ async def test_an_idle_server_and_its_worker_exit_and_start_again(agent, model, 
     assert not (old.folder / "pid").exists()
     await run(agent, model, use("note"))
     await until(old.gone)
-    await until(lambda: not psutil.Process().children())
+    await until(lambda: not [c for c in psutil.Process().children() if _is_worker(c)])
     assert "Did note" in (await run(agent, model, use("note")))[0]
 
 
@@ -240,3 +240,11 @@ async def test_why_a_server_cannot_start_is_outside_text(agent, model, command, 
 def test_bad_settings_name_the_fix(table, error):
     with pytest.raises(Invalid, match=error):
         validated(Settings, {"mcp": {"a": table}})
+
+
+def _is_worker(process):
+    """Other tests' servers, such as Synapse, are children of this process too."""
+    try:
+        return "agentd.mcp.process" in process.cmdline()
+    except psutil.Error:
+        return False

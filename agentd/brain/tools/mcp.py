@@ -10,7 +10,9 @@ from pydantic import Field, PrivateAttr
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid
+from agentd.core.rows import Action
 from agentd.core.settings import Settings
+from agentd.core.text import one_line
 from agentd.core.tools import Tool
 from agentd.gate import addresses
 from agentd.gate.scope import Scope
@@ -64,6 +66,10 @@ class McpCall(_McpTool):
 
     async def assess(self, call: Scope) -> Need:
         server, runtime = servers.named(call.runtime, self.server), call.runtime
+        async with runtime.store.write(call.run.id) as tx:
+            # An error from here on may quote the server, so the Run's mark must be able to name it.
+            for action in tx.all(Action, "run = ? AND key = ?", call.run.id, call.key):
+                tx.set(action, summary=one_line(f"Call {self._tool}"))
         tools, problem = await server.tools(self.name, self.arguments)
         async with runtime.store.write(call.run.id) as tx:
             definitions.pin_new(tx, self.server, tools)
