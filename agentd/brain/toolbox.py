@@ -32,7 +32,8 @@ from agentd.core.tools import Tool
 from agentd.gate import bounds
 from agentd.gate.scope import RowTool, Scope
 from agentd.runtime import Runtime
-from agentd.store.db import Tx
+from agentd.store.db import Db, Tx
+from agentd.store.runs import TIME_HAS_COME
 
 ToolType = type[Tool[Scope]]
 
@@ -110,9 +111,7 @@ def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
     loads = tools.pop(LoadTools.tool, None)
     if run.task is None:
         later = [name for name, tool in tools.items() if tool.on_demand]
-    elif (
-        loads and run.role == "main" and db.find(Event, "delivery = ?", run.id)
-    ):  # most wakes only deal with their events
+    elif loads and run.role == "main" and _is_routine(db, run):
         later = [name for name, tool in tools.items() if tool in _FOR_SET_UP + _FOR_LONG_WORK]
     else:
         later = []
@@ -121,6 +120,11 @@ def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
     loader = _schema(LoadTools)
     loader = replace(loader, description=f"{loader.description} {', '.join(later)}")
     return [*(_schema(tool) for name, tool in tools.items() if name not in later), loader]
+
+
+def _is_routine(db: Db, run: Run) -> bool:
+    """An event or a timer woke it, so it seldom has anything to set up."""
+    return run.wake.startswith(TIME_HAS_COME) or bool(db.find(Event, "delivery = ?", run.id))
 
 
 def ends_run(name: str) -> bool:

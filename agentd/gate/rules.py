@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
+from agentd.core import cel
 from agentd.core.effects import Need
 from agentd.core.errors import Invalid
 from agentd.core.rows import Rule
@@ -59,12 +60,8 @@ def _lacks_argument(error: object) -> bool:
 
 @cache
 def _environment() -> Any:
-    from cel_expr_python import cel
-    from cel_expr_python.ext import ext_strings
-
-    variables = dict.fromkeys(("tool", "task", "effect"), cel.Type.STRING)
-    variables |= {"arguments": cel.Type.DYN, "marked": cel.Type.BOOL}
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+    variables = dict.fromkeys(("tool", "task", "effect"), "STRING")
+    return cel.environment(variables | {"arguments": "DYN", "marked": "BOOL"})
 
 
 @lru_cache(maxsize=128)

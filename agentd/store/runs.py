@@ -3,6 +3,7 @@
 from agentd.core.rows import Loop, Run, Task
 from agentd.store.db import Tx
 
+TIME_HAS_COME = "The time that you were waiting for has come"
 _ACTING = "EXISTS (SELECT 1 FROM action WHERE run = run.id AND state = 'intended')"
 
 

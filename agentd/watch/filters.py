@@ -4,6 +4,7 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
+from agentd.core import cel
 from agentd.core.errors import Invalid
 from agentd.core.rows import Event
 
@@ -19,13 +20,9 @@ MOST_SUMS = 6
 
 @cache
 def _environment() -> Any:
-    from cel_expr_python import cel
-    from cel_expr_python.ext import ext_strings
-
     # Each field is declared, so that a misspelt one is caught when the Loop is made.
-    variables = {f"event.{name}": cel.Type.STRING for name in _TEXTS}
-    variables |= {"event.time": cel.Type.TIMESTAMP, "event.data": cel.Type.DYN}
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+    variables = {f"event.{name}": "STRING" for name in _TEXTS}
+    return cel.environment(variables | {"event.time": "TIMESTAMP", "event.data": "DYN"})
 
 
 @lru_cache(maxsize=128)

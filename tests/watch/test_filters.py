@@ -43,3 +43,11 @@ async def test_a_preview_gives_verdicts_and_saves_nothing(agent, site):
     events = (await agent.post("/preview", **loop, limit=2))["items"]
     assert [(e["title"], e["state"]) for e in events] == [("A", "filtered"), ("B", "pending")]
     assert await agent.items("/journal") == before
+
+
+async def test_texts_can_be_folded_trimmed_and_split(agent, hook):
+    when = 'event.title.lowerAscii().split(",").exists(part, part.trim().upperAscii() == "SIGNÉD")'
+    send = await hook(when=when)
+    for title in ("Re:, SignÉd ", "Re: SignÉd"):
+        await send(title)
+    assert [event["state"] for event in await agent.items("/events")] == ["pending", "filtered"]
