@@ -34,7 +34,7 @@ from agentd.runtime import Runtime
 from agentd.store import alarms, runs
 from agentd.store.db import Tx
 from agentd.store.store import open_store
-from agentd.upkeep import liveness, logs, reloading
+from agentd.upkeep import liveness, logs, reloading, tidying
 from agentd.upkeep.backups import Backups
 from agentd.upkeep.retention import Retention
 from agentd.watch import drafts, loops
@@ -64,6 +64,7 @@ NetworkFactory = Callable[[frozenset[str] | None], Http]
 
 def main(home: Home) -> None:
     """Run until SIGTERM or SIGINT."""
+    tidying.prepare()
     gc.set_threshold(10_000)  # at the default, 700, a burst of requests is scanned again and again
     asyncio.run(_serve(home, load_settings(home.config)))
 
@@ -128,9 +129,11 @@ async def _serve(home: Home, settings: Settings) -> None:
         logs.to_stderr(runtime.secrets.scrub)
         async with running(runtime), liveness.shown(runtime):
             _greet(runtime)
-            following = asyncio.create_task(reloading.follow(runtime, hangup))
+            chores = reloading.follow(runtime, hangup), tidying.follow(runtime.store)
+            following = [asyncio.create_task(chore) for chore in chores]
             await stop.wait()
-            following.cancel()
+            for chore in following:
+                chore.cancel()
             # Everything accepted is on disk, so a thread stuck on a socket is not waited for.
             signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
             signal.alarm(EXIT_DEADLINE)

@@ -45,6 +45,7 @@ class Store:
         self._group: _Group | None = None
         self._committing: asyncio.Task[None] | None = None
         self._writing = False
+        self.writes = 0
         self._damage: sqlite3.Error | None = None  # once it is met, nothing more is written
         self._hints: dict[asyncio.Event, frozenset[str]] = {}
 
@@ -56,7 +57,7 @@ class Store:
         if self._damage:
             raise self._damaged()
         assert not self._writing, "a write must not await"
-        self._writing = True
+        self._writing, self.writes = True, self.writes + 1
         try:
             group = self._group or self._begin()
             with self._savepoint(group):
@@ -94,6 +95,11 @@ class Store:
     def _damaged(self) -> Transient:
         [(_, _, file), *_] = self._writer.execute("PRAGMA database_list")
         return integrity.damaged(Path(file), self._damage)
+
+    async def release_memory(self) -> None:
+        await self.flush()
+        self._writer.execute("PRAGMA shrink_memory")
+        self.db.sql("PRAGMA shrink_memory")
 
     def _begin(self) -> _Group:
         self._writer.execute("BEGIN IMMEDIATE")
