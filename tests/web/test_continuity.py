@@ -50,7 +50,10 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
     await page.get_by_role("link", name="launch").click()
     await shows(goal, "Monitoring", FILTER, f"write in {folder}")
 
-    await go("Review")
+    async with page.expect_response("**/console/changes"):  # the page is loaded, and listening
+        await go("Review")
+    await shows("Nothing needs you")
+    await page.wait_for_load_state()
     await agent.kill()
     await shows("cannot be reached")
     dovecot.deliver(ME, compose("The signed contract", "Here it is.", "legal@acme.example"))
