@@ -67,5 +67,5 @@ async def measure(folder):
     yield Row(f"A step {at}", late, "ms", early, at_most=1.5)
     yield Row(f"The prompt {at}", large.tokens[3000], "tokens", small.tokens[10], at_most=1.5)
     yield Row(
-        "The prompt at the same step of its shift", large.tokens[2980], "tokens", small.tokens[10]
+        "The prompt at the same step of its shift", large.tokens[2990], "tokens", small.tokens[10]
     )
