@@ -61,7 +61,7 @@ async def test_what_cannot_be_read_says_why(content, number, reason):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "reason"), [("SECONDS", 1, "1 seconds"), ("MEMORY", 96 * 2**20, "memory")]
+    ("limit", "value", "reason"), [("SECONDS", 0, "0 seconds"), ("MEMORY", 96 * 2**20, "memory")]
 )
 async def test_a_costly_pdf_is_stopped(monkeypatch, limit, value, reason):
     monkeypatch.setattr(attachments, limit, value)
