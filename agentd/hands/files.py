@@ -8,12 +8,15 @@ import errno
 import hashlib
 import os
 import stat
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agentd.core.errors import Conflict, Invalid, NotFound, TooLarge
 
+# Writes take turns, or one would take the draft of another for a leftover and remove it.
+_WRITING = threading.Lock()
 MAX_FILE = 16 * 2**20
 DEEPEST = 64
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -85,7 +88,7 @@ def walk(root: Path, enter: Callable[[Path], bool]) -> Iterator[tuple[Path, str]
 
 def replace(path: Path, content: bytes | None, expected: str | None = None) -> None:
     """Whole or not at all; None removes the file. Without `expected`, whatever is there goes."""
-    with _folder(path.parent, of=path, create=content is not None, listed=True) as parent:
+    with _WRITING, _folder(path.parent, path, create=content is not None, listed=True) as parent:
         old, mode = None, None
         if expected is not None:
             with suppress(FileNotFoundError):
