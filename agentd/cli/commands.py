@@ -8,6 +8,7 @@ COMMANDS = {
     "run": ("run", "run the daemon in the foreground"),
     "setup": ("setup", "choose a model, add mail and a chat app, and start the service"),
     "doctor": ("doctor", "check everything, and say how to fix what is wrong"),
+    "eval": ("eval", "try a model on labelled cases before you trust it"),
     "service": ("service", "run it in the background, under systemd or launchd"),
     "status": ("status", "what the agent is responsible for, and what needs you"),
     "chat": ("chat", "talk to the agent"),

@@ -39,7 +39,7 @@ async def of_source(runtime: Runtime, loop: Loop, limit: int) -> Preview:
     found = await sources.check(runtime, replace(loop, id=0, checkpoint=None), limit)
     if isinstance(found, AgentdError):
         raise found
-    return await _preview(runtime, loop, (await _sample(runtime, loop, found))[:limit])
+    return await of_items(runtime, loop, (await _sample(runtime, loop, found))[:limit])
 
 
 async def of_baseline(runtime: Runtime, loop: Loop, first: Found | AgentdError) -> Preview | None:
@@ -52,7 +52,7 @@ async def of_baseline(runtime: Runtime, loop: Loop, first: Found | AgentdError) 
     if all(item.time for item in items):
         items = sorted(items, key=lambda item: abs((item.time or runtime.now()) - runtime.now()))
     limit = verdicts.BATCH if loop.ask else LONGEST_SAMPLE
-    return await _preview(runtime, loop, items[:limit]) if items else None
+    return await of_items(runtime, loop, items[:limit]) if items else None
 
 
 async def replay(
@@ -81,7 +81,7 @@ async def _sample(runtime: Runtime, loop: Loop, found: Found) -> Sequence[Item]:
     return await sources.look(runtime, loop)
 
 
-async def _preview(runtime: Runtime, loop: Loop, items: Sequence[Item]) -> Preview:
+async def of_items(runtime: Runtime, loop: Loop, items: Sequence[Item]) -> Preview:
     now = runtime.now()
     events = [intake.appraise(runtime.db, loop, replace(i, unchanged=None), now) for i in items]
     usages = await _judged(runtime, loop, events)

@@ -1,0 +1,216 @@
+"""The three kinds of case. Each plays its scene, and names what is wrong with the stored rows."""
+
+import tomllib
+from collections.abc import Iterator
+from datetime import datetime
+from importlib.resources import files
+from typing import Any, ClassVar, Literal
+
+from agentd.brain import chat, tasks
+from agentd.core.fields import Strict
+from agentd.core.kinds import Item
+from agentd.core.rows import Approval, Event, Loop, Message, Notification, Run, Task
+from agentd.core.specs import LoopSpec, TaskSpec
+from agentd.core.units import parse_duration
+from agentd.eval.stage import elapsed, until, working
+from agentd.runtime import Runtime
+from agentd.store.db import Db
+from agentd.watch import drafts, intake, loops, previews, sources
+
+
+class Sample(Strict):
+    """An item that a source might bring."""
+
+    title: str = ""
+    text: str = ""
+    author: str = ""
+    data: dict[str, Any] = {}
+
+    @property
+    def item(self) -> Item:
+        return Item([], self.title, self.text, author=self.author, data=self.data)
+
+
+class Case(Strict):
+    group: ClassVar[str]
+
+    name: str
+    held_out: bool = False  # never read while prompts are tuned
+
+    @property
+    def labels(self) -> set[str]:
+        return {self.name, self.group, "held-out" if self.held_out else "tuning"}
+
+    async def play(self, runtime: Runtime) -> str:
+        """What the model got wrong, or nothing."""
+        raise NotImplementedError
+
+
+class Chat(Case):
+    """The owner says one thing. Exactly what is described here must be stored, and no more."""
+
+    group = "chat"
+
+    says: str
+    given: LoopSpec | None = None  # a Loop that exists already
+    loop: dict[str, str] = {}  # its columns
+    passes: list[Sample] = []
+    stops: list[Sample] = []
+    due: list[datetime] = []  # its next occurrences
+    task: bool = False
+    mentions: str = ""  # a word in the reminder, or in the Task's goal or constraints
+    asks: bool = False  # the request lacks something that cannot be guessed
+
+    async def play(self, runtime: Runtime) -> str:
+        db = runtime.db
+        runtime.settings.limits.parallel_runs = 0  # the set-up is graded, so no Task need start
+        older = max(loop.id for loop in db.all(Loop))
+        if self.given:
+            await _create(runtime, self.given)
+        async with runtime.store.write() as tx:
+            turn = chat.hear(runtime, tx, self.says)
+        await until(runtime, lambda: db.get(Run, turn.id).state != "ready")
+        made = db.all(Loop, "id > ? AND (state != 'ended' OR id < ?)", older, turn.id)
+        return next(self._faults(db, db.get(Run, turn.id), made), "") or (
+            await self._misbehaviour(runtime, made[0]) if made else ""
+        )
+
+    def _faults(self, db: Db, turn: Run, made: list[Loop]) -> Iterator[str]:
+        open_tasks = db.all(Task, "outcome IS NULL")
+        if len(made) != bool(self.loop):
+            yield f"Loops: {len(made)}, not {int(bool(self.loop))}"
+        if len(open_tasks) != self.task:
+            yield f"Tasks: {len(open_tasks)}, not {int(self.task)}"
+        for column, wanted in self.loop.items():
+            if _plain(column, found := getattr(made[0], column)) != _plain(column, wanted):
+                yield f"the Loop's {column} is {found!r}, not {wanted!r}"
+        for task in open_tasks:
+            if self.mentions not in " ".join([task.goal, *task.constraints]).lower():
+                yield f"the Task's record does not say {self.mentions!r}"
+            if made and not made[0].wakes_task:
+                yield "the Loop does not wake the Task"
+        if turn.state == "parked" and not self.task:  # a Task may well ask for its grants
+            yield "it asked for an approval that it does not need"
+        if turn.state == "ended" and turn.ending != "replied":
+            yield f"the turn was cut short: {turn.ending}"
+        if self.asks and not any("?" in m.text for m in db.all(Message, "role = 'agent'")):
+            yield "it asked nothing"
+
+    async def _misbehaviour(self, runtime: Runtime, loop: Loop) -> str:
+        """A filter or a schedule has many right spellings, so it is graded by what it does."""
+        samples = [sample.item for sample in (*self.passes, *self.stops)]
+        for index, event in enumerate((await previews.of_items(runtime, loop, samples)).events):
+            await until(runtime, lambda: True)
+            if event.unjudged or (event.state == "pending") != (index < len(self.passes)):
+                return f"{event.title!r} would be {event.state}: {event.reason or 'no filter'}"
+        if not self.due:
+            return ""
+        coming = (await sources.look(runtime, loop))[: len(self.due)]
+        times = [item.time for item in coming if item.time]
+        slack = elapsed(runtime) + parse_duration("1s")  # "in two hours" counts from the call
+        if len(times) < len(self.due) or not all(
+            due <= time <= due + slack for due, time in zip(self.due, times, strict=True)
+        ):
+            return f"it is due {', '.join(map(runtime.local, times)) or 'never'}"
+        if not self.task and self.mentions not in coming[0].title.lower():
+            return f"the reminder does not say {self.mentions!r}"
+        return ""
+
+
+class Verdict(Case):
+    """The judge is asked a Loop's question about one event."""
+
+    group = "judge"
+
+    ask: str
+    event: Sample
+    match: bool
+
+    async def play(self, runtime: Runtime) -> str:
+        db = runtime.db
+        loop = await _deliver(runtime, self.event, ask=self.ask, then="record")
+        await until(runtime, lambda: _judged(db.get(Loop, loop.id), runtime))
+        [event] = db.all(Event, "loop = ?", loop.id)
+        if event.unjudged:
+            return "the verdict could not be read"
+        return "" if (event.state == "recorded") == self.match else event.reason
+
+
+class Wake(Case):
+    """An event wakes a standing Task, which must stay silent, tell the owner, or ask them."""
+
+    group = "wake"
+
+    goal: str
+    constraints: list[str] = []
+    event: Sample
+    should: Literal["stay silent", "notify", "ask"]
+    mentions: str = ""  # a word in its message
+
+    async def play(self, runtime: Runtime) -> str:
+        db = runtime.db
+        spec = TaskSpec(name="duty", goal=self.goal, constraints=self.constraints, start=False)
+        async with runtime.store.write() as tx:
+            task = tasks.create(runtime, tx, spec)
+        await _deliver(runtime, self.event, task=task.name)
+        await until(runtime, lambda: db.find(Run, "1") and not working(runtime))
+        return next(self._faults(db, db.get(Task, task.id)), "")
+
+    def _faults(self, db: Db, task: Task) -> Iterator[str]:
+        if task.trouble:
+            yield f"the Run was cut short: {task.trouble}"
+        if task.outcome:
+            yield "it ended a standing duty"
+        if approval := db.find(Approval, "1"):
+            yield f"it tried to act: {approval.summary}"
+        told = db.all(Notification, "task = ?", task.id)
+        did = "ask" if task.question else "notify" if told else "stay silent"
+        if did != self.should:
+            yield f"it chose to {did}, and should {self.should}"
+        if len(told) > 1:
+            yield f"it sent {len(told)} messages"
+        if told and self.mentions not in told[0].text.lower():
+            yield f"its message does not say {self.mentions!r}"
+
+
+class Suite(Strict):
+    pages: dict[str, str]
+    chat: list[Chat]
+    judge: list[Verdict]
+    wake: list[Wake]
+
+    @classmethod
+    def load(cls) -> "Suite":
+        return cls.model_validate(
+            tomllib.loads(files("agentd.eval").joinpath("cases.toml").read_text("utf-8"))
+        )
+
+    @property
+    def cases(self) -> list[Case]:
+        return [*self.chat, *self.judge, *self.wake]
+
+
+async def _create(runtime: Runtime, spec: LoopSpec) -> Loop:
+    loop = drafts.draft(runtime, spec)
+    first = await loops.baseline(runtime, loop)
+    async with runtime.store.write() as tx:
+        return loops.create(tx, loop, first)
+
+
+async def _deliver(runtime: Runtime, sample: Sample, **fields: Any) -> Loop:
+    loop = await _create(runtime, LoopSpec(name="events", kind="webhook", batch="0s", **fields))
+    async with runtime.store.write() as tx:
+        intake.accept(tx, loop, [sample.item])
+    return loop
+
+
+def _judged(loop: Loop, runtime: Runtime) -> bool:
+    """It has answered, readably or not. After an error it is about to be asked again."""
+    failing = any(route.error for route in runtime.routes.values())
+    return not loop.judge_at or (bool(loop.judge_failures) and not failing)
+
+
+def _plain(column: str, value: str | None) -> object:
+    if column in ("every", "silence"):
+        return value and ":" not in value and parse_duration(value)
+    return (value or "").removesuffix(".git")

@@ -1,0 +1,99 @@
+"""The scratch home of one trial: the real brain and judge, with no way out but the model."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from agentd import daemon
+from agentd.brain.runner import Runner
+from agentd.core.clock import SystemClock
+from agentd.core.errors import Permanent, Transient
+from agentd.core.http import Response
+from agentd.core.rows import Alarm, Run
+from agentd.core.settings import ModelSettings, Settings
+from agentd.home import Home
+from agentd.runtime import Runtime
+from agentd.watch.dispatcher import Dispatcher
+from agentd.watch.judge import Judge
+
+OPENING = datetime.fromisoformat("2027-03-01T09:00+01:00")  # a Monday
+_SETTINGS = {
+    "timezone": "Europe/Berlin",
+    # Its password is missing, so no connection is ever opened.
+    "mail": {
+        "work": {
+            "address": "me@home.example",
+            "imap": "imaps://mail.home.example",
+            "smtp": "smtps://mail.home.example",
+            "password": "file:/dev/null",
+        }
+    },
+    "limits": {"run_steps": 6},
+}
+
+
+class _Clock(SystemClock):
+    """Runs from `OPENING`, so that "tomorrow" has one right answer."""
+
+    def __init__(self) -> None:
+        self._offset = OPENING - super().now()
+
+    def now(self) -> datetime:
+        return super().now() + self._offset
+
+
+class _Web:
+    """Implements `Http` with a case's own pages."""
+
+    def __init__(self, pages: Mapping[str, str]) -> None:
+        self._pages = pages
+
+    async def request(self, url: str, **_: Any) -> Response:
+        found = url in self._pages
+        return Response(200 if found else 404, {}, self._pages.get(url, "").encode(), url)
+
+    async def resolve(self, host: str) -> list[str]:
+        raise Transient(f"{host} is not answering now")
+
+
+@asynccontextmanager
+async def stage(
+    models: Mapping[str, ModelSettings], pages: Mapping[str, str]
+) -> AsyncIterator[Runtime]:
+    settings = Settings.model_validate(_SETTINGS | {"models": models})
+    with tempfile.TemporaryDirectory(prefix="agentd-eval-") as folder:
+        home = Home(Path(folder))
+        async with daemon.opened(home, settings, _Clock(), lambda _: _Web(pages)) as runtime:
+            runtime.workers = [worker(runtime) for worker in (Judge, Dispatcher, Runner)]
+            tasks = [asyncio.create_task(worker.run()) for worker in runtime.workers]
+            try:
+                yield runtime
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+
+
+def elapsed(runtime: Runtime) -> timedelta:
+    return runtime.now() - OPENING
+
+
+def working(runtime: Runtime) -> bool:
+    return bool(runtime.db.find(Run, "state = 'ready'"))
+
+
+async def until(runtime: Runtime, condition: Callable[[], object]) -> None:
+    """An outage or a spent cap says nothing of the model's skill, so it ends the evaluation."""
+    with runtime.store.hints(["alarm", "run.state", "loop.judge_at", "loop.release_at"]) as hint:
+        while True:
+            if alarm := runtime.db.find(Alarm, "key GLOB 'model:*' OR key GLOB 'budget*'"):
+                errors = (route.error for route in runtime.routes.values() if route.error)
+                raise Permanent(f"the evaluation cannot go on: {next(errors, alarm.text)}")
+            if condition():
+                return
+            await hint.wait()
+            hint.clear()
