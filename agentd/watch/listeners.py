@@ -32,6 +32,7 @@ class Listeners(Worker):
         for key, job in self.jobs.items():
             if key not in wanted:
                 job.cancel()
+        self._retries = {id: self._retries[id] for id, _ in wanted if id in self._retries}
         for key, loop in wanted.items():
             if key not in self.jobs and self._retries.get(loop.id, (0, now))[1] <= now:
                 self.spawn(key, self._listen(loop))

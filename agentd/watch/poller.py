@@ -10,6 +10,7 @@ from agentd.worker import Worker
 
 MOST_AT_ONCE = 200
 WATCHING = "state IN ('active', 'failing')"
+_STOPPED = f"SELECT id FROM loop WHERE id IN (SELECT value FROM json_each(?)) AND NOT {WATCHING}"
 
 
 class Poller(Worker):
@@ -17,12 +18,12 @@ class Poller(Worker):
 
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
-        running = db.mode == "running"
-        for id, job in self.jobs.items():
-            if not (running and db.count(Loop, f"id = ? AND {WATCHING}", id)):
+        if db.mode != "running":
+            for job in self.jobs.values():
                 job.cancel()
-        if not running:
             return None
+        for (id,) in db.sql(_STOPPED, str([*self.jobs])).fetchall():
+            self.jobs[id].cancel()
         due = "SELECT id FROM loop WHERE next_check <= ? ORDER BY next_check LIMIT ?"
         for (id,) in db.sql(due, now, MOST_AT_ONCE).fetchall():
             if id not in self.jobs and len(self.jobs) < MOST_AT_ONCE:

@@ -4,6 +4,7 @@ import pytest
 
 from agentd.core.errors import Transient
 from agentd.core.kinds import Item
+from agentd.watch.listeners import Listeners
 from loops.feed import Feed
 from tests.support.waiting import until
 from tests.support.web import rss
@@ -51,3 +52,14 @@ async def test_a_lost_connection_is_caught_up_and_opened_again(agent, site, watc
     assert not lines
     await agent.advance("2s")
     await until(lambda: lines)
+
+
+async def test_an_ended_loop_leaves_no_retry_behind(agent, watch, lines):
+    await watch()
+    [line] = await until(lambda: lines)
+    line.put_nowait(Transient("gone"))
+    retrying = agent.runtime.worker(Listeners)
+    await until(lambda: retrying._retries)
+    await agent.call("DELETE", "/loops/news")
+    await agent.settle()
+    assert not retrying._retries
