@@ -1,6 +1,8 @@
 """The CEL that filters and rules are written in."""
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 # CEL's own string extension weighs 3 MiB, and can build a text of any size.
@@ -24,7 +26,21 @@ def environment(variables: Mapping[str, str]) -> Any:
     functions = [method(name, function, text) for name, function in _FROM_TEXT.items()]
     functions.append(method("split", _split, cel.Type.List(text), text))
     typed = {name: getattr(cel.Type, kind) for name, kind in variables.items()}
-    return cel.NewEnv(variables=typed, functions=functions)
+    # CEL works without protobuf, but loads it where an extra has installed it: nearly 2 MiB.
+    with _hidden("google.protobuf.descriptor_pool"):
+        return cel.NewEnv(variables=typed, functions=functions)
+
+
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Importing `module` fails meanwhile, unless it is loaded already."""
+    modules: dict[str, Any] = sys.modules
+    loaded = modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if not loaded:
+            del modules[module]
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+USE = """
+import sys
+from agentd.core import cel
+
+def evaluate():
+    return cel.environment({"x": "STRING"}).compile("x.trim()").eval(data={"x": " a "}).value()
+
+print(evaluate(), any(name.startswith("google") for name in sys.modules))
+from google.protobuf import descriptor_pool
+print(evaluate(), sys.modules[descriptor_pool.__name__] is descriptor_pool)
+"""
+
+
+def test_it_does_not_load_protobuf_and_leaves_it_usable():
+    out = subprocess.check_output([sys.executable, "-c", USE], text=True)
+    assert out.splitlines() == ["a False", "a True"]
