@@ -1,5 +1,8 @@
 """Routes for events, and for the owner's feedback on them."""
 
+import asyncio
+from typing import Any
+
 from pydantic import Field
 
 from agentd.api import views
@@ -32,9 +35,23 @@ class Feedback(Strict):
 
 @route("GET", "/events")
 async def list_events(runtime: Runtime, given: EventQuery) -> Json:
+    conditions: list[tuple[Any, ...]] = [given.condition(runtime), ("state = ?", given.state)]
+    if given.state in ("pending", "held"):
+        conditions.append(("state IN ('pending', 'held')",))  # so that their index is used
+    if not given.search:
+        return page(runtime, given, Event, views.event, *conditions)
     holding, words = search.holding(given.search)
-    conditions = given.condition(runtime), ("state = ?", given.state), (holding, *words)
-    return page(runtime, given, Event, views.event, *conditions)
+    items = []
+    for first, end in search.stretches(runtime.db, given.cursor):
+        part = Page(limit=given.limit, cursor=end)
+        found = page(
+            runtime, part, Event, views.event, *conditions, (holding, *words), ("id >= ?", first)
+        )
+        items += found["items"]
+        if found["next"] or len(items) > given.limit:
+            return {"items": items[: given.limit], "next": str(items[given.limit - 1]["id"])}
+        await asyncio.sleep(0)
+    return {"items": items, "next": None}
 
 
 @route("GET", "/events/{id}")

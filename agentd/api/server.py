@@ -48,6 +48,7 @@ from agentd.worker import troubles
 log = logging.getLogger(__name__)
 MAX_BODY = 2**20
 BODY_DEADLINE = 30
+_TOO_LARGE = "the body is larger than 1 MiB; send less, or a link to the rest"
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -103,9 +104,10 @@ def application(runtime: Runtime) -> web.Application:
 
 
 def _needs_token(request: web.Request) -> bool:
-    if request.path in ("/", "/console") or request.path.startswith("/console/"):
-        return False  # the console has a login of its own
-    return request.match_info.route.name not in ("hook", "health", "join", "link")
+    if request.match_info.route.name in ("hook", "health", "join", "link"):
+        return False
+    # The console has a login of its own.
+    return request.path not in ("/", "/console") and not request.path.startswith("/console/")
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:
@@ -178,16 +180,15 @@ async def stream_chat(runtime: Runtime, request: web.Request) -> web.StreamRespo
 
 
 async def read_body(request: web.Request) -> bytes:
-    too_large = TooLarge("the body is larger than 1 MiB; send less, or a link to the rest")
     if (request.content_length or 0) > MAX_BODY:
-        raise too_large
+        raise TooLarge(_TOO_LARGE)
     try:
         if request.content.is_eof():  # all here already, so there is no wait to limit
             return await request.read()
         async with asyncio.timeout(BODY_DEADLINE):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+        raise TooLarge(_TOO_LARGE) from None
     except TimeoutError:
         raise Invalid(f"the body did not arrive within {BODY_DEADLINE} seconds") from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):

@@ -34,7 +34,7 @@ def wording(task: Task) -> str:
 def park(tx: Tx, run: Run, reached: Exhausted) -> None:
     """Everything is kept, and the Run goes on from here once the owner extends the budget."""
     runs.park(tx, run)
-    tx.set(run, delay=f"your decision: {reached}")
+    tx.set(run, delay=f"your decision: {reached}", over_budget=True)
     alarms.sound(tx, alarm_key(reached.task), f"{reached}.")
 
 
@@ -64,7 +64,7 @@ def release(tx: Tx, task: Task) -> None:
     tx.set(task, allowance=not task.parent and bool(task.budget.keys() & {"usd", "tokens"}))
     alarms.clear(tx, alarm_key(task))
     runs.retry_delayed(tx)
-    for run in tx.all(Run, "state = 'parked' AND task IS NOT NULL AND delay LIKE '%task extend%'"):
+    for run in tx.all(Run, "state = 'parked' AND over_budget"):
         if task.id in [each.id for each in family.lineage(tx, tx.get(Task, run.task or 0))]:
             runs.unpark(tx, run)
 

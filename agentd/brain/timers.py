@@ -32,7 +32,8 @@ _LAST_WRITTEN = """SELECT max(time) FROM (SELECT last_check AS time FROM loop WH
 
 
 def _wake(runtime: Runtime, tx: Tx, task: Task) -> None:
-    runs.start(tx, task, f"{runs.TIME_HAS_COME}: {task.wait_reason}")
+    wake = f"The time that you were waiting for has come: {task.wait_reason}"
+    runs.start(tx, task, wake, timed=True)
     tx.set(task, wake_at=None, wait_reason="")
 
 

@@ -33,7 +33,6 @@ from agentd.gate import bounds
 from agentd.gate.scope import RowTool, Scope
 from agentd.runtime import Runtime
 from agentd.store.db import Db, Tx
-from agentd.store.runs import TIME_HAS_COME
 
 ToolType = type[Tool[Scope]]
 
@@ -124,7 +123,7 @@ def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
 
 def _is_routine(db: Db, run: Run) -> bool:
     """An event or a timer woke it, so it seldom has anything to set up."""
-    return run.wake.startswith(TIME_HAS_COME) or bool(db.find(Event, "delivery = ?", run.id))
+    return run.timed or bool(db.find(Event, "delivery = ?", run.id))
 
 
 def ends_run(name: str) -> bool:

@@ -206,6 +206,8 @@ class Run(Row):
     due: datetime | None = None  # when a ready Run may go on; None: once its model works again
     delay: str = ""  # why it is not going on now
     device: str = ""  # the offline Device for which it is parked
+    over_budget: bool = False  # it is parked until its Task's budget, or a parent's, is extended
+    timed: bool = False  # the time that its Task waited for started it
     failures: int = 0
     overflows: int = 0
     seconds: float = 0

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from agentd.core.errors import NotFound
-from agentd.core.rows import Agent, Loop, Mode, Row, Task
+from agentd.core.rows import Agent, Event, Loop, Mode, Row, Task
 from agentd.store.tables import R, table, to_time
 
 Named = TypeVar("Named", Loop, Task)
@@ -66,6 +66,7 @@ class Tx(Db):
         self.cause = cause  # of every entry that names no other
         self.changed: set[str] = set()  # "table" for a new row, "table.column" for an update
         self.tasks: set[int] = set()  # the Tasks whose state must be derived again
+        self.events: list[Event] = []  # the new ones, which the funnel counts
 
     def add(self, row: R, what: str = "created", cause: int | None = None) -> R:
         rows = table(type(row))
@@ -73,6 +74,8 @@ class Tx(Db):
         self._connection.execute(rows.insert, rows.encode(vars(row)))
         self.changed.add(rows.name)
         self._touch(row)
+        if isinstance(row, Event):
+            self.events.append(row)
         return row
 
     def set(self, row: Row, what: str = "", /, **changes: Any) -> None:

@@ -3,15 +3,15 @@
 from agentd.core.rows import Loop, Run, Task
 from agentd.store.db import Tx
 
-TIME_HAS_COME = "The time that you were waiting for has come"
 _ACTING = "EXISTS (SELECT 1 FROM action WHERE run = run.id AND state = 'intended')"
 
 
-def start(tx: Tx, task: Task, wake: str, after: int | None = None, briefing: str = "") -> Run:
-    return tx.add(
-        Run(task=task.id, role=task.role, wake=wake, after=after, briefing=briefing, due=tx.now),
-        wake,
-    )
+def start(
+    tx: Tx, task: Task, wake: str, after: int | None = None, briefing: str = "", timed: bool = False
+) -> Run:
+    run = Run(task=task.id, role=task.role, wake=wake, due=tx.now)
+    run.after, run.briefing, run.timed = after, briefing, timed
+    return tx.add(run, wake)
 
 
 def park(tx: Tx, run: Run) -> None:
@@ -21,7 +21,7 @@ def park(tx: Tx, run: Run) -> None:
 def unpark(tx: Tx, run: Run) -> None:
     """Let a Run go on now. If it still lacks a decision, it parks again at no cost."""
     if run.state != "ended":
-        tx.set(run, "resumed", state="ready", due=tx.now, delay="", device="")
+        tx.set(run, "resumed", state="ready", due=tx.now, delay="", device="", over_budget=False)
 
 
 def retry_delayed(tx: Tx) -> None:

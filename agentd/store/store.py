@@ -14,7 +14,7 @@ from pathlib import Path
 import aiosqlite
 
 from agentd.core.errors import AgentdError, Transient
-from agentd.store import integrity
+from agentd.store import funnel, integrity
 from agentd.store.db import Db, Tx
 from agentd.store.migrate import migrate
 from agentd.store.waits import settle
@@ -64,6 +64,7 @@ class Store:
                 tx = Tx(self._writer, self._now(), cause)
                 yield tx
                 settle(tx)
+                funnel.count(tx)
         except sqlite3.DatabaseError as error:
             if integrity.is_damage(error):
                 self._damage = error

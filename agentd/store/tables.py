@@ -7,17 +7,19 @@ from functools import cache
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
+import pydantic_core
+
 from agentd.core.rows import Row
 
 R = TypeVar("R", bound=Row)
 Convert = Callable[[Any], Any]
 
-_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
-
-def _to_json(value: Any) -> str:
-    """Half a surrogate pair, which UTF-8 cannot store, must not fail the write for ever."""
-    return _dumps(value).encode(errors="replace").decode()
+def to_json(value: Any) -> str:
+    try:
+        return pydantic_core.to_json(value).decode()  # five times as fast as `json`
+    except ValueError:  # half a surrogate pair, which UTF-8 cannot store, must not fail the write
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
 
 
 def to_time(seconds: float) -> datetime:
@@ -33,7 +35,7 @@ def _converters(hint: Any) -> tuple[Convert, Convert] | None:
     if hint is bool:
         return int, bool
     if hint is Any or get_origin(hint) in (list, dict):
-        return _to_json, json.loads
+        return to_json, json.loads
     return None
 
 

@@ -12,49 +12,27 @@ from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.watch import intake, sources
 
-GATHER = 0.001  # seconds
+MOST_AT_ONCE = 32  # more would save little, and hold up all else for longer
 Answer = asyncio.Future[list[Event]]
 
 
 class Batch:
-    """Requests that reach one Loop together. They share one look-up and one write."""
+    """The requests that wait at one Loop. Those taken together share one look-up and one write,
+    and while that is committed, the last ones are answered and the next are read."""
 
     def __init__(self, runtime: Runtime, hook: str) -> None:
-        self.requests: dict[Answer, Delivery] = {}
+        self.waiting: list[tuple[Answer, Delivery]] = []
         self._task = asyncio.create_task(self._run(runtime, hook))
 
     async def _run(self, runtime: Runtime, hook: str) -> None:
-        await runtime.store.flush()  # more join while a commit is under way
-        if len(self.requests) > 1:  # a burst: a commit costs as much as many requests
-            await asyncio.sleep(GATHER)
-        del runtime.batches[hook]
-        try:
-            await self._take(runtime, hook)
-        except Exception as error:
-            for answer in self.requests:
-                _give(answer, error)
-
-    async def _take(self, runtime: Runtime, hook: str) -> None:
-        loop = _addressed(runtime.db, hook)
-        kind, context = sources.kind_of(loop), _remembering(sources.context_of(runtime, loop))
-        items: dict[Answer, Sequence[Item]] = {}
-        for answer, delivery in self.requests.items():
+        while requests := dict(self.waiting[:MOST_AT_ONCE]):
+            del self.waiting[:MOST_AT_ONCE]
             try:
-                items[answer] = await kind.receive(context, delivery)
-            except Exception as error:  # one bad request must not fail the others
-                _give(answer, error)
-        if not items:
-            return
-        async with runtime.store.write() as tx:
-            loop = _addressed(tx, hook)
-            intake.require_room(loop, runtime.settings)
-            tx.set(loop, last_check=tx.now)
-            events = iter(intake.accept(tx, loop, chain(*items.values())))
-            # A check decides health, so the owner learns when refusals begin and end.
-            if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
-                tx.set(loop, next_check=tx.now)
-        for answer, own in items.items():
-            _give(answer, [event for event in islice(events, len(own)) if event])
+                await _take(runtime, hook, requests)
+            except Exception as error:
+                for answer in requests:
+                    _give(answer, error)
+        del runtime.batches[hook]
 
 
 async def receive(runtime: Runtime, hook: str, delivery: Delivery) -> list[Event]:
@@ -62,8 +40,31 @@ async def receive(runtime: Runtime, hook: str, delivery: Delivery) -> list[Event
     if not (batch := runtime.batches.get(hook)):
         batch = runtime.batches[hook] = Batch(runtime, hook)
     answer: Answer = asyncio.Future()
-    batch.requests[answer] = delivery
+    batch.waiting.append((answer, delivery))
     return await answer
+
+
+async def _take(runtime: Runtime, hook: str, requests: dict[Answer, Delivery]) -> None:
+    loop = _addressed(runtime.db, hook)
+    kind, context = sources.kind_of(loop), _remembering(sources.context_of(runtime, loop))
+    items: dict[Answer, Sequence[Item]] = {}
+    for answer, delivery in requests.items():
+        try:
+            items[answer] = await kind.receive(context, delivery)
+        except Exception as error:  # one bad request must not fail the others
+            _give(answer, error)
+    if not items:
+        return
+    async with runtime.store.write() as tx:
+        loop = _addressed(tx, hook)
+        intake.require_room(loop, runtime.settings)
+        tx.set(loop, last_check=tx.now)
+        events = iter(intake.accept(tx, loop, chain(*items.values())))
+        # A check decides health, so the owner learns when refusals begin and end.
+        if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
+            tx.set(loop, next_check=tx.now)
+    for answer, own in items.items():
+        _give(answer, [event for event in islice(events, len(own)) if event])
 
 
 def _give(answer: Answer, outcome: list[Event] | Exception) -> None:

@@ -12,6 +12,7 @@ from agentd.core.settings import Settings
 from agentd.core.text import clip, one_line, printable
 from agentd.core.units import parse_duration
 from agentd.store.db import Db, Tx
+from agentd.store.tables import to_json
 from agentd.watch import filters, silence, wakes
 
 MAX_TEXT = 100_000
@@ -55,7 +56,7 @@ def accept(tx: Tx, loop: Loop, items: Iterable[Item]) -> list[Event | None]:
 
 
 def size(event: Event) -> int:
-    return ROW_BYTES + len(event.text) + len(str(event.data))
+    return ROW_BYTES + len(event.text) + len(to_json(event.data))
 
 
 def _store(tx: Tx, loop: Loop, item: Item, spent: bool) -> Event:

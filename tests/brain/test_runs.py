@@ -182,3 +182,10 @@ async def test_a_task_does_not_finish_past_words_that_it_has_not_read(agent, mod
 
     assert "One more thing" in model.requests[-1].last
     assert await state(agent) == "stopped"
+
+
+async def test_a_run_that_a_timer_woke_starts_with_fewer_tools(agent, model):
+    model.script(call("wait", reason="the shop to open", until="in 2h"), FINISH)
+    await start(agent)
+    await agent.advance("2h")
+    assert ["load_tools" in request.tools for request in model.requests] == [False, True]

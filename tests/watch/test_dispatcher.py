@@ -1,6 +1,9 @@
 import io
 import sys
 
+from agentd.core.kinds import Item
+from agentd.core.rows import Loop
+from agentd.watch import intake
 from tests.support.model import call
 
 
@@ -81,3 +84,20 @@ async def test_any_terminal_shows_outside_text_as_text(agent, hook, monkeypatch)
     [notification] = await agent.items("/notifications")
     assert notification["state"] == "delivered"
     assert terminal.buffer.getvalue().endswith(b"] in: Tea ?\n  [2J\n  [09:00 #1] Forged\n")
+
+
+async def test_a_delivery_does_not_read_the_history_of_its_loop(agent, hook):
+    async def instructions():
+        steps, connection = [], agent.runtime.store._writer
+        await send("Ping")
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+        await agent.advance("2s")
+        connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    send = await hook(when='event.title == "Ping"')
+    before = await instructions()
+    async with agent.runtime.store.write() as tx:
+        intake.accept(tx, tx.named(Loop, "in"), [Item([], "Gossip")] * 2000)
+    assert await instructions() < before + 2000  # a scan takes several for each row
+    assert await agent.told() == ["in: Ping"] * 2

@@ -96,14 +96,15 @@ CREATE TABLE event (
     url TEXT NOT NULL, author TEXT NOT NULL, text TEXT NOT NULL, data TEXT
 );
 CREATE INDEX event_loop ON event (loop);
-CREATE INDEX event_undelivered ON event (loop, state) WHERE state IN ('pending', 'held');
+-- In the order of ids, or a query in that order would walk the Loop's whole history instead.
+CREATE INDEX event_undelivered ON event (loop, id, state, unjudged) WHERE state IN ('pending', 'held');
 CREATE INDEX event_delivery ON event (delivery) WHERE delivery IS NOT NULL;
 
 CREATE TABLE run (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
     task INTEGER REFERENCES task, wake TEXT NOT NULL, message INTEGER, "after" INTEGER,
     state TEXT NOT NULL, due REAL, delay TEXT NOT NULL,
-    device TEXT NOT NULL,
+    device TEXT NOT NULL, over_budget INTEGER NOT NULL, timed INTEGER NOT NULL,
     failures INTEGER NOT NULL, overflows INTEGER NOT NULL, seconds REAL NOT NULL,
     record TEXT NOT NULL, record_at INTEGER NOT NULL,
     role TEXT NOT NULL, held TEXT NOT NULL, outside TEXT NOT NULL, briefing TEXT NOT NULL, ending TEXT NOT NULL
@@ -261,13 +262,6 @@ CREATE TABLE funnel (
     matched INTEGER NOT NULL, judged INTEGER NOT NULL, woke INTEGER NOT NULL, told INTEGER NOT NULL,
     PRIMARY KEY (loop, hour)
 ) WITHOUT ROWID;
-CREATE TRIGGER funnel_seen AFTER INSERT ON event BEGIN
-    INSERT INTO funnel SELECT new.loop, CAST(new.created / 3600 AS INTEGER),
-        1, fresh, fresh AND passed, fresh AND passed AND NOT new.unjudged, 0, 0
-    FROM (SELECT new.state != 'recorded' OR new.reason = '' AS fresh, new.state != 'filtered' AS passed)
-    WHERE 1 ON CONFLICT DO UPDATE SET seen = seen + 1, fresh = fresh + excluded.fresh,
-        matched = matched + excluded.matched, judged = judged + excluded.judged;
-END;
 CREATE TRIGGER funnel_judged AFTER UPDATE OF unjudged ON event
 WHEN old.unjudged AND NOT new.unjudged AND new.state != 'declined' AND new.reason LIKE 'the judge %' BEGIN
     UPDATE funnel SET judged = judged + 1

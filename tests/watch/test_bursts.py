@@ -1,0 +1,20 @@
+import asyncio
+
+from agentd.core.errors import Invalid
+from agentd.core.kinds import Delivery
+from agentd.core.rows import Loop
+from agentd.watch import hooks
+
+
+async def test_each_request_of_a_long_burst_gets_its_own_answer_in_order(agent):
+    hook, bad = agent.runtime.db.named(Loop, "hello").hook, hooks.MOST_AT_ONCE
+    bodies = ["{" if n == bad else f'{{"title": "{n}"}}' for n in range(3 * hooks.MOST_AT_ONCE + 1)]
+    sent = [Delivery({"Content-Type": "application/json"}, {}, body.encode()) for body in bodies]
+    answers = await asyncio.gather(
+        *(hooks.receive(agent.runtime, hook, each) for each in sent), return_exceptions=True
+    )
+    assert isinstance(answers.pop(bad), Invalid)
+    titles = [str(n) for n in range(len(bodies)) if n != bad]
+    assert [event.title for [event] in answers] == titles
+    assert [event["title"] for event in await agent.items("/events")] == titles
+    assert not agent.runtime.batches
