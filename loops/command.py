@@ -1,22 +1,26 @@
 """The `command` kind: the output or the exit status of a shell command."""
 
 import hashlib
+import os
+import re
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
-from agentd.core.errors import Invalid
+from agentd.core import processes
+from agentd.core.errors import Invalid, TooLarge, Transient
 from agentd.core.fields import Duration
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
 from agentd.core.text import clip, one_line, printable
 from agentd.core.units import parse_duration
-from connectors import shell
 from connectors.values import value_of
 
 MAX_VALUE = 5000  # characters; a checkpoint may spend twelve bytes on each
 LONGEST_TIMEOUT = 100
-CANNOT_RUN = (126, 127)
+MAX_OUTPUT = 2**20
+_INHERITED = re.compile(r"PATH|HOME|USER|LOGNAME|TMPDIR|TZ|LANG|LC_(ALL|CTYPE)|XDG_RUNTIME_DIR")
 
 
 class Command(Kind):
@@ -48,8 +52,8 @@ class Command(Kind):
         return Reach(command=context.source)
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
-        status, output, errors = await shell.run(context.source, self._seconds())
-        if not checkpoint and status in CANNOT_RUN:
+        status, output, errors = await _run(context.source, self._seconds())
+        if not checkpoint and status in processes.CANNOT_RUN:
             why = one_line(errors) or f"exit status {status}"
             raise Invalid(f"the command cannot be run ({why}); check it, or write its full path")
         compared = f"{status}:{output if self.compare == 'output' else ''}"
@@ -74,6 +78,31 @@ class Command(Kind):
         if not 0 < (seconds := parse_duration(self.timeout).total_seconds()) <= LONGEST_TIMEOUT:
             raise Invalid(f"timeout: it must be over 0s and at most {LONGEST_TIMEOUT}s")
         return seconds
+
+
+async def _run(command: str, seconds: float) -> tuple[int, str, str]:
+    """The exit status, the output and the errors. The command sees none of our secrets."""
+    try:
+        status, output, errors = await processes.run(
+            ("/bin/sh", "-c", "--", command),
+            seconds=seconds,
+            limit=MAX_OUTPUT,
+            env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
+            cwd=Path.home() if Path.home().is_dir() else "/",
+        )
+    except TimeoutError:
+        raise Transient(
+            f"the command did not finish within {seconds:g} seconds; raise `timeout` if it is slow"
+        ) from None
+    except TooLarge:
+        raise TooLarge("the command wrote more than 1 MiB; narrow it with grep or tail") from None
+    except OSError as error:
+        raise Transient(f"cannot start the command: {error.strerror}") from None
+    return status, _text(output), _text(errors)
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
 
 
 def _data(old: Checkpoint, new: Checkpoint) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import contextlib
 import json
 import os
 import re
-import signal
 import stat
 import sys
 from pathlib import Path
 
+from agentd.core import processes
 from agentd.core.errors import Invalid, NotFound, Permanent, Transient
 from agentd.gate.scrub import Scrubber
 from agentd.home import Home, write_private
@@ -171,25 +171,17 @@ class Secrets:
         return replaced
 
     async def _keyring(self, *request: str) -> str | None:
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "agentd.gate.keyring_worker"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.DEVNULL,
-            start_new_session=True,  # so that no backend can prompt on the terminal
-        )
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._keyring_timeout):
-                    output, _ = await worker.communicate(json.dumps(request).encode())
-                if worker.returncode == 0:
-                    answer: str | None = json.loads(output)
-                    return answer
-        finally:
-            if worker.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(worker.pid, signal.SIGKILL)
-                await worker.wait()
+        with contextlib.suppress(TimeoutError):
+            status, output, _ = await processes.run(
+                (sys.executable, "-P", "-m", "agentd.gate.keyring_worker"),
+                seconds=self._keyring_timeout,
+                limit=16 * MAX_VALUE,  # JSON spells a character in up to 12 bytes
+                given=json.dumps(request).encode(),
+                stderr=asyncio.subprocess.DEVNULL,
+            )
+            if status == 0:
+                answer: str | None = json.loads(output)
+                return answer
         raise Transient(f"{KEYRING} does not answer; unlock it, or set the secret again")
 
 

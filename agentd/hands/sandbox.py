@@ -1,9 +1,7 @@
 """Running one shell line in the platform's sandbox, within limits. It never runs bare."""
 
 import asyncio
-import os
 import shutil
-import signal
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -12,6 +10,7 @@ from pathlib import Path
 
 from agentd.core.computers import Command, Exit
 from agentd.core.errors import Invalid, Refused
+from agentd.core.processes import end_group
 from agentd.core.text import one_line
 from agentd.hands import bubblewrap, seatbelt
 from agentd.hands.layout import Layout
@@ -70,17 +69,12 @@ async def run(command: Command, layout: Layout, variables: Mapping[str, str]) ->
     return Exit(await process.wait(), output)
 
 
-def _kill(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
-
-
 async def _watch(pid: int) -> str:
     """The kernel's limits count the memory of each process alone, and no process of root."""
     while True:
         await asyncio.sleep(0.25)
         if excess := await asyncio.to_thread(_excess, pid):
-            _kill(pid)
+            end_group(pid)
             return excess
 
 
@@ -117,7 +111,7 @@ async def _collect(process: asyncio.subprocess.Process, seconds: float) -> tuple
     finally:
         stopped = watchdog.result() if watchdog.done() else stopped
         watchdog.cancel()
-        _kill(process.pid)
+        end_group(process.pid)
         with suppress(TimeoutError):
             async with asyncio.timeout(5):
                 while await process.stdout.read(2**16):  # it ends when the last process has

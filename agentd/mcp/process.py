@@ -8,22 +8,32 @@ Each line in is JSON: first the settings of the server, then orders of `name`, `
 import asyncio
 import json
 import logging
+import os
+import signal
 import sys
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import httpx2
+import psutil  # type: ignore[import-untyped,unused-ignore]
 from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
 from jsonschema.exceptions import best_match  # type: ignore[import-untyped]
 from jsonschema.validators import validator_for  # type: ignore[import-untyped]
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from referencing import Registry
 
+from agentd.core.processes import lifeline
+
 Json = dict[str, Any]
 MOST_TOOLS, MOST_PAGES, LONGEST_RESULT, LONGEST_ORDER = 1000, 100, 1_000_000, 16 * 2**20
+# Seconds, after which an alarm ends this process whatever it is doing.
+VALIDATING, LEAVING = 5, 7
 _DEFINING = {"name", "title", "description", "input_schema", "output_schema", "annotations"}
 _REJECTED = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+_GUARDS: list[asyncio.subprocess.Process] = []  # one that is collected would be killed
 
 
 async def _main() -> None:
@@ -36,10 +46,24 @@ async def _main() -> None:
         async for line in stdin:
             await orders.put(json.loads(line))
 
-    # The input also closes when the daemon dies. `asyncio.run` then cancels the other task, and
-    # the SDK ends the server.
+    # The input also closes when the daemon dies. The SDK then ends the server.
     tasks = [asyncio.create_task(listen()), asyncio.create_task(_serve(orders))]
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    signal.alarm(LEAVING)
+    # `asyncio.run` would cancel asyncio's own tasks too, and then wait forever for a server that
+    # was just starting.
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+
+
+@asynccontextmanager
+async def _stdio(started: StdioServerParameters) -> AsyncIterator[Any]:
+    """What is left of the server's process group ends when this process does."""
+    async with stdio_client(started) as streams:
+        for server in psutil.Process().children():
+            _GUARDS.append(await lifeline(server.pid))
+        yield streams
 
 
 async def _serve(orders: asyncio.Queue[Json]) -> None:
@@ -60,7 +84,7 @@ async def _serve(orders: asyncio.Queue[Json]) -> None:
             else:
                 program, *arguments = server["command"]
                 started = StdioServerParameters(command=program, args=arguments, env=server["env"])
-                client = Client(started, cache=None)
+                client = Client(_stdio(started), cache=None)
             client.validate_tool_results = False  # a change has happened, whatever it returns
             await stack.enter_async_context(client)
             while order := await orders.get():
@@ -90,12 +114,15 @@ async def _list(client: Client, order: Json) -> Json:
 
 
 def _problem(schema: Json, arguments: Json) -> str:
+    signal.alarm(VALIDATING)  # a `pattern` can run for ever, and nothing else runs meanwhile
     try:
         # With an empty registry, a `$ref` to a web address is never fetched.
         validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
         error = best_match(validator.iter_errors(arguments))
     except Exception as fault:
         return f"the tool's schema cannot be used ({fault})"
+    finally:
+        signal.alarm(0)
     return f"arguments{error.json_path[1:]}: {error.message}" if error else ""
 
 
@@ -132,3 +159,4 @@ def _answer(answer: Json) -> None:
 if __name__ == "__main__":
     logging.disable()  # standard error is for the server's last words
     asyncio.run(_main())
+    os._exit(0)  # without collecting the guards

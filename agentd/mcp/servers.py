@@ -117,7 +117,7 @@ class Server:
         return child
 
     def _dismiss(self) -> None:
-        """A worker ends its server when its input closes; a signal would orphan the server."""
+        """When its input closes, a worker gives its server time to exit."""
         if self._child and self._child.stdin:
             self._child.stdin.close()
         self._child = None

@@ -1,12 +1,10 @@
 """Runs git unattended: no prompts, no hooks, a deadline and a limit on its output."""
 
-import asyncio
 import os
 import re
-import signal
 from collections.abc import Iterable
-from contextlib import suppress
 
+from agentd.core import processes
 from agentd.core.errors import AgentdError, Permanent, TooLarge, Transient
 from agentd.core.text import one_line
 
@@ -51,50 +49,25 @@ async def git(
 ) -> str:
     """Return git's output, given `lines` as input. It can use no transport but `protocol`."""
     inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    options = (word for setting in (*_SETTINGS, *settings) for word in ("-c", setting))
     try:
-        process = await asyncio.create_subprocess_exec(
-            "git",
-            *(word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)),
-            *arguments,
+        status, output, complaint = await processes.run(
+            ("git", *options, *arguments),
+            seconds=timeout,
+            limit=limit,
+            given="".join(f"{line}\n" for line in lines).encode(),
             env=inherited | _UNATTENDED | {"GIT_ALLOW_PROTOCOL": protocol},
             cwd="/",
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
         )
     except FileNotFoundError:
         raise Permanent("git is not installed; install it to watch repositories") from None
-    assert process.stdin and process.stdout and process.stderr
-    readers = [asyncio.create_task(_read(x, limit)) for x in (process.stdout, process.stderr)]
-    try:
-        async with asyncio.timeout(timeout):
-            process.stdin.write("".join(f"{line}\n" for line in lines).encode())
-            process.stdin.close()
-            output, complaint = await asyncio.gather(*readers)
-            await process.wait()
     except TimeoutError:
         raise Transient(f"git did not finish within {timeout:g} seconds") from None
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        for reader in readers:
-            reader.cancel()
-        await asyncio.wait(readers)
-        with suppress(TimeoutError):  # the pipes close only once they have been emptied
-            await asyncio.wait_for(process.communicate(), 2)
-    if process.returncode:
-        raise _failure(complaint)
-    return output
-
-
-async def _read(stream: asyncio.StreamReader, limit: int) -> str:
-    content = bytearray()
-    while chunk := await stream.read(2**16):
-        content += chunk
-        if len(content) > limit:
-            raise TooLarge(f"git wrote more than the limit of {limit:,} bytes")
-    return content.decode(errors="replace")
+    except TooLarge:
+        raise TooLarge(f"git wrote more than the limit of {limit:,} bytes") from None
+    if status:
+        raise _failure(complaint.decode(errors="replace"))
+    return output.decode(errors="replace")
 
 
 def _failure(complaint: str) -> AgentdError:

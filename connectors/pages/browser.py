@@ -1,13 +1,11 @@
 """A page as the system's Chromium shows it once its scripts have run."""
 
-import asyncio
-import contextlib
 import os
 import shutil
-import signal
 import tempfile
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL
 
+from agentd.core import processes
 from agentd.core.errors import Permanent, TooLarge, Transient
 from agentd.core.http import MAX_BODY
 from agentd.core.services import Services
@@ -41,8 +39,6 @@ _FLAGS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
-# Ends the process group when its input closes, as it does if the daemon is killed.
-_LIFELINE = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null & exec "$@"'
 _ERROR_PAGE = 'id="main-frame-error"'
 
 
@@ -62,24 +58,15 @@ async def render(services: Services, url: str) -> str:
 
 
 async def _output(command: list[str], home: str) -> str:
-    browser = await asyncio.create_subprocess_exec(
-        *("/bin/sh", "-c", _LIFELINE, "sh", *command),
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=DEVNULL,
-        env={"HOME": home, "TMPDIR": home, "PATH": os.environ.get("PATH", os.defpath)},
-        start_new_session=True,
-    )
-    assert browser.stdout
+    env = {"HOME": home, "TMPDIR": home, "PATH": os.environ.get("PATH", os.defpath)}
     try:
-        async with asyncio.timeout(SECONDS):
-            await browser.stdout.readexactly(MAX_BODY + 1)
-    except asyncio.IncompleteReadError as whole:
-        return whole.partial.decode(errors="replace")
+        ended = await processes.run(
+            command, seconds=SECONDS, limit=MAX_BODY, stderr=DEVNULL, env=env
+        )
     except TimeoutError:
         raise Transient(f"the page did not finish rendering in {SECONDS} seconds") from None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(browser.pid, signal.SIGKILL)
-        await browser.communicate(b"")
-    raise TooLarge(f"the rendered page is over the limit of {MAX_BODY:,} bytes")
+    except TooLarge:
+        raise TooLarge(f"the rendered page is over the limit of {MAX_BODY:,} bytes") from None
+    except OSError as error:
+        raise Transient(f"Chromium did not start: {error.strerror}") from None
+    return ended.output.decode(errors="replace")

@@ -10,7 +10,11 @@ from pathlib import Path
 NAMES = ["note", "open", "environment", "hang", "crash", "refuse"]
 SCHEMA = {
     "type": "object",
-    "properties": {"text": {"type": "string"}, "url": {"type": "string"}},
+    "properties": {
+        "text": {"type": "string"},
+        "url": {"type": "string"},
+        "code": {"pattern": "^(a+)+$"},
+    },
     "additionalProperties": False,
 }
 

@@ -4,7 +4,6 @@ git never reads a `.git` in the workspace. It is given a folder that only the da
 there is no hook, filter or monitor to run. Objects and refs go to the owner's repository.
 """
 
-import asyncio
 import os
 import re
 import shutil
@@ -14,10 +13,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentd.core import processes
 from agentd.core.errors import Ambiguous, Conflict
 from agentd.core.text import one_line
 
-SECONDS = 300
+SECONDS, MAX_OUTPUT = 300, 2**30
 AUTHOR = "agentd@localhost"
 _INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "core.fsync=committed")
 _ALONE = {
@@ -35,28 +35,20 @@ async def run(
 ) -> str:
     """`most` is the highest exit status that is no failure."""
     try:
-        process = await asyncio.create_subprocess_exec(
-            *("git", *(word for setting in _INERT for word in ("-c", setting)), *words),
+        status, output, complaint = await processes.run(
+            ("git", *(word for setting in _INERT for word in ("-c", setting)), *words),
+            seconds=SECONDS,
+            limit=MAX_OUTPUT,
+            given=os.fsencode(text),
+            stop=signal.SIGTERM,  # on which git removes its lock files
             cwd=folder,
             env={"PATH": os.environ.get("PATH", os.defpath), **env},
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
         )
-    except OSError as error:
-        raise Conflict(f"git did not start in {folder} ({error})") from None
-    try:
-        async with asyncio.timeout(SECONDS):
-            output, complaint = await process.communicate(os.fsencode(text))
     except TimeoutError:
         raise Ambiguous(f"git {words[0]} took more than {SECONDS} seconds") from None
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)  # on which git removes its lock files
-            await process.wait()
-    if not 0 <= await process.wait() <= most:
+    except OSError as error:
+        raise Conflict(f"git did not start in {folder} ({error})") from None
+    if status > most:
         raise Conflict(f"git {words[0]}: {one_line(complaint.decode(errors='replace'), 500)}")
     return os.fsdecode(output).removesuffix("\n")
 

@@ -9,6 +9,7 @@ from agentd.brain.code import commits, places
 from agentd.brain.tools.commands import run_in_workspace
 from agentd.core.computers import Exit
 from agentd.core.errors import AgentdError, Conflict
+from agentd.core.processes import CANNOT_RUN
 from agentd.core.rows import Task
 from agentd.core.text import clip
 from agentd.gate import devices
@@ -18,7 +19,6 @@ from agentd.store import family
 
 SETUP_SECONDS = 1800
 MOST_GUIDANCE = 6000  # characters of AGENTS.md
-CANNOT_RUN = (126, 127)  # the shell's statuses for a program that it cannot start or find
 
 
 async def ensure(runtime: Runtime, task: Task) -> None:
