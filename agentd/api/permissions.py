@@ -85,9 +85,8 @@ def _permissions(runtime: Runtime) -> Iterator[Json]:
     for grant in db.all(
         Grant, "NOT revoked AND task IN (SELECT id FROM task WHERE outcome IS NULL)"
     ):
-        yield _item(
-            "grant", f"Task {db.get(Task, grant.task).name}: {grants.wording(grant)}", grant
-        )
+        summary = f"Task {db.get(Task, grant.task).name}: {grants.wording(grant)}"
+        yield _item("grant", summary, grant) | {"blocked": grants.obstacle(db, grant) or None}
     yield from map(_rule, db.all(Rule))
     yield from (_item("pin", pins.wording(pin), pin) for pin in db.all(Pin))
     yield from (_item("approval", row.summary, row) for row in db.all(Approval, _UNUSED))
@@ -110,4 +109,4 @@ def _rule(rule: Rule) -> Json:
 
 def _item(kind: str, summary: str, row: Row | None = None, revoke: str = "") -> Json:
     how = f"agentd revoke {row.id}" if row else revoke
-    return {"id": row and row.id, "kind": kind, "summary": summary, "revoke": how}
+    return {"id": row and row.id, "kind": kind, "summary": summary, "revoke": how, "blocked": None}

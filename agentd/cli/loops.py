@@ -128,12 +128,18 @@ def _undelivered(loop: Json) -> str:
     return f"{plural(loop['undelivered'], 'event')} {until}"
 
 
+def _silence(silence: str | None) -> str | None:
+    """A duration as it was written, and a time like the other times."""
+    return output.local(silence) if silence and ":" in silence else silence
+
+
 def _in_full(loop: Json) -> list[str]:
     written = ("name", "kind", "state", "source", *drafts.FIELDS)
     options = loop["options"].items()
     return output.fields(
         {
             **{name.capitalize(): loop[name] for name in written},
+            "Silence": _silence(loop["silence"]),
             "Urgent": loop["urgent"] and "yes",
             "Options": [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options],
             "URL": loop["url"],

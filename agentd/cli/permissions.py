@@ -1,6 +1,7 @@
 """`agentd permissions`, `revoke` and `rule`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 
 from agentd.cli import client, output
 from agentd.cli.arguments import handle
@@ -20,13 +21,21 @@ def define_rule(parser: ArgumentParser) -> None:
     parser.add_argument("when", metavar="CEL", help="over tool, arguments, task, effect and marked")
 
 
+def warn_of_blocked(items: Iterable[Json]) -> None:
+    for item in items:
+        if item["blocked"]:
+            output.warn(f"grant {item['id']} is blocked: {item['blocked']}")
+
+
 def _list(args: Namespace) -> None:
     def render(page: Json) -> list[str]:
         rows = [(item["kind"], item["summary"], item["revoke"]) for item in page["items"]]
         table = output.table(["KIND", "IT MAY", "TO TAKE IT BACK"], rows) if rows else []
         return [*table, "It may always read the public web, and work in its own workspaces."]
 
-    output.show(args, client.get("/permissions"), render)
+    page = client.get("/permissions")
+    output.show(args, page, render)
+    warn_of_blocked(page["items"])
 
 
 def _revoke(args: Namespace) -> None:

@@ -4,7 +4,7 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from agentd.cli import client, contracts, output, progress, undo
+from agentd.cli import client, contracts, output, permissions, progress, undo
 from agentd.cli.arguments import Group, absolute, add_terms, add_until
 from agentd.cli.client import Json
 from agentd.cli.errors import Failure
@@ -100,6 +100,8 @@ def _grant(args: Namespace) -> None:
     target = absolute(args.target) if is_here else args.target
     grant = client.post("/grants", task=args.name, kind=args.kind, name=target, **terms)
     output.show(args, grant, _granted)
+    listed = client.get("/permissions")["items"]
+    permissions.warn_of_blocked(item for item in listed if item["id"] == grant["id"])
 
 
 def _granted(grant: Json) -> list[str]:

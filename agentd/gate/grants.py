@@ -2,19 +2,22 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePath
 
 from agentd.core.effects import Target
 from agentd.core.errors import Conflict, Invalid
-from agentd.core.rows import Action, Grant, Loop, Task
+from agentd.core.rows import Action, Device, Grant, Loop, Task
 from agentd.core.units import parse_rate
 from agentd.gate import devices
 from agentd.gate.network import origin, parse_url
+from agentd.hands.paths import allows
 from agentd.store import family
 from agentd.store.db import Db, Tx
 
+_REMOTE = re.compile(r"([\w-]+):(/.*)")
 _WORDING = {
     "folder": "write in {}",
     "site": "read from {}",
@@ -40,10 +43,25 @@ def wording(target: Target | Grant) -> str:
     return text
 
 
+def obstacle(db: Db, grant: Grant) -> str:
+    """Why a folder's grant is of no use as things stand: no grant lifts a Device's level."""
+    if grant.kind != "folder":
+        return ""
+    remote = _REMOTE.fullmatch(grant.name)
+    name, path = remote.groups() if remote else (devices.LOCAL, grant.name)
+    device = db.find(Device, "name = ?", name)
+    if not device:
+        return f"there is no Device named {name}"
+    if allows(device.folders, PurePath(path), "write"):
+        return ""
+    fix = shlex.join(["agentd", "device", "share", name, path, "--access", "write"])
+    return f"the folder is not shared for writing; `{fix}` shares it"
+
+
 def canonical(target: Target) -> Target:
     """The spelling in which targets are compared."""
     kind, name = target.kind, target.name.strip()
-    if kind == "folder" and (remote := re.fullmatch(r"([\w-]+):(/.*)", name)):
+    if kind == "folder" and (remote := _REMOTE.fullmatch(name)):
         name = f"{remote[1]}:{posixpath.normpath(remote[2])}"
     elif kind == "folder":
         name = str(devices.real(name))

@@ -183,3 +183,26 @@ async def test_the_budget_can_be_extended(run):
 async def test_the_daemons_errors_are_printed_plainly(agent):
     ran = await agent.cli("task", "show", "no such/task")
     assert ran.code == 1 and ran.err.startswith("agentd: there is no Task named 'no such/task'")
+
+
+async def test_a_grant_that_a_folders_level_blocks_says_so(agent, tmp_path):
+    async def warning(*command):
+        ran = await agent.cli(*command)
+        assert ran.code == 0, ran.err
+        return ran.err
+
+    (docs := tmp_path / "my docs").mkdir()
+    await agent.post("/tasks", name="job", goal="Write", start=False)
+    grant = ("task", "grant", "job", "folder")
+    fix = f"agentd device share local '{docs}' --access write"
+    assert fix in await warning(*grant, docs)
+    await agent.post("/devices/local/share", path=str(tmp_path), access="read")
+    assert fix in await warning("permissions")
+    assert "no Device named laptop" in await warning(*grant, "laptop:/docs")
+    await agent.post("/devices/local/share", path=str(tmp_path), access="write")
+    assert await warning(*grant, docs) == ""
+
+
+async def test_the_time_of_a_silence_is_shown_like_other_times(run):
+    await run("loop", "add", "in", "webhook", "--silence", "2027-02-02T17:00+01:00")
+    assert re.search(r"^Silence +2027-02-02 16:00$", await run("loop", "show", "in"), re.M)
