@@ -1,9 +1,12 @@
 import logging
+import uuid
 
 import pytest
 
 from tests.support.daemon import Simulated
+from tests.support.dovecot import Dovecot
 from tests.support.model import ScriptedModel
+from tests.support.proxy import Proxy
 from tests.support.web import Site, rss
 
 
@@ -54,3 +57,21 @@ def hook(agent):
         return send
 
     return create
+
+
+@pytest.fixture(scope="module")
+def dovecot():
+    with Dovecot() as server:
+        yield server
+
+
+@pytest.fixture
+def user():
+    """A mailbox of the test's own on `dovecot`."""
+    return f"{uuid.uuid4().hex}@example.org"
+
+
+@pytest.fixture
+async def proxy(dovecot):
+    async with Proxy(dovecot.port) as proxy:
+        yield proxy

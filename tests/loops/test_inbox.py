@@ -3,7 +3,6 @@ import contextlib
 import logging
 import subprocess
 import sys
-import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
 from email.message import EmailMessage
@@ -16,7 +15,6 @@ from connectors.mail import account, folders, idle, line, scan
 from loops.inbox import Inbox
 from tests.support.dovecot import PASSWORD, Dovecot, compose
 from tests.support.plugins import Watcher, make_services
-from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
 CA = trustme.CA()
@@ -28,17 +26,6 @@ SOON = "Mon, 01 Jan 2300 10:00:00 +0000"
 def dovecot():
     with Dovecot(CA.issue_cert("127.0.0.1")) as server:
         yield server
-
-
-@pytest.fixture
-def user():
-    return f"{uuid.uuid4().hex}@example.org"
-
-
-@pytest.fixture
-async def proxy(dovecot):
-    async with Proxy(dovecot.port) as proxy:
-        yield proxy
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import email
 import email.policy
-import uuid
 from email.message import EmailMessage
 
 import pytest
@@ -11,28 +10,10 @@ from agentd.core.tools import Call
 from connectors.mail import folders
 from connectors.mail.mailbox_tools import DraftReply, FileMail, ReadMail, SearchMail
 from loops.inbox import Inbox
-from tests.support.dovecot import PASSWORD, Dovecot, compose
+from tests.support.dovecot import PASSWORD, compose
 from tests.support.plugins import Watcher, make_services
-from tests.support.proxy import Proxy
 
 MAILBOX = (Target("mailbox", "work"),)
-
-
-@pytest.fixture(scope="module")
-def dovecot():
-    with Dovecot() as server:
-        yield server
-
-
-@pytest.fixture
-def user():
-    return f"{uuid.uuid4().hex}@example.org"
-
-
-@pytest.fixture
-async def proxy(dovecot):
-    async with Proxy(dovecot.port) as proxy:
-        yield proxy
 
 
 @pytest.fixture
