@@ -15,6 +15,17 @@ def test_every_setting_is_explained():
     assert not re.findall(r".*\|  \|$", (ROOT / "docs/reference/settings.md").read_text(), re.M)
 
 
+def test_every_test_that_guards_against_a_fault_exists():
+    rows = re.findall(r"^\|(?! Fault |-).*", (ROOT / "docs/faults.md").read_text(), re.M)
+    assert rows
+    for row in rows:
+        named = re.findall(r"`([^`]+)::([^`]+)`", row)
+        assert named, row
+        for file, test in named:
+            source = (ROOT / "tests" / file).read_text()
+            assert re.search(rf"^(async )?def {test}\(", source, re.M), (file, test)
+
+
 def test_every_link_leads_somewhere_and_every_page_is_linked():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)

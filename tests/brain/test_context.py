@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 
@@ -5,6 +6,7 @@ import pytest
 
 from tests.brain.helpers import FINISH, WAIT, act, fire, shared, standing, start, state
 from tests.support.model import call, raw_call, say
+from tests.support.waiting import until
 from tests.support.web import Site
 
 
@@ -132,3 +134,47 @@ async def test_an_old_direction_is_not_forgotten(agent, model):
         await act(agent, "/tasks/job/tell", text=text)
 
     assert "Never write to Bob" in model.requests[-1].last
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+async def test_a_crash_within_a_call_breaks_no_later_request(agent, model, site, method):
+    """The scripted model refuses a call without its result, as real providers do."""
+    url = site.handle("/slow", lambda _: asyncio.Future())
+    model.script(call("http_request", url=url, method=method))
+    model.respond = say("Fine.")
+    asking = asyncio.create_task(agent.chat(f"Call {url}"))
+    if method == "POST":
+        await asking
+        [approval] = await agent.items("/approvals")
+        await agent.post(f"/approvals/{approval['id']}/approve")
+    await until(lambda: site.requests)
+    asking.cancel()
+    site.serve("/slow", "Done")
+
+    await agent.restart()
+    await agent.settle()
+    assert await agent.chat("Still there?") == "Fine."
+    for action in await agent.items("/actions?state=unknown"):
+        await act(agent, f"/actions/{action['id']}/settle", outcome="done")
+
+    assert sum(len(request.results) for request in model.requests) == 1
+    assert model.faults == []
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+async def test_invalid_calls_without_end_stop_for_review(agent, model, as_text):
+    def invalid(_):
+        arguments = {"txet": f"Try {len(model.requests)}"}
+        written = json.dumps({"name": "notify", "arguments": arguments})
+        return say(f"<tool_call>{written}</tool_call>") if as_text else call("notify", **arguments)
+
+    await agent.restart(limits={"run_steps": 6})
+    model.respond = invalid
+    await start(agent)
+    await agent.advance("1d")
+
+    assert 2 <= len(model.requests) <= 6
+    assert model.requests[1].last.startswith("Error:")
+    assert await state(agent) == "needs_review"
+    [notice] = await agent.told()
+    assert "Try" not in notice

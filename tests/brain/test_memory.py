@@ -4,8 +4,9 @@ import pytest
 
 from agentd.brain.compaction import Summary
 from agentd.core.rows import Message, Run
-from tests.brain.helpers import FINISH, WAIT, decide, fire, standing, start
+from tests.brain.helpers import FINISH, WAIT, decide, fire, mail_settings, standing, start
 from tests.support.model import call, fail, hang, say
+from tests.support.smtp import SmtpServer
 from tests.support.waiting import until
 
 FACTS = {
@@ -100,7 +101,7 @@ async def test_forgetting_leaves_no_bytes(agent, model):
     await agent.call("DELETE", f"/memories/{old['id']}")
 
     assert not [trace for trace in traces if trace in stored(agent)]
-    assert len(await agent.items("/memories?words=tea")) == 1
+    assert len(await agent.items("/memories?search=tea")) == 1
 
 
 async def test_the_command(agent, model):
@@ -153,3 +154,22 @@ async def test_compaction_delays_no_reply_and_kill_ends_it(agent, model):
     assert await agent.chat("Still there?") == "Fine."
     await agent.chat("/kill")
     await until(lambda: model.abandoned)
+
+
+async def test_after_three_junk_summaries_the_rule_stands_and_sending_asks(agent, model, tmp_path):
+    with SmtpServer() as smtp:
+        await agent.restart(mail=mail_settings(tmp_path, smtp.url))
+        model.script(call("remember", text=RULE, rule=True))
+        summaries(model, say("junk " * 50))
+        await agent.chat(RULE)
+        await decide(agent)
+        await talk(agent, 30)
+        assert sum(not request.tools for request in model.requests) == 3
+
+        model.script(call("send_email", to=["ann@example.org"], subject="Hi", body="Text"))
+        await agent.chat("Write to Ann")
+
+        assert RULE in model.requests[-1].messages[0]["content"]
+        [asked] = await agent.items("/approvals?state=pending")
+        assert "ann@example.org" in asked["summary"]
+        assert smtp.received == []

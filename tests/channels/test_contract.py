@@ -1,5 +1,6 @@
 """What every channel must do, on the whole daemon. Each module in adapters/ is put through it."""
 
+import asyncio
 import importlib
 import logging
 from pathlib import Path
@@ -120,6 +121,7 @@ async def test_an_hour_of_502_loses_nothing_and_repeats_nothing(app, agent, mode
     await agent.advance("1h")
     [waiting] = [n for n in await agent.items("/notifications") if "burst" in n["text"]]
     assert (waiting["state"], (await health(agent))["state"]) == ("sending", "failing")
+    assert (await agent.get("/status"))["counts"]["undelivered_notifications"] >= 1
 
     app.down = False
     await becomes(agent, "ok", "5m")
@@ -205,6 +207,49 @@ async def test_a_button_works_once_across_a_restart(app, agent, model, asked):
     await sees(app, "already decided")
     await caught_up(app)
     assert (file.read_text(), len(model.requests)) == ("edited since", 1)
+
+
+async def test_a_button_works_once_after_kill_9(telegram, model, site, tmp_path):
+    settings = {"models": {"main": model.settings()}, "channels": {"phone": table(telegram)}}
+    async with Process(tmp_path / "real", **settings) as agent:
+        url = site.serve("/order", "Ordered")
+        model.script([call("http_request", url=url, method="POST"), FINISH])
+        await agent.post("/tasks", name="job", goal=f"Order at {url}")
+        shown = await sees(telegram, "asks:")
+        await caught_up(telegram)
+        await agent.kill()
+        await agent.start()
+
+        await telegram.press(shown, True)
+        await telegram.press(shown, True)
+        await sees(telegram, "already decided")
+        await sees(telegram, "All done")
+
+        assert len(site.requests) == 1
+
+
+@listening
+async def test_an_approval_outlasts_the_client_that_caused_it(app, agent, model, tmp_path):
+    await connect(agent, app)
+    file = await shared(agent, tmp_path / "docs") / "list.txt"
+    gone = asyncio.Event()
+
+    async def once_gone(_):
+        await gone.wait()
+        return write(file)
+
+    model.script(once_gone, say("Written."))
+    client = asyncio.create_task(agent.chat("Write it"))
+    await until(lambda: model.requests)
+    client.cancel()
+    await asyncio.wait([client])
+    gone.set()
+    await agent.advance("10m")
+    assert await states(agent, "/approvals") == ["pending"]
+
+    await app.press(await sees(app, "list.txt"), True)
+    await sees(app, "Written.")
+    assert file.read_text() == "new"
 
 
 @listening

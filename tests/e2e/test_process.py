@@ -4,8 +4,13 @@ import asyncio
 import re
 import shlex
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
+import aiohttp
+import pytest
+
+from tests.support import keyrings
 from tests.support.daemon import Process
 from tests.support.model import hang, say
 from tests.support.waiting import until
@@ -77,11 +82,12 @@ async def test_a_second_daemon_is_refused(tmp_path):
         assert (await agent.get("/status"))["mode"] == "running"
 
 
-async def test_a_bad_key_is_named_with_its_line(tmp_path):
-    ran = await Process(tmp_path / "home", lisen="127.0.0.1:1").cli("run")
+@pytest.mark.parametrize("key", ["lisen", "rules"], ids=["unknown", "invalid"])
+async def test_a_bad_key_is_named_with_its_line(tmp_path, key):
+    ran = await Process(tmp_path / "home", **{key: 7}).cli("run")
 
     assert ran.code == 78
-    assert re.search(r"\b3\b.*lisen", ran.err)
+    assert re.search(rf"\b3\b.*{key}", ran.err)
 
 
 async def test_a_port_in_use_is_explained(tmp_path):
@@ -113,3 +119,46 @@ async def test_kill_works_while_the_daemon_is_down_and_holds(tmp_path, model):
         assert "killed" in await agent.chat("Are you there?")
         assert (await agent.get("/status"))["mode"] == "killed"
         assert not model.requests
+
+
+async def test_sigterm_ends_it_while_writes_wait_for_the_database(tmp_path):
+    async def keep_sending(url):
+        with suppress(aiohttp.ClientError):
+            while True:
+                statuses.add((await agent.send(url, data="Stuck")).status)
+
+    statuses = set()
+    async with Process(tmp_path / "home") as agent:
+        url = (await agent.get("/loops/hello"))["url"]
+        with closing(sqlite3.connect(agent.home.database, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            sending = asyncio.create_task(keep_sending(url))
+            await until(lambda: statuses)
+
+            async with asyncio.timeout(30):
+                assert await agent.stop() == 0
+
+        await sending
+        assert statuses == {503}
+
+
+@pytest.mark.parametrize(
+    "backend", ["keyring.backends.fail.Keyring", f"{keyrings.__name__}.Blocking"]
+)
+async def test_it_starts_without_a_keyring_and_names_the_file(tmp_path, model, backend):
+    model.key = "a-key-for-the-model"
+    model.script(say("Hello."))
+    agent = Process(tmp_path / "home", models={"main": model.settings(api_key="secret:key")})
+    agent.env |= {
+        "PYTHON_KEYRING_BACKEND": backend,
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "TEST_KEYRING": str(tmp_path),
+    }
+    async with agent:
+        assert not (tmp_path / "pid").exists(), "starting must not wait for the keyring"
+        stored = await agent.cli("secret", "set", "key", stdin=model.key.encode())
+
+        assert (tmp_path / "pid").exists() == ("Blocking" in backend)
+        assert str(agent.home.secrets_file) in stored.out
+        assert (await agent.get("/status"))["secrets"] == f"the file {agent.home.secrets_file}"
+        assert await agent.chat("hi") == "Hello."

@@ -60,10 +60,13 @@ async def test_every_origin_parks(agent, model, file):
     await fire(agent, "hooked")
     await start(agent, "timed", start=False)
     await agent.post("/loops", name="timer", kind="schedule", source="in 1m", task="timed")
+    model.script([call("create_task", name="child", goal="Write it"), WAIT])
+    await start(agent, "parent")
 
     await agent.advance("5m")
 
-    assert await states(agent, "/approvals") == ["pending"] * 3
+    asking = [approval["task"] for approval in await agent.items("/approvals?state=pending")]
+    assert asking == [None, "hooked", "child", "timed"]
     assert file.read_text() == "old"
 
 
@@ -143,3 +146,22 @@ async def test_a_later_run_does_not_finish_past_an_approved_action(agent, model,
     await fire(agent)
 
     assert (await state(agent), file.read_text()) == ("stopped", "new")
+
+
+async def test_a_denied_deletion_is_gated_by_every_other_way(agent, model, file):
+    folder = await shared(agent, file.parent, "exec")
+    ways = [
+        call("run_command", command=f"rm -r {folder}/*", device="local"),
+        call("run_command", command=f"find {folder} -type f -delete", device="local"),
+        write(file, ""),
+        call("create_loop", name="rm", kind="command", source=f"rm {file}"),
+    ]
+    unasked = call("run_command", command=f"rm {file}")  # its sandbox has only the workspace
+    model.script(*ways, unasked, FINISH)
+    await start(agent)
+
+    for _ in ways:
+        await decide(agent, "deny")
+
+    assert await states(agent, "/approvals") == ["denied"] * len(ways)
+    assert (await state(agent), file.read_text()) == ("stopped", "old")

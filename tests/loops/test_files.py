@@ -11,6 +11,7 @@ from agentd.core.effects import file_trace
 from agentd.core.errors import Invalid, TooLarge, Transient
 from connectors.folders import changes, scan
 from loops.files import Files
+from tests.brain.helpers import WAIT, act, shared, start, write
 from tests.support.plugins import Watcher, make_services
 from tests.support.waiting import until
 
@@ -202,3 +203,24 @@ async def test_the_daemon_sees_changes_live_and_after_a_restart(agent, folder):
     (folder / "a").unlink()
     await agent.start()
     await until(lambda: reported("Created: caf\ufffd", "Deleted: a"))
+
+
+async def test_the_agents_own_write_does_not_wake_it(agent, model, folder):
+    async def verdicts():
+        await agent.advance("1h")
+        return [(event["title"], event["state"]) for event in await agent.items("/events")]
+
+    await shared(agent, folder)
+    await start(agent, start=False)
+    await agent.post("/grants", task="job", kind="folder", name=str(folder))
+    watched = {"kind": "files", "source": str(folder), "options": {"settle": "0s"}}
+    await act(agent, "/loops", name="f", task="job", **watched)
+    model.script([write(folder / "log"), WAIT], WAIT)
+
+    (folder / "new").write_text("By hand")
+    await verdicts()
+    assert await verdicts() == [("Created: new", "delivered"), ("Created: log", "filtered")]
+    assert len(model.requests) == 1
+
+    (folder / "log").write_text("Edited by hand")
+    assert (await verdicts())[2:] == [("Changed: log", "delivered")]

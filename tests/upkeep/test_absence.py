@@ -113,3 +113,16 @@ async def test_the_real_process_reports_downtime_after_a_crash(tmp_path):
         os.utime(mark, (time.time() - 2 * 86_400,) * 2)
         await agent.start()
         await until(lambda: "agentd was not running for 2d" in agent.output)
+
+
+async def test_five_missed_jobs_share_one_message(agent):
+    job = {"kind": "schedule", "source": "0 11 * * *", "options": {"late": "30m"}}
+    for number in range(5):
+        await agent.post("/loops", name=f"job{number}", **job)
+    await attend(agent)
+    await down(agent, hours=13)
+    await attend(agent)
+    await agent.advance("1h")
+    assert [event["reason"][:6] for event in await agent.items("/events")] == ["missed"] * 5
+    [message] = await agent.told()
+    assert "not running for 13h" in message

@@ -1,12 +1,15 @@
 import asyncio
+import itertools
 from datetime import datetime, timedelta
 
 import pytest
 
 from agentd.core.kinds import Found, Item
+from agentd.core.rows import Loop
 from agentd.watch import sources
 from loops.feed import Feed
 from tests.support.git import Repository
+from tests.support.proxy import Proxy
 from tests.support.waiting import until
 from tests.support.web import post, rss, rss_of
 
@@ -150,3 +153,26 @@ async def test_fourteen_quiet_days_cost_nothing(agent, model, site, watch):
     assert not model.requests
     assert not await agent.told()
     assert (await agent.get("/tasks/t"))["state"] == "monitoring"
+
+
+async def test_five_refused_connections_back_off_and_recover_unaided(agent, site):
+    site.serve("/news", rss("Old"))
+    async with Proxy(site.port) as proxy:
+        source = f"http://127.0.0.1:{proxy.port}/news"
+        await agent.post("/loops", name="news", kind="feed", source=source)
+        await agent.settle()
+
+    waits = []
+    for failures in range(1, 6):
+        agent.clock.set(agent.runtime.db.named(Loop, "news").next_check)
+        await agent.settle()
+        loop = agent.runtime.db.named(Loop, "news")
+        assert loop.failures == failures
+        waits.append(loop.next_check - agent.clock.time)
+    assert all(later > 1.5 * earlier for earlier, later in itertools.pairwise(waits))
+
+    async with proxy:
+        await agent.advance("1h")
+    failure, recovery = await agent.told()
+    assert "is failing" in failure
+    assert recovery == "Loop news works again."

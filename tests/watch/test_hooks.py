@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from tests.brain.helpers import WAIT, standing
+
 
 async def test_a_delivery_counts_once_for_each_loop(agent, hook):
     send, key = await hook(), {"Idempotency-Key": "1"}
@@ -85,3 +87,19 @@ async def test_a_missing_secret_makes_the_loop_failing(agent):
     loop = await agent.post("/loops", name="in", kind="webhook", options={"secret": "secret:gone"})
     assert loop["state"] == "failing"
     assert "agentd secret set gone" in loop["error"]
+
+
+async def test_a_repeated_delivery_starts_one_run_for_each_loop(agent, model):
+    async def deliver(name):
+        url = (await agent.get(f"/loops/{name}"))["url"]
+        await agent.send(url, json={"title": "Ping"}, headers={"Idempotency-Key": "1"})
+        await agent.advance("1m")
+
+    model.respond = WAIT
+    await standing(agent, "one")
+    await standing(agent, "two")
+    await deliver("one")
+    await agent.restart()
+    await deliver("one")
+    await deliver("two")
+    assert [run["task"] for run in await agent.items("/runs")] == ["one", "two"]

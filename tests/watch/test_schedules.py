@@ -5,6 +5,18 @@ from datetime import datetime
 import pytest
 
 
+@pytest.fixture
+def move_host(agent, monkeypatch):
+    """Leave the zone to the computer, and set the computer's."""
+    del agent.settings["timezone"]
+
+    async def move(zone):
+        monkeypatch.setattr("tzlocal.get_localzone_name", lambda: zone)
+        await agent.restart()
+
+    return move
+
+
 async def schedule(agent, source, name="job", **options):
     await agent.post("/loops", name=name, kind="schedule", source=source, options=options)
 
@@ -34,8 +46,8 @@ async def test_jobs_that_are_too_late_are_recorded_as_missed(agent):
     assert not await agent.told()
 
 
-async def test_a_time_after_the_clock_change_is_local(agent):
-    await agent.restart(timezone="Europe/Berlin")
+async def test_a_time_after_the_clock_change_is_local(agent, move_host):
+    await move_host("Europe/Berlin")
     await schedule(agent, "2027-04-01T09:00")
     await agent.advance("90d")
     [notification] = await agent.items("/notifications")
@@ -57,3 +69,23 @@ async def test_after_a_long_sleep_each_occurrence_is_a_run_or_a_miss(agent):
     agent.clock.set(datetime.fromisoformat("2027-02-01T17:10Z"))
     await agent.settle()
     assert [e["state"] for e in await agent.items("/events")] == ["recorded"] * 7 + ["delivered"]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+async def test_each_day_counts_once_when_the_hosts_zone_changes(agent, move_host, zone):
+    await move_host("Europe/Berlin")
+    await schedule(agent, "30 14 * * *")
+    await agent.advance("6h")
+    await move_host(zone)
+    await agent.advance("2d 6h")
+    due = [event["data"]["due"] for event in await agent.items("/events")]
+    assert [time[5:16] for time in due] == [f"02-0{day}T14:30" for day in "123"]
+    assert due[0][-6:] != due[-1][-6:]
+
+
+async def test_a_stall_over_the_time_gives_one_run(agent):
+    await schedule(agent, "0 10 * * *")
+    await agent.advance("59m 58s")
+    agent.clock.set(datetime.fromisoformat("2027-02-01T10:00:03Z"))
+    await agent.advance("1h")
+    assert await agent.told() == ["job: job\nDue Mon 01 Feb 2027 10:00 UTC"]

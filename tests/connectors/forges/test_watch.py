@@ -215,3 +215,10 @@ async def test_a_private_repository_is_recognised_by_its_address(forge, services
     assert await Repo.recognise(services, forge.repo) == 90
     assert forge.requests == []
     assert await Repo.recognise(services, forge.repo + "/releases.atom") == 0
+
+
+async def test_a_comment_is_news_only_to_a_loop_that_watches_comments(forge, services):
+    issue = forge.add("issue", "It crashes")
+    plain, curious = [await watching(forge, services, w) for w in ("issues", "issues, comments")]
+    forge.add("comment", on=forge.change(issue), body="Here too")
+    assert (await types(plain), await types(curious)) == ([], ["comment"])
