@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -16,6 +17,8 @@ USER_AGENT = "agentd/0.1 (personal agent; polls on its owner's behalf)"
 MAX_REDIRECTS = 5
 _HARMLESS = ("accept", "if-", "user-agent")  # headers that may follow a redirect to another host
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# In asyncio's own threads, a look-up could spend its deadline in line behind a burst of parsing.
+_LOOKUPS = ThreadPoolExecutor(8, "lookup")
 
 
 def is_public(address: str) -> bool:
@@ -53,8 +56,9 @@ class Network:
         name = URL(f"//{host}").raw_host or ""
         try:
             async with asyncio.timeout(10):
-                loop = asyncio.get_running_loop()
-                found = await loop.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+                found = await asyncio.wrap_future(
+                    _LOOKUPS.submit(socket.getaddrinfo, name, None, type=socket.SOCK_STREAM)
+                )
         except (OSError, UnicodeError) as error:
             raise Transient(f"cannot look up {name}: {str(error) or 'no answer'}") from None
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))

@@ -1,6 +1,8 @@
 import asyncio
 import gzip
+import socket
 import ssl
+import threading
 import tracemalloc
 
 import pytest
@@ -61,17 +63,27 @@ async def test_a_grant_covers_one_port_and_no_redirect_beyond_it(site, other):
 
 
 async def test_a_name_is_looked_up_once_for_the_check_and_the_connection(site, monkeypatch):
-    loop, names = asyncio.get_running_loop(), []
-    look_up = loop.getaddrinfo
+    look_up, names = socket.getaddrinfo, []
 
-    async def recording(name, *arguments, **options):
+    def recording(name, *arguments, **options):
         names.append(name)
-        return await look_up("127.0.0.1", *arguments, **options)
+        return look_up("127.0.0.1", *arguments, **options)
 
-    monkeypatch.setattr(loop, "getaddrinfo", recording)
+    monkeypatch.setattr(socket, "getaddrinfo", recording)
     await Network().request(f"http://localhost:{site.port}/")
     assert names == ["localhost"]
     assert site.requests[0].headers["Host"] == f"localhost:{site.port}"
+
+
+async def test_a_look_up_does_not_wait_behind_other_work_in_threads(site):
+    done = threading.Event()
+    parsing = asyncio.gather(*(asyncio.to_thread(done.wait) for _ in range(40)))
+    await asyncio.sleep(0)
+    try:
+        assert (await Network().request(site.serve("/", "ok"))).body == b"ok"
+    finally:
+        done.set()
+        await parsing
 
 
 @pytest.mark.parametrize(("second", "moved"), [(308, True), (307, False)])
