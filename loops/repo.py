@@ -123,6 +123,9 @@ class Repo(Kind):
             again=forge.again or (git.again and (forge.not_before or git.again)),
         )
 
+    def takes_webhooks(self) -> bool:
+        return self._on_forge and bool(self.secret)
+
     async def receive(self, context: Context, delivery: Delivery) -> Sequence[Item]:
         if not self._on_forge:
             raise Invalid("git is only polled; add to `watch` what the webhook is for")

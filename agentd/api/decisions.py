@@ -1,4 +1,4 @@
-"""Routes for what only the owner decides: approvals, unknown outcomes, and grants."""
+"""Routes for what only the owner decides: approvals, unknown outcomes, undoing, and grants."""
 
 from datetime import datetime
 from typing import Annotated, Any
@@ -22,7 +22,7 @@ from agentd.core.rows import (
 )
 from agentd.core.specs import Line
 from agentd.core.units import parse_time
-from agentd.gate import approvals, grants
+from agentd.gate import approvals, grants, undo
 from agentd.runtime import Runtime
 
 
@@ -125,6 +125,11 @@ async def settle(runtime: Runtime, id: int, given: Settled) -> Json:
     async with runtime.store.write() as tx:
         approvals.settle(tx, action := tx.get(Action, id), given.outcome)
     return views.action(runtime, runtime.db, action)
+
+
+@route("POST", "/actions/{id}/undo")
+async def undo_action(runtime: Runtime, id: int) -> Json:
+    return {"undone": [await undo.undo(runtime, runtime.db.get(Action, id))], "left": []}
 
 
 @route("GET", "/grants")

@@ -22,15 +22,15 @@ class NewMemory(Wording):
 
 
 class Search(Page):
-    words: str | None = Field(None, max_length=1000)
+    search: str | None = Field(None, max_length=1000)
     superseded: bool = False
 
 
 @route("GET", "/memories")
 async def list_memories(runtime: Runtime, given: Search) -> Json:
-    matching = ("id IN (SELECT rowid FROM memory_terms(?))", index.query(given.words or ""))
+    matching = ("id IN (SELECT rowid FROM memory_terms(?))", index.query(given.search or ""))
     shown = ("superseded <= ?", given.superseded)
-    return page(runtime, given, Memory, _view, shown, *([matching] if given.words else []))
+    return page(runtime, given, Memory, _view, shown, *([matching] if given.search else []))
 
 
 @route("POST", "/memories", 201)

@@ -21,6 +21,7 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     decisions,
     devices,
     events,
+    export,
     link,
     loops,
     memory,
@@ -30,7 +31,6 @@ from agentd.api import (  # noqa: F401 (they add their routes)
     skills,
     tasks,
     tokens,
-    undo,
     views,
     why,
 )

@@ -9,6 +9,7 @@ from agentd.brain import budgets, plans, tasks
 from agentd.core.fields import Strict
 from agentd.core.rows import Outcome, Run, Task, TaskState
 from agentd.core.specs import Budget, Paragraph, TaskSpec
+from agentd.gate import undo
 from agentd.runtime import Runtime
 from agentd.store import runs
 from agentd.watch import drafts
@@ -102,6 +103,12 @@ async def tell_task(runtime: Runtime, name: str, given: Words) -> Json:
     async with runtime.store.write() as tx:
         tasks.tell(tx, tx.named(Task, name), runtime.secrets.scrub(given.text))
     return await get_task(runtime, name)
+
+
+@route("POST", "/tasks/{name}/rollback")
+async def roll_task_back(runtime: Runtime, name: str) -> Json:
+    undone, left = await undo.rollback(runtime, runtime.db.named(Task, name))
+    return {"undone": undone, "left": left}
 
 
 @route("GET", "/runs")

@@ -19,7 +19,6 @@ from agentd.store.db import Db
 
 Scope = Literal["read", "post"]
 PREFIX = "agentd_"
-_SEARCHES = ("search", "words")
 
 
 @dataclass(kw_only=True)
@@ -101,7 +100,7 @@ def _require_in_scope(db: Db, token: Token, request: web.Request) -> None:
         if request.method != "GET":
             raise Refused("a `read` token may only GET; use the main token")
         # Which searches match would spell out a hidden URL, letter by letter.
-        if any(request.query.get(name) for name in _SEARCHES):
+        if request.query.get("search"):
             raise Refused("a `read` token may not search; use the main token")
     elif request.match_info.route.name != "send":
         raise Refused("a `post` token may only POST /loops/NAME/events; use the main token")

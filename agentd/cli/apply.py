@@ -1,11 +1,11 @@
 """`agentd apply`."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from agentd.cli import client, documents, loops, opml, output, recipes
-from agentd.cli.arguments import handle
+from agentd.cli.arguments import handle, pair
 from agentd.cli.client import Json
 from agentd.cli.documents import TABLES, Document
 from agentd.cli.errors import USAGE, Failure, Rejected
@@ -20,7 +20,7 @@ def define_apply(parser: ArgumentParser) -> None:
         "--set",
         action="append",
         default=[],
-        type=_setting,
+        type=pair,
         metavar="KEY=VALUE",
         help="one of its inputs; may be repeated",
     )
@@ -36,7 +36,8 @@ def _apply(args: Namespace) -> None:
         (document, known), inputs = opml.read(path, client.listing("/loops")["items"]), opml.INPUTS
     else:
         inputs = recipes.inputs(document := documents.read(path))
-    recipes.fill(document, recipes.values(inputs, dict(args.set)))
+    given = {key.strip().lower(): value for key, value in args.set}
+    recipes.fill(document, recipes.values(inputs, given))
     _anchor_paths(document)
     # A long list of subscriptions has its dead feeds, which must not keep out the rest.
     answer = _send(document, dry_run=args.dry_run, keep_failing=is_opml)
@@ -68,6 +69,8 @@ def _anchor_paths(document: Document) -> None:
         if loop.get("kind") in ("files", "repo"):
             anchor(loop, "source")
     for task in document.content.get("task", []):
+        if isinstance(task.get("code"), dict):
+            anchor(task["code"], "repo")
         for grant in task["grants"] if isinstance(task.get("grants"), list) else []:
             if isinstance(grant, dict) and grant.get("kind") == "folder":
                 anchor(grant, "name")
@@ -112,10 +115,3 @@ def _list_recipes(args: Namespace) -> None:
         lines += [f"{name}: {description}", *recipes.usage(inputs), ""]
     lines.append("Set one up with `agentd apply NAME --set KEY=VALUE`.")
     output.show(args, {"items": items, "next": None}, lambda _: lines)
-
-
-def _setting(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise ArgumentTypeError("write it as KEY=VALUE")
-    return key.strip().lower(), value

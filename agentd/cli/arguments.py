@@ -54,6 +54,13 @@ def number(text: str) -> int:
     return int(text)
 
 
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError("write it as KEY=VALUE")
+    return key, value
+
+
 def absolute(path: str) -> str:
     """The daemon has another working directory. It expands `~` itself."""
     return path if path.startswith("~") else str(Path(path).absolute())

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from agentd.cli import client, output
-from agentd.cli.arguments import Group
+from agentd.cli.arguments import Group, absolute
 from agentd.cli.client import Json
 from agentd.cli.errors import USAGE, Failure
 
@@ -54,21 +54,17 @@ def _add_limits(parser: ArgumentParser) -> None:
 
 def _add_code(parser: ArgumentParser) -> None:
     for name, (value, summary) in CODE.items():
-        kind = _absolute if name == "repo" else str
+        kind = absolute if name == "repo" else str
         parser.add_argument(f"--{name}", metavar=value, type=kind, help=summary)
     parser.add_argument(
         "--toolchain",
         dest="toolchains",
         action="append",
-        type=_absolute,
+        type=absolute,
         metavar="FOLDER",
         help="a folder of programs that its commands may read",
     )
     parser.add_argument("--network", action=BooleanOptionalAction, help="for its commands")
-
-
-def _absolute(path: str) -> str:
-    return path if path.startswith("~") else str(Path(path).absolute())
 
 
 def _add(args: Namespace) -> None:

@@ -164,7 +164,7 @@ class Doctor:
             if not self.status:
                 finding = Finding("skipped", "only the running daemon can tell", START)
             elif not channel:
-                finding = Finding("warning", "the daemon has not loaded it", "restart the daemon")
+                finding = Finding("warning", "the daemon has not loaded it", "run `agentd reload`")
             elif channel["error"]:
                 finding = _fault(channel["error"], f"check [channels.{name}] and its service")
             elif channel["state"] == "unpaired":

@@ -2,9 +2,9 @@
 
 import json
 import os
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from agentd.cli.arguments import absolute
+from agentd.cli.arguments import absolute, pair
 from agentd.cli.client import Json
 
 FIELDS = {
@@ -51,9 +51,7 @@ def located(source: str, kind: str | None) -> str:
 
 
 def option(text: str) -> tuple[str, object]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise ArgumentTypeError("write it as KEY=VALUE")
+    key, value = pair(text)
     try:
         parsed = json.loads(value)
         json.dumps(parsed, allow_nan=False)

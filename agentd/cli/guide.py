@@ -143,6 +143,8 @@ class Guide:
         if channels.get(name, {}).get("kind", kind) != kind:
             raise Invalid(f"[channels.{name}] is of another kind; rename it in config.toml")
         keys: dict[str, object] = {"kind": kind, **dict(args.chat_option or ())}
+        if keys["kind"] != kind:
+            raise Invalid("--chat names the kind; leave it out of --chat-option")
         for key, question in CHATS[kind].items():
             if key in ("token", "urls") and key not in keys:
                 reference = self._secret(args.chat_token, f"chat-{kind}", question)

@@ -29,7 +29,7 @@ def _list(args: Namespace) -> None:
         source = item["source"] + " (marked)" * bool(item["outside"])
         return item["id"], item["created"][:10], item["kind"], source, item["task"], item["text"]
 
-    page = client.listing("/memories", words=args.words)
+    page = client.listing("/memories", search=args.words)
     output.show_list(args, page, "ID, DATE, KIND, FROM, ONLY FOR, TEXT", row, "No memories.")
 
 

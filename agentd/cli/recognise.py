@@ -2,15 +2,12 @@
 
 import asyncio
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from agentd import plugins
 from agentd.cli.errors import Failure, daemon_errors
+from agentd.cli.probes import Prober
 from agentd.config import load_settings
 from agentd.core.errors import AgentdError
-from agentd.core.services import Connections, Services
-from agentd.gate.network import Network
-from agentd.gate.secrets import Secrets
 from agentd.home import Home
 
 DEADLINE = 120
@@ -23,28 +20,19 @@ def recognise(readings: Iterable[str]) -> tuple[str, str]:
 
 
 async def _recognise(home: Home, readings: list[str]) -> tuple[str, str]:
-    secrets, errors, names = Secrets(home), [], plugins.names("kinds")
-    services = Services(
-        load_settings(home.config),
-        lambda: datetime.now(UTC),
-        Network(),
-        secrets.resolve,
-        secrets.set,
-        Connections(),
-        home.cache,
-    )
+    prober, settings = Prober(home, DEADLINE), load_settings(home.config)
+    errors, names = [], plugins.names("kinds")
 
     async def score(kind: str, index: int) -> tuple[int, int, str]:
         try:
-            async with asyncio.timeout(DEADLINE):
-                return await plugins.kind(kind).recognise(services, readings[index]), index, kind
-        except (AgentdError, TimeoutError) as error:
+            test, source = plugins.kind(kind).recognise, readings[index]
+            return await prober.run(settings, lambda s: test(s, source)), index, kind
+        except AgentdError as error:
             errors.append(str(error))
             return 0, index, kind
 
     tries = (score(kind, index) for kind in names for index in range(len(readings)))
     best, index, kind = max(await asyncio.gather(*tries))
-    await services.connections.close()
     if not best:
         why = f" ({errors[0]})" if errors else ""
         fix = f"check it, or name its kind: {', '.join(names)}"

@@ -26,8 +26,9 @@ def define_approve(parser: ArgumentParser) -> None:
 
 def define_deny(parser: ArgumentParser) -> None:
     handle(parser, _deny, "id")
-    parser.add_argument("comment", metavar="COMMENT", nargs="*", help="why, for the agent")
-    parser.add_argument("--and", dest="more", metavar="ID", nargs="+", type=number, default=[])
+    parser.add_argument(
+        "more", metavar="ID|COMMENT", nargs="*", help="more ids; or why, for the agent"
+    )
 
 
 def define_settle(parser: ArgumentParser) -> None:
@@ -105,12 +106,11 @@ def _approve(args: Namespace) -> None:
 
 
 def _deny(args: Namespace) -> None:
-    comment = " ".join(args.comment)
-    if args.more:
-        ids = [args.id, *args.more]
-        answer = client.post("/approvals/decide", ids=ids, approve=False, comment=comment)
+    if args.more and all(word.isdecimal() and len(word) <= 18 for word in args.more):
+        ids = [args.id, *map(int, args.more)]
+        answer = client.post("/approvals/decide", ids=ids, approve=False)
     else:
-        answer = client.post(f"/approvals/{args.id}/deny", comment=comment)
+        answer = client.post(f"/approvals/{args.id}/deny", comment=" ".join(args.more))
     output.show(args, answer, _decided)
 
 

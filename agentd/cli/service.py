@@ -1,10 +1,8 @@
 """`agentd service`."""
 
 import os
-import pwd
 import re
 import shlex
-import subprocess
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import closing
@@ -12,11 +10,10 @@ from pathlib import Path
 
 from agentd.cli.arguments import number
 from agentd.cli.errors import USAGE, Failure, daemon_errors
+from agentd.cli.managers import Launchd, Systemd, find_account
 from agentd.home import Home
 from agentd.upkeep import units
 
-DEADLINE = 660  # longer than the unit gives the daemon to start
-LINGERING = Path("/var/lib/systemd/linger")
 _INHERITED = ("PATH", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME")
 
 
@@ -46,96 +43,6 @@ def define_service(parser: ArgumentParser) -> None:
         if name == "logs":
             add("--follow", "-f", action="store_true", help="keep printing")
             add("--limit", type=number, default=100, metavar="N", help="lines (default: 100)")
-
-
-class Systemd:
-    def __init__(self, args: Namespace) -> None:
-        self.name = units.name(args.device)
-        self._scope = "--system" if args.system else "--user"
-        own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
-        self.file = (Path("/etc/systemd/system") if args.system else own) / f"{self.name}.service"
-
-    def unit(self, service: units.Service) -> str:
-        return units.systemd(service)
-
-    def reach(self) -> None:
-        try:
-            self._control("show", "--property=Version")
-        except Failure as error:
-            raise Failure(
-                f"{error}\nNo systemd answers. Use a login session of your own, or --system with "
-                "sudo; without systemd, have your own supervisor start `agentd run`."
-            ) from None
-
-    def start(self) -> None:
-        self._control("daemon-reload")
-        self._control("enable", self.name)
-        self._control("restart", self.name)
-
-    def stop(self) -> None:
-        self._control("stop", self.name)
-
-    def remove(self) -> None:
-        self._control("disable", "--now", self.name)
-        self.file.unlink()
-        self._control("daemon-reload")
-
-    def status(self) -> list[str]:
-        return ["systemctl", self._scope, "status", "--no-pager", self.name]
-
-    def logs(self, limit: int, follow: bool) -> list[str]:
-        unit = "--user-unit" if self._scope == "--user" else "--unit"
-        return ["journalctl", unit, self.name, "--no-pager", f"-n{limit}", *["-f"] * follow]
-
-    def hints(self) -> list[str]:
-        user = _account(None).pw_name
-        if self._scope == "--system" or (LINGERING / user).exists():
-            return []
-        return [f"It stops when you log out. To keep it running: loginctl enable-linger {user}"]
-
-    def _control(self, *words: str) -> None:
-        _call("systemctl", self._scope, *words)
-
-
-class Launchd:
-    def __init__(self, args: Namespace) -> None:
-        self.name = units.name(args.device)
-        self._domain = "system" if args.system else f"gui/{os.getuid()}"
-        home = Path(_account(args.user).pw_dir) if args.system else Path.home()
-        folder = Path("/Library/LaunchDaemons") if args.system else home / "Library/LaunchAgents"
-        self.file = folder / f"{self.name}.plist"
-        self._log = home / f"Library/Logs/{self.name}.log"
-
-    def unit(self, service: units.Service) -> str:
-        if service.credentials:
-            raise Failure("launchd has no credentials; use `agentd secret set NAME`", USAGE)
-        return units.launchd(service, self._log)
-
-    def reach(self) -> None:
-        _call("launchctl", "print", self._domain)
-
-    def start(self) -> None:
-        _call("launchctl", "bootstrap", self._domain, str(self.file))
-
-    def stop(self) -> None:
-        try:
-            _call(*self.status())
-        except Failure:
-            return  # it is not loaded
-        _call("launchctl", "bootout", f"{self._domain}/{self.name}")
-
-    def remove(self) -> None:
-        self.stop()
-        self.file.unlink()
-
-    def status(self) -> list[str]:
-        return ["launchctl", "print", f"{self._domain}/{self.name}"]
-
-    def logs(self, limit: int, follow: bool) -> list[str]:
-        return ["tail", f"-n{limit}", *["-F"] * follow, str(self._log)]
-
-    def hints(self) -> list[str]:
-        return [] if self._domain == "system" else ["It runs while you are logged in."]
 
 
 def _manager(args: Namespace) -> Systemd | Launchd:
@@ -189,7 +96,7 @@ def _logs(args: Namespace) -> None:
 def _service(args: Namespace) -> units.Service:
     if args.user and not args.system:
         raise Failure("--user names the account of a system service; add --system", USAGE)
-    account = _account(args.user) if args.system else None
+    account = find_account(args.user) if args.system else None
     if account and account.pw_uid == 0:
         raise Failure("the service must not run as root; name an account with --user NAME", USAGE)
     # Under sudo these are root's, and of no use to the account.
@@ -224,14 +131,6 @@ def _check(home: Home, device: bool) -> list[str]:
     return []
 
 
-def _account(name: str | None) -> pwd.struct_passwd:
-    name = name or (os.environ.get("SUDO_USER") if os.getuid() == 0 else None)
-    try:
-        return pwd.getpwnam(name) if name else pwd.getpwuid(os.getuid())
-    except KeyError:
-        raise Failure(f"there is no account {name or os.getuid()!r}; create it first") from None
-
-
 def _credential(text: str) -> tuple[str, Path]:
     name, _, file = text.partition("=")
     if not (re.fullmatch(r"\w[\w.-]{0,127}", name, re.ASCII) and file):
@@ -246,17 +145,6 @@ def _need_root(args: Namespace) -> None:
 
 def _command(verb: str, args: Namespace) -> str:
     return f"agentd service {verb}{' --system' * args.system}{' --device' * args.device}"
-
-
-def _call(*words: str) -> None:
-    try:
-        done = subprocess.run(words, capture_output=True, errors="replace", timeout=DEADLINE)
-    except FileNotFoundError:
-        raise Failure(f"{words[0]} is not installed") from None
-    except subprocess.TimeoutExpired:
-        raise Failure(f"`{shlex.join(words)}` did not finish in {DEADLINE} s") from None
-    if done.returncode:
-        raise Failure(f"`{shlex.join(words)}` failed: {done.stderr.strip()}")
 
 
 def _become(words: list[str]) -> None:

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from agentd.cli import channels, checkups, client, commands, drafts
+from agentd.cli.arguments import pair
 from agentd.cli.asking import Asker, say
 from agentd.cli.errors import USAGE, Failure, daemon_errors
 from agentd.cli.guide import CHATS, Guide
@@ -31,7 +32,7 @@ def define_setup(parser: ArgumentParser) -> None:
     add("--mail-password", type=_reference, metavar="REF", help=_SECRET)
     add("--chat", type=str.lower, choices=[*CHATS, "none"], help="a chat app to add")
     add("--chat-token", type=_reference, metavar="REF", help=_SECRET)
-    add("--chat-option", type=_pair, action="append", metavar="KEY=VALUE", help="a channel's key")
+    add("--chat-option", type=pair, action="append", metavar="KEY=VALUE", help="a channel's key")
     add("--watch", metavar="SOURCE", help="a first Loop, as for `agentd watch`")
     add("--no-service", action="store_true", help="do not run `agentd service install`")
     add("--no-input", action="store_true", help="ask nothing, even at a terminal")
@@ -41,13 +42,6 @@ def _reference(text: str) -> str:
     if text != "-" and not text.startswith(SECRET_SCHEMES):
         raise ArgumentTypeError(f"other users can see arguments; write {_SECRET}")
     return text
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or key == "kind":
-        raise ArgumentTypeError("write KEY=VALUE, like owner=123456789")
-    return key, value
 
 
 def _setup(args: Namespace) -> None:

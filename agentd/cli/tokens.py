@@ -7,20 +7,20 @@ from agentd.cli.arguments import Group
 from agentd.cli.client import Json
 from agentd.home import Home
 
-NONE = "No tokens for scripts. Make one with `agentd token create NAME --scope read`."
+NONE = "No tokens for scripts. Make one with `agentd token add NAME --scope read`."
 
 
 def define_token(parser: ArgumentParser) -> None:
     group = Group(parser, _list)
     group.add("list", _list, "list the tokens for scripts")
-    create = group.add("create NAME", _create, "make a token, and print it this once")
-    create.add_argument(
+    add = group.add("add NAME", _add, "make a token, and print it this once")
+    add.add_argument(
         "--scope",
         required=True,
         choices=("read", "post"),
         help="read: only GET; post: only send events to webhook Loops",
     )
-    create.add_argument("--loop", help="the only Loop that a post token may send to")
+    add.add_argument("--loop", help="the only Loop that a post token may send to")
     group.add("revoke NAME", _revoke, "make a token stop working")
     group.add("rotate", _rotate, "replace the main token")
 
@@ -32,7 +32,7 @@ def _list(args: Namespace) -> None:
     output.show_list(args, client.listing("/tokens"), "NAME, SCOPE, LOOP, CREATED", row, NONE)
 
 
-def _create(args: Namespace) -> None:
+def _add(args: Namespace) -> None:
     token = client.post("/tokens", name=args.name, scope=args.scope, loop=args.loop)
     output.show(args, token, lambda token: [token["token"]])
 

@@ -123,6 +123,10 @@ class Kind(Strict):
         """With `listens`: yield items as they come, or None as a hint to check now."""
         raise NotImplementedError
 
+    def takes_webhooks(self) -> bool:
+        """Whether the Loop gets a URL."""
+        return type(self).receive is not Kind.receive
+
     async def receive(self, context: Context, delivery: Delivery) -> Sequence[Item]:
         """Verify and read a request to the Loop's URL. Items without keys are always new."""
         raise NotFound("this Loop takes no webhooks")

@@ -30,10 +30,9 @@ async def run(
 ) -> Ended:
     """Raises `TimeoutError` after `seconds`, `TooLarge` past `limit` bytes on one pipe, and
     `OSError` if it cannot start. However this ends, the whole group gets the signal `stop`."""
-    pipes = {"stdin": DEVNULL if given is None else PIPE, "stdout": PIPE, "stderr": PIPE}
-    process = await asyncio.create_subprocess_exec(
-        *words, start_new_session=True, **pipes | options
-    )
+    stdin = DEVNULL if given is None else PIPE
+    options = {"stdin": stdin, "stdout": PIPE, "stderr": PIPE} | options
+    process = await asyncio.create_subprocess_exec(*words, start_new_session=True, **options)
     readers = [asyncio.create_task(_read(x, limit)) for x in (process.stdout, process.stderr)]
     guard = None
     try:

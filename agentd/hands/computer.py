@@ -1,7 +1,6 @@
 """This computer's hands. Every call is checked against the folders that are shared just then."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +14,6 @@ from agentd.core.text import one_line
 from agentd.hands import files, layout, paths, sandbox
 
 MOST_MATCHES, SEARCH_SECONDS = 200, 20
-_WRITING = threading.Lock()  # so that two writes cannot both find the content that they expect
 
 
 class LocalComputer:
@@ -62,12 +60,7 @@ class LocalComputer:
             raise Refused(f"{path} leads to {real}; nothing was written")
         if len(content or b"") > files.MAX_FILE:
             raise TooLarge("a file may hold at most 16 MiB")
-
-        def replace() -> None:
-            with _WRITING:
-                files.replace(real, content, expected)
-
-        await asyncio.to_thread(replace)
+        await asyncio.to_thread(files.replace, real, content, expected)
 
     async def run(
         self,

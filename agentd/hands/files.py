@@ -15,7 +15,8 @@ from pathlib import Path
 
 from agentd.core.errors import Conflict, Invalid, NotFound, TooLarge
 
-# Writes take turns, or one would take the draft of another for a leftover and remove it.
+# Writes take turns, or two could both find the content that they expect, and one would take the
+# draft of another for a leftover.
 _WRITING = threading.Lock()
 MAX_FILE = 16 * 2**20
 DEEPEST = 64

@@ -60,10 +60,14 @@ def real(path: str) -> Path:
     raise Invalid(f"{path!r} is not an absolute path")
 
 
-def allows(folders: Mapping[str, Access], path: PurePath, access: str) -> bool:
+def level(folders: Mapping[str, Access], path: PurePath) -> Access | None:
     """The innermost shared folder around `path` decides."""
-    level = next((folders[str(f)] for f in (path, *path.parents) if str(f) in folders), None)
-    return level is not None and access in LEVELS[: LEVELS.index(level) + 1]
+    return next((folders[str(f)] for f in (path, *path.parents) if str(f) in folders), None)
+
+
+def allows(folders: Mapping[str, Access], path: PurePath, access: str) -> bool:
+    most = level(folders, path)
+    return most is not None and access in LEVELS[: LEVELS.index(most) + 1]
 
 
 def require(

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn
 
 from agentd import plugins
 from agentd.core.computers import Computer
@@ -15,6 +15,7 @@ from agentd.core.rows import Access
 from agentd.core.services import Connections, Services
 from agentd.core.settings import Settings
 from agentd.gate.network import Network
+from agentd.hands import paths
 from agentd.hands.computer import LocalComputer
 from agentd.remote.frames import UNFINISHED, Call, Execute, Look, Outcome, Watch, Write
 from agentd.remote.state import State
@@ -24,16 +25,12 @@ Folders = Mapping[str, Access]
 
 def lower(ours: Folders, theirs: Folders) -> dict[str, Access]:
     """The folders that both sides name, or lie within, each at the lower of its two levels."""
-
-    def level(folders: Folders, path: Path) -> Access | None:
-        return next((folders[str(p)] for p in (path, *path.parents) if str(p) in folders), None)
-
     both = {}
     for folder in (*ours, *theirs):
-        one, other = level(ours, Path(folder)), level(theirs, Path(folder))
+        one, other = paths.level(ours, Path(folder)), paths.level(theirs, Path(folder))
         # A name with a link or `..` in it only seems to lie within one of ours.
         if one and other and _is_real(folder):
-            both[folder] = min(one, other, key=get_args(Access).index)
+            both[folder] = min(one, other, key=paths.LEVELS.index)
     return both
 
 

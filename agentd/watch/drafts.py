@@ -7,7 +7,6 @@ from typing import Any
 from agentd import plugins
 from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import SECRET_SCHEMES, validated
-from agentd.core.kinds import Kind
 from agentd.core.rows import Loop, Task, Then
 from agentd.core.specs import LoopSpec
 from agentd.core.units import parse_duration, show_duration
@@ -46,10 +45,12 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
         silence=silence.vet(runtime, spec.silence, old),
         watching="",
         since=runtime.now(),
-        hook=secrets.token_urlsafe(24) if kind.receive is not Kind.receive else None,
+        hook=None,
         listens=kind.listens,
     )
     instance = sources.kind_of(loop)
+    if instance.takes_webhooks():
+        loop.hook = secrets.token_urlsafe(24)
     if not old or loop.source != old.source or instance.remote() != sources.kind_of(old).remote():
         loop.source = instance.vet(sources.context_of(runtime, loop))
     loop.watching = instance.describe(sources.context_of(runtime, loop))

@@ -49,6 +49,8 @@ def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
     if not changes:
         return
     tx.set(loop, f"changed {', '.join(c for c in changes if c != 'watching')}", **changes)
+    if bool(new.hook) != bool(loop.hook):  # otherwise it keeps its URL
+        tx.set(loop, hook=new.hook)
     if "silence" in changes:
         silence.arm(tx, loop)
         silence.review(tx, loop)

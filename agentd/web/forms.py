@@ -49,4 +49,4 @@ def _options(text: str) -> Json:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Invalid(f'options: write one a line, like selector = "h1" ({error})') from None
+        raise Invalid(f'options: write one a line, like select = "h1" ({error})') from None

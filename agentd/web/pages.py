@@ -149,8 +149,8 @@ async def devices(runtime: Runtime, query: Query) -> Json:
 
 
 async def memory(runtime: Runtime, query: Query) -> Json:
-    given = validated(memory_routes.Search, _paged(query, words=query.get("words")))
-    return {"memories": await memory_routes.list_memories(runtime, given), "words": given.words}
+    given = validated(memory_routes.Search, _paged(query, search=query.get("words")))
+    return {"memories": await memory_routes.list_memories(runtime, given), "words": given.search}
 
 
 async def permissions(runtime: Runtime, query: Query) -> Json:

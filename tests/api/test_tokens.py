@@ -95,7 +95,7 @@ async def test_a_token_that_makes_no_sense_is_refused(agent):
 
 
 async def test_a_token_is_stored_as_a_hash_and_works_until_revoked(agent):
-    token = (await agent.cli("token", "create", "board", "--scope", "read")).out.strip()
+    token = (await agent.cli("token", "add", "board", "--scope", "read")).out.strip()
     await agent.restart()
     assert (await ask(agent, token, "GET", "/status")).status == 200
     files = [path for path in agent.home.data.rglob("*") if path.is_file()]

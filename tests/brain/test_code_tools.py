@@ -69,6 +69,8 @@ async def test_kill_ends_an_agent_and_its_estimate_stands(agent, model, repo, tm
     spec = installed(tmp_path, repo, "claude", "touch begun; sleep 600")
     await agent.post("/tasks", name="job", goal="g", code=spec)
     await until((Path((await agent.get("/tasks/job"))["workspace"]) / "begun").exists, 60)
+    # Until then, the shell's fork has the name of the agent too.
+    await until(lambda: "name='sleep'" in str(psutil.Process().children(recursive=True)))
     running = psutil.Process().children(recursive=True)
     assert not any(KEY in " ".join(process.cmdline()) for process in running)
     [sleeper] = [process for process in running if process.name() == "claude"]

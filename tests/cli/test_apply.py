@@ -63,6 +63,13 @@ async def test_applying_again_changes_nothing_however_the_file_is_saved(agent, a
     assert len(site.requests) == len(agent.runtime.secrets.names()) == 1
 
 
+async def test_a_repository_is_found_from_the_files_folder(agent, apply, tmp_path):
+    (tmp_path / "app/.git").mkdir(parents=True)
+    text = '[[task]]\nname = "port"\ngoal = "Port it"\nstart = false\ncode.repo = "./app"'
+    assert results(await apply(text)) == ["created"]
+    assert (await agent.get("/tasks/port"))["code"]["repo"] == str(tmp_path / "app")
+
+
 async def test_a_change_keeps_urls_and_checkpoints(agent, apply, site):
     await apply(FILE)
     url = (await agent.get("/loops/in"))["url"]

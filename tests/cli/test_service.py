@@ -75,7 +75,7 @@ def test_from_install_to_uninstall(service, tmp_path):
 
 
 def test_install_warns_of_logout_and_of_keys_in_the_shell(service, tmp_path, monkeypatch):
-    monkeypatch.setattr("agentd.cli.service.LINGERING", tmp_path)
+    monkeypatch.setattr("agentd.cli.managers.LINGERING", tmp_path)
     configure(tmp_path, '[models.main]\nmodel = "openai/x"\napi_key = "env:MY_KEY"\n')
     said = service("install").out
     assert "does not see your shell's MY_KEY" in said

@@ -84,6 +84,13 @@ async def test_an_approval_can_be_edited(agent, model, site, posting):
     assert "edited" in model.requests[-1].last
 
 
+async def test_deny_takes_several_ids_as_approve_does(agent, posting):
+    await posting()
+    one, two = [approval["id"] for approval in await posting()]
+    assert (await agent.cli("deny", one, two)).code == 0
+    assert [approval["state"] for approval in await agent.items("/approvals")] == ["denied"] * 2
+
+
 async def test_a_batch_is_decided_whole_or_not_at_all(agent, model, site, posting):
     await posting()
     await posting()

@@ -126,3 +126,18 @@ async def test_failed_ci_wakes_a_task_once_and_its_comment_does_not(forge, agent
     assert [event["state"] for event in events] == ["filtered", "delivered", "filtered"]
     assert "own doing" in events[2]["reason"]
     assert len(model.requests) == 3
+
+
+@pytest.mark.parametrize("forge", ["github"], indirect=True)
+async def test_a_loop_has_a_url_only_while_it_can_take_webhooks(forge, agent):
+    async def url(**options):
+        return (await agent.call("PATCH", "/loops/ci", {"options": options}))["url"]
+
+    await agent.restart(forges=forge.settings())
+    fields = {"kind": "repo", "source": forge.repo, "options": {"watch": ["ci"]}}
+    assert (await agent.post("/loops", name="ci", **fields))["url"] is None
+    given = await url(watch=["ci"], secret="env:FORGE_HOOK")
+    assert (await agent.send(given, data="unsigned")).status == 401
+    assert await url(watch=["ci", "pulls"], secret="env:FORGE_HOOK") == given
+    assert await url(watch=["ci"]) is None
+    assert not Repo(secret="env:FORGE_HOOK").takes_webhooks()

@@ -1,32 +1,53 @@
-"""Routes that put files back, and that hand a Task over."""
+"""Routes that hand things over: the Tasks and Loops as a document, and one Task as a file."""
 
 import asyncio
 import json
 import os
 import zipfile
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from agentd.api import views
 from agentd.api.routing import Json, route
+from agentd.brain import tasks
+from agentd.core.effects import Target
 from agentd.core.errors import AgentdError, Transient
 from agentd.core.rows import Action, Approval, Loop, Notification, Run, Task
 from agentd.core.text import printable
-from agentd.gate import undo
+from agentd.gate import grants
 from agentd.gate.scope import workspace
 from agentd.hands import files
 from agentd.runtime import Runtime
+from agentd.store.db import Db
+from agentd.watch import drafts
+
+Grants = dict[Target, tuple[datetime | None, str | None]]  # each one's expiry and rate
 
 
-@route("POST", "/actions/{id}/undo")
-async def undo_action(runtime: Runtime, id: int) -> Json:
-    return {"undone": [await undo.undo(runtime, runtime.db.get(Action, id))], "left": []}
+@route("GET", "/export")
+async def export(runtime: Runtime) -> Json:
+    """The open Tasks and live Loops, as `POST /apply` takes them."""
+    db, hooks = runtime.db, live_hooks(runtime)
 
+    def task(row: Task) -> Json:
+        given = [
+            _filled(target._asdict() | {"expires": expires, "rate": rate})
+            for target, (expires, rate) in held_grants(db, row, runtime.now()).items()
+        ]
+        fields = _filled(tasks.written(db, row) | {"grants": given})
+        woken = any(loop.wakes_task for loop in tasks.loops_of(db, row))
+        return fields | ({"start": False} if woken else {})
 
-@route("POST", "/tasks/{name}/rollback")
-async def roll_task_back(runtime: Runtime, name: str) -> Json:
-    undone, left = await undo.rollback(runtime, runtime.db.named(Task, name))
-    return {"undone": undone, "left": left}
+    live = db.all(Loop, "state != 'ended' ORDER BY name")
+    document = {
+        "task": [
+            task(row) for row in db.all(Task, "outcome IS NULL AND parent IS NULL ORDER BY name")
+        ],
+        "loop": [_filled(drafts.written(db, row)) for row in live],
+    }
+    return {table: shareable(runtime, hooks, rows) for table, rows in document.items()}
 
 
 @route("POST", "/tasks/{name}/export")
@@ -50,6 +71,33 @@ async def export_task(runtime: Runtime, name: str) -> Json:
         archive.unlink(missing_ok=True)
         raise Transient(f"cannot write {archive}: {error.strerror}") from None
     return {"file": str(archive), "left_out": left_out}
+
+
+def held_grants(db: Db, task: Task, now: datetime) -> Grants:
+    live = (g for g in grants.of(db, task.id) if not g.expires or g.expires > now)
+    return {Target(grant.kind, grant.name): (grant.expires, grant.rate) for grant in live}
+
+
+def live_hooks(runtime: Runtime) -> list[str]:
+    live = runtime.db.all(Loop, "hook IS NOT NULL AND state != 'ended'")
+    return [loop.hook for loop in live if loop.hook]
+
+
+def shareable(runtime: Runtime, hooks: list[str], value: Any) -> Any:
+    """Without the secrets and webhook URLs that were pasted into its text."""
+    if isinstance(value, dict):
+        return {key: shareable(runtime, hooks, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [shareable(runtime, hooks, each) for each in value]
+    if not isinstance(value, str):
+        return value
+    for hook in hooks:
+        value = value.replace(hook, "[secret]")
+    return runtime.secrets.scrub(value)
+
+
+def _filled(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
 
 
 def _pack(archive: Path, record: Json, folder: Path, scrub: Callable[[str], str]) -> list[str]:

@@ -1,0 +1,221 @@
+"""What applying a document would change. Nothing here writes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import Field
+
+from agentd import plugins
+from agentd.api.export import Grants, held_grants, live_hooks, shareable
+from agentd.api.routing import Json
+from agentd.brain import tasks
+from agentd.core.effects import Target, TargetKind
+from agentd.core.errors import AgentdError, Invalid
+from agentd.core.fields import SECRET_SCHEMES, RateText, Strict, validated
+from agentd.core.rows import Loop, Task
+from agentd.core.specs import Line, LoopSpec, TaskSpec
+from agentd.core.units import parse_time
+from agentd.gate import grants
+from agentd.runtime import Runtime
+from agentd.watch import drafts, loops
+
+MOST_ENTRIES = 1000
+TASK_FIELDS = tuple(name for name in TaskSpec.model_fields if name != "start")
+ROUNDING = timedelta(seconds=2)  # of a delay, when it is stored as a time
+UNSTORED = "secret:unstored"  # stands for a secret typed in full, until every entry is valid
+
+
+class Document(Strict):
+    task: list[Json] = Field([], max_length=MOST_ENTRIES)
+    loop: list[Json] = Field([], max_length=MOST_ENTRIES)
+    dry_run: bool = False
+    keep_failing: bool = Field(False, description="save a Loop that its first check refuses")
+
+
+class WrittenGrant(Strict):
+    kind: TargetKind
+    name: Line
+    expires: Line | None = None
+    rate: RateText | None = None
+
+
+class WrittenTask(TaskSpec):
+    grants: list[WrittenGrant] | None = Field(None, max_length=100)
+
+
+@dataclass
+class TaskPlan:
+    spec: WrittenTask
+    old: Task | None
+    targets: Grants | None
+    changes: list[str]
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.old and self.old.outcome)
+
+
+@dataclass
+class LoopPlan:
+    spec: LoopSpec
+    old: Loop | None
+    new: Loop | None  # None: it has run its course, and stays ended
+    changes: list[str]
+    first: loops.Baseline | None = None
+
+
+class Problems(list[str]):
+    """Every entry's mistake, each starting a line with its place: `loop.0: `."""
+
+    @contextmanager
+    def at(self, table: str, index: int) -> Iterator[None]:
+        try:
+            yield
+        except AgentdError as error:
+            self.append(f"{table}.{index}: {error}")
+
+    def refuse(self) -> None:
+        if self:
+            raise Invalid("\n".join(self[:20]))
+
+
+class Planner:
+    """Checks each entry and compares it with what is stored."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.db, self.hooks = runtime, runtime.db, live_hooks(runtime)
+        self.tasks: dict[str, TaskPlan] = {}
+        self.loops: list[LoopPlan] = []
+
+    async def read(self, document: Document) -> None:
+        problems = Problems()
+        for index, fields in enumerate(document.task):
+            with problems.at("task", index):
+                _require_first(document.task, index)
+                plan = self._task(fields)
+                self.tasks[plan.spec.name] = plan
+        declared = [fields.get("name") for fields in document.task]
+        for index, fields in enumerate(document.loop):
+            with problems.at("loop", index):
+                _require_first(document.loop, index)
+                self.loops.append(await self._loop(fields, declared))
+        problems.refuse()
+
+    def _task(self, fields: Json) -> TaskPlan:
+        spec, targets = validated(WrittenTask, fields), None
+        if spec.grants is not None:
+            try:
+                targets = self._grants(spec.grants)
+            except AgentdError as error:
+                raise Invalid(f"grants: {error}") from None
+        old = self.db.find(Task, "name = ? ORDER BY id DESC", spec.name)
+        if not old:
+            return TaskPlan(spec, None, targets, [])
+        stored = validated(TaskSpec, tasks.written(self.db, old))
+        spec = spec.model_copy(update=self._unredacted(spec, stored, TASK_FIELDS))
+        # What the entry leaves out stays: the Task may have written its own plan and contract.
+        given = (name for name in TASK_FIELDS if name in fields)
+        changes = [name for name in given if getattr(spec, name) != getattr(stored, name)]
+        if old.outcome:  # work that is done is not done again
+            return TaskPlan(
+                spec, old if old.outcome == "done" and not changes else None, targets, []
+            )
+        if targets is not None and targets != held_grants(self.db, old, self.runtime.now()):
+            changes.append("grants")
+        return TaskPlan(spec, old, targets, changes)
+
+    def _grants(self, written: list[WrittenGrant]) -> Grants:
+        now, wanted = self.runtime.now(), Grants()
+        for grant in written:
+            expires = self._time(grant.expires, now)
+            if grant.expires and not (expires and grant.expires[:4].isdecimal()):
+                raise Invalid("write `expires` as a time, such as 2027-04-01T09:00")
+            if not expires or expires > now:
+                wanted[grants.canonical(Target(grant.kind, grant.name))] = expires, grant.rate
+        return wanted
+
+    async def _loop(self, fields: Json, declared: list[Any]) -> LoopPlan:
+        spec = validated(LoopSpec, fields)
+        old = self.db.find(Loop, "name = ? ORDER BY id DESC", spec.name)
+        if (task := self.tasks.get(spec.task or "")) and task.is_over:
+            return LoopPlan(spec, old, None, [])
+        if old and old.state == "ended":
+            if self._is_past(spec.source, old.source) or self._is_past(spec.silence, old.silence):
+                return LoopPlan(spec, old, None, [])
+            old = None
+        if old:
+            drafts.changed(self.db, old, {"kind": spec.kind})  # refuses another kind
+            spec = await self._as_stored(spec, old)
+        masked = spec.options | dict.fromkeys(typed_secrets(spec), UNSTORED)
+        new = self._draft(spec.model_copy(update={"options": masked}), old, spec.task in declared)
+        if task and task.old:
+            new.task = task.old.id
+        changes = [f for f in LoopSpec.model_fields if old and getattr(new, f) != getattr(old, f)]
+        if old and task and not task.old and "task" not in changes:
+            changes.append("task")
+        return LoopPlan(spec, old, new, changes)
+
+    def _draft(self, spec: LoopSpec, old: Loop | None, task_is_declared: bool) -> Loop:
+        if not (spec.task and task_is_declared):
+            return drafts.draft(self.runtime, spec, old)
+        # Its Task may have no row yet.
+        alone = drafts.draft(
+            self.runtime, spec.model_copy(update={"task": None, "then": None}), old
+        )
+        return replace(alone, then=spec.then or ("wake" if alone.then == "notify" else alone.then))
+
+    async def _as_stored(self, spec: LoopSpec, old: Loop) -> LoopSpec:
+        """Where the entry only spells a stored value another way, take the stored one."""
+        spec = spec.model_copy(
+            update=self._unredacted(spec, old, ("source", "when", "ask", "options"))
+        )
+        same: Json = {"options": dict(spec.options)}
+        for option in typed_secrets(spec):
+            with suppress(AgentdError):
+                stored = old.options.get(option)
+                if stored and await self.runtime.secrets.resolve(stored) == spec.options[option]:
+                    same["options"][option] = stored
+        for name in ("source", "silence"):
+            # A delay such as "in 20m" counts from when it was first applied.
+            written, stored = (self._time(getattr(each, name), old.since) for each in (spec, old))
+            is_delay = (getattr(spec, name) or "").strip().lower().startswith("in ")
+            if not (written and stored) or ("timezone" in spec.options and not is_delay):
+                continue  # no time, or one that only its kind can read
+            if written == stored or (is_delay and abs(written - stored) < ROUNDING):
+                same[name] = getattr(old, name)
+        return spec.model_copy(update=same)
+
+    def _unredacted(self, spec: Strict, old: TaskSpec | Loop, names: tuple[str, ...]) -> Json:
+        """The stored values that the entry gives as an export would."""
+        stored = {name: getattr(old, name) for name in names}
+        shown = shareable(self.runtime, self.hooks, stored)
+        return {name: stored[name] for name in names if getattr(spec, name) == shown[name]}
+
+    def _is_past(self, written: str | None, stored: str | None) -> bool:
+        now = self.runtime.now()
+        moment = self._time(written, now)
+        return bool(moment and moment <= now and moment == self._time(stored, now))
+
+    def _time(self, text: str | None, since: datetime) -> datetime | None:
+        try:
+            return parse_time(text or "", since, self.runtime.settings.zone)
+        except Invalid:
+            return None
+
+
+def _require_first(entries: list[Json], index: int) -> None:
+    name = entries[index].get("name")
+    if name and any(earlier.get("name") == name for earlier in entries[:index]):
+        raise Invalid("name: an earlier entry has it too; rename one of them")
+
+
+def typed_secrets(spec: LoopSpec) -> list[str]:
+    values = {option: spec.options.get(option) for option in plugins.kind(spec.kind).secrets}
+    return [
+        o
+        for o, v in values.items()
+        if v and isinstance(v, str) and not v.startswith(SECRET_SCHEMES)
+    ]
