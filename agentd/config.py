@@ -1,9 +1,9 @@
 """Read `config.toml`, and say exactly where a mistake is."""
 
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -11,29 +11,31 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from agentd import plugins
+from agentd.core import saved
 from agentd.core.errors import BadConfig, Invalid
 from agentd.core.settings import Settings
 from agentd.core.text import one_line
 
-MAX_TOML = 2**20
 _MOST_PROBLEMS = 10
 
 Location = Sequence[int | str]
+Statements = list[tuple[int, dict[str, Any]]]
 
 
 def load_settings(path: Path) -> Settings:
     """A missing file means defaults. Any mistake raises `BadConfig`."""
     try:
-        text = _read(path) if path.is_symlink() or path.exists() else ""
-        settings = Settings.model_validate(_parse(text, path))
+        text = saved.read_text(path) if path.is_symlink() or path.exists() else ""
+        settings = Settings.model_validate(saved.parse_toml(text, path))
     except (Invalid, OSError) as error:
         raise BadConfig(str(error)) from None
     except ValidationError as error:
         problems = error.errors()[:_MOST_PROBLEMS]
-        raise BadConfig("\n".join(_report(each, text, path) for each in problems)) from None
-    if reports := [_report(each, text, path) for each in _channel_problems(settings)]:
-        raise BadConfig("\n".join(reports))
-    return settings
+    else:
+        if not (problems := list(islice(_channel_problems(settings), _MOST_PROBLEMS))):
+            return settings
+    statements = list(saved.statements(text))
+    raise BadConfig("\n".join(_report(each, statements, path) for each in problems))
 
 
 def _channel_problems(settings: Settings) -> Iterator[ErrorDetails]:
@@ -51,42 +53,7 @@ def _channel_problems(settings: Settings) -> Iterator[ErrorDetails]:
                 yield problem
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """The file's content, or `Invalid` with the file and the line."""
-    return _parse(_read(path), path)
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_TOML + 1)
-        if len(raw) > MAX_TOML:
-            raise Invalid(f"{path} is larger than the limit of 1 MiB")
-        return raw.decode("utf-8-sig")
-    except OSError as error:
-        raise Invalid(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Invalid(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from None
-
-
-def _parse(text: str, path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        cause, _, place = str(error).rpartition(" (at ")
-        lines = text.rstrip().split("\n")
-        found = re.match(r"line (\d+)", place)
-        line = min(int(found[1]), len(lines)) if found else len(lines)
-        key = re.match(r"\s*([\w.-]+)\s*=\s*[^\s=]", lines[line - 1])
-        named = f"{key[1]}: " if key else ""
-        fix = '; text needs "straight quotes"' if cause == "Invalid value" else ""
-        raise Invalid(f"{path}, line {line}: {named}not valid TOML ({cause}){fix}") from None
-    except (RecursionError, ValueError):
-        raise Invalid(f"{path}: a value is nested too deeply, or a number is too long") from None
-
-
-def _report(problem: ErrorDetails, text: str, path: Path) -> str:
+def _report(problem: ErrorDetails, statements: Statements, path: Path) -> str:
     location: Location = problem["loc"]
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
@@ -106,7 +73,7 @@ def _report(problem: ErrorDetails, text: str, path: Path) -> str:
             message.replace(repr(value), "the value"),
         )
     key = one_line(".".join(map(str, location)))
-    return f"{path}, line {_line_of(location, text)}: {key}: {message}"
+    return f"{path}, line {_line_of(location, statements)}: {key}: {message}"
 
 
 def _suggest(location: Location) -> str:
@@ -126,7 +93,7 @@ def _suggest(location: Location) -> str:
     return f"the keys here are {', '.join(known)}"
 
 
-def _line_of(location: Location, text: str) -> int:
+def _line_of(location: Location, statements: Statements) -> int:
     """The first line that defines the key or, failing that, the nearest table around it."""
 
     def depth(statement: tuple[int, Any]) -> int:
@@ -137,20 +104,4 @@ def _line_of(location: Location, text: str) -> int:
             value = value[key]
         return len(location)
 
-    return max(_statements(text), key=depth, default=(1, None))[0]
-
-
-def _statements(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each statement's first line and what it defines, since tomllib keeps no positions."""
-    table, pending, start = "", "", 1
-    for number, line in enumerate(text.split("\n"), 1):
-        if not pending:
-            start = number
-        pending += line + "\n"
-        is_header = pending.lstrip().startswith("[")
-        try:
-            defined = tomllib.loads(pending if is_header else table + pending)
-        except tomllib.TOMLDecodeError:
-            continue  # the value goes on in the next line
-        yield start, defined
-        table, pending = pending if is_header else table, ""
+    return max(statements, key=depth, default=(1, None))[0]

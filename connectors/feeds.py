@@ -6,12 +6,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.message import Message
 from email.utils import parsedate_to_datetime
+from functools import partial
 from time import struct_time
 from typing import Any
 from urllib.parse import urljoin
 
+from agentd.core.confined import confined
 from agentd.core.errors import TooLarge, Transient
 from agentd.core.html import html_to_text, parse_html
 from agentd.core.http import Response
@@ -20,7 +21,6 @@ from agentd.core.text import clip, one_line, printable
 MAX_ENTRIES = 10_000
 MAX_ELEMENTS = 250_000
 MAX_TEXT = 20_000
-_BYTE_ORDER_MARKS = {b"\xef\xbb": "utf-8", b"\xff\xfe": "utf-16le", b"\xfe\xff": "utf-16be"}
 # Some publishers wrap their feed in an otherwise empty page, which does not count as the root.
 _ROOT = re.compile(
     rb"<(?!html[^<>]*>\s*<body>\s*<(?:rss|feed)\s)((?:\w{1,20}:)?(?:rss|feed|rdf|html))[\s>]",
@@ -55,24 +55,21 @@ class Document:
 
 def read_feed(response: Response) -> Document | None:
     """The feed in `response`, or None if it holds something else. Slow: call it in a thread."""
-    from feedparser.encodings import convert_to_utf8
-
-    # Of the media type only the charset counts, since feeds are served under every type.
-    header = Message()
-    header["Content-Type"] = printable(response.headers.get("Content-Type", ""))
-    marked = _BYTE_ORDER_MARKS.get(response.body[:2])
-    media_type = f"application/xml; charset={marked or header.get_content_charset('')}"
-    declared = convert_to_utf8({"content-type": media_type}, response.body.lstrip(b"\r\n "), {})
-    content = declared.partition(b"?>")[2].lstrip()  # the conversion always adds a declaration
+    content = response.text().lstrip().encode()
     read = _read_json if content.startswith(b"{") else _read_xml
-    return read(content, response.url)
+    return confined(partial(read, content, response.url), len(content))
 
 
 def advertised_feeds(page: Response) -> list[str]:
     """The feeds that an HTML page links to, in its own order."""
-    tree = parse_html(page.body[: 2**20].decode(errors="replace"))
+    html = page.text()[: 2**20]
+    return confined(partial(_advertised, html, page.url), len(html))
+
+
+def _advertised(html: str, url: str) -> list[str]:
+    tree = parse_html(html)
     base = tree.css_first("base[href]")
-    here = _absolute(page.url, base.attributes["href"] if base else "") or page.url
+    here = _absolute(url, base.attributes["href"] if base else "") or url
     links = [
         _absolute(here, link.attributes["href"])
         for link in tree.css("link[rel~=alternate i][type][href]")
@@ -131,28 +128,31 @@ def _possible_character(reference: re.Match[bytes]) -> bytes:
 
 
 def _xml_entry(entry: Any, url: str) -> Entry:
-    texts = [*entry.get("content", []), entry.get("summary_detail")]
-    files = _links(url, entry.get("enclosures"), "href")
-    pages = _links(url, [x for x in entry.get("links", []) if x.get("rel") == "alternate"], "href")
+    """An element that is named like one of feedparser's fields can put anything in that field."""
+    texts = [*_objects(entry.get("content")), entry.get("summary_detail")]
+    links = _objects(entry.get("links"))
+    files = _links(url, [x for x in links if x.get("rel") == "enclosure"], "href")
+    pages = _links(url, [x for x in links if x.get("rel") == "alternate"], "href")
+    tags = (_string(tag, "term") for tag in _objects(entry.get("tags")))
     # feedparser takes any id for a link, and resolves one such as "42" against the feed's address.
-    link = _absolute(url, entry.get("link"))
+    link = _absolute(url, _string(entry, "link"))
     if entry.get("guidislink") and pages:
         link = pages[0]
     return Entry(
-        guid=entry.get("id", ""),
+        guid=_string(entry, "id"),
         link=link or next(iter(files), ""),
         title=one_line(_plain(entry.get("title_detail")), 1000),
-        text=next(filter(None, map(_plain, texts)), "") or _text(entry.get("summary", ""), True),
-        author=one_line(entry.get("author", "")),
+        text=next(filter(None, map(_plain, texts)), "") or _text(_string(entry, "summary"), True),
+        author=one_line(_string(entry, "author")),
         time=_xml_time(entry.get("published_parsed") or dict.get(entry, "updated_parsed")),
-        tags=tuple(one_line(tag.term) for tag in entry.get("tags", []) if tag.term),
+        tags=tuple(one_line(tag) for tag in tags if tag),
         enclosures=files,
     )
 
 
-def _xml_time(stamp: struct_time | None) -> datetime | None:
+def _xml_time(stamp: object) -> datetime | None:
     try:
-        return datetime(*stamp[:6], tzinfo=UTC) if stamp else None
+        return datetime(*stamp[:6], tzinfo=UTC) if isinstance(stamp, struct_time) else None
     except ValueError:
         return None
 
@@ -173,7 +173,7 @@ def _json_entry(item: dict[str, Any], feed: dict[str, Any], url: str) -> Entry:
     authors = (who for x in (item, feed) for who in _objects(x.get("authors") or [x.get("author")]))
     tags = item.get("tags")
     return Entry(
-        guid=_string(item, "id"),
+        guid=printable(_string(item, "id")),
         link=_absolute(url, _string(item, "url", "external_url")),
         title=one_line(_string(item, "title"), 1000),
         text=_text(_string(item, "content_html"), True)
@@ -219,7 +219,9 @@ def _absolute(base: str, link: str | None) -> str:
 
 
 def _plain(detail: Any) -> str:
-    return _text(detail.value, "html" in detail.type) if detail else ""
+    if not isinstance(detail, dict):
+        return ""
+    return _text(_string(detail, "value"), "html" in _string(detail, "type"))
 
 
 def _text(text: str, is_html: bool) -> str:

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agentd.config import load_settings, read_toml
-from agentd.core.errors import BadConfig, Invalid
+from agentd.config import load_settings
+from agentd.core.errors import BadConfig
 from agentd.core.settings import Settings
 
 EXAMPLE = Path(__file__).parents[1] / "config/config.example.toml"
@@ -39,9 +39,10 @@ def test_the_example_is_valid_with_every_setting_turned_on(path):
     assert set(settings.models) == {"main", "local"}
 
 
-def test_a_file_saved_on_windows_reads_the_same(path):
-    path.write_bytes('\ufeffrules = ["Grüße"]\r\n[budget]\r\ndaily_usd = 5\r\n'.encode())
-    assert read_toml(path) == {"rules": ["Grüße"], "budget": {"daily_usd": 5}}
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_saved_on_windows_reads_the_same(path, encoding):
+    path.write_bytes('rules = ["Grüße"]\r\n[budget]\r\ndaily_usd = 5\r\n'.encode(encoding))
+    assert load_settings(path).rules == ["Grüße"]
     assert load_settings(path).budget.daily_usd == 5
 
 
@@ -65,6 +66,7 @@ def test_a_file_saved_on_windows_reads_the_same(path):
         ('timezone = "Berlin"', "line 1: timezone: the value is not an IANA time zone"),
         ("\ntimezone = Europe/Berlin", "line 2: timezone: not valid TOML"),
         ("\ntimezone = “UTC”", "straight quotes"),
+        ('timezone\xa0= "UTC"', "a special space"),
         ('\nlisten = "a', "line 2: listen: not valid TOML"),
         ("[budget]\n[budget]", "line 2: not valid TOML"),
     ],
@@ -102,12 +104,12 @@ def test_a_secret_in_the_wrong_place_is_not_echoed(path, line):
     ("content", "expected"),
     [
         ("\n# Grüße".encode("latin-1"), "line 2: this is not UTF-8"),
-        ("rules = []".encode("utf-16"), "save the file as UTF-8"),
+        ("rules = []".encode("utf-16")[:-1], "save the file as UTF-8"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("a = " + "9" * 5000, "too long"),
         ("#" * 2**21, "1 MiB"),
     ],
-    ids=["latin-1", "utf-16", "deep", "long number", "large"],
+    ids=["latin-1", "cut short", "deep", "long number", "large"],
 )
 def test_a_file_that_cannot_be_read_says_why(path, content, expected):
     assert expected in complaint(path, content)
@@ -117,8 +119,3 @@ def test_a_broken_link_is_not_taken_for_a_missing_file(path):
     path.symlink_to("gone")
     with pytest.raises(BadConfig, match="cannot read"):
         load_settings(path)
-
-
-def test_other_toml_files_must_exist(path):
-    with pytest.raises(Invalid, match="cannot read"):
-        read_toml(path)

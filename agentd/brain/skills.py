@@ -88,7 +88,7 @@ def parse(folder: str, text: str) -> Skill:
         raise Invalid(f"the front matter is longer than {LARGEST_FRONT:,} characters; shorten it")
     try:
         fields = yaml.load(parts[1], yaml.BaseLoader)  # every value stays text
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise Invalid(f"the front matter is not YAML: {one_line(str(error))}") from None
     front = validated(Front, fields)
     name = unicodedata.normalize("NFKC", front.name)

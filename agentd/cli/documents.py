@@ -1,16 +1,14 @@
 """Files of Tasks and Loops as people save them, and the line on which each entry stands."""
 
-import codecs
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time
 from pathlib import Path
 from typing import Any
 
-from agentd import config
 from agentd.cli.client import Json
 from agentd.cli.errors import Failure, daemon_errors
+from agentd.core import saved
 from agentd.core.nesting import MAX_DEPTH
 
 TABLES = ("task", "loop")
@@ -38,33 +36,15 @@ class Document:
         return f"{self.place(table, index, key)}: {entry[:80]}: {problem}"
 
 
-def read_text(path: Path, *fallbacks: str) -> str:
-    """UTF-8 or UTF-16, or else what an XML declaration says or one of `fallbacks`."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(config.MAX_TOML + 1)
-    except OSError as error:
-        raise Failure(f"cannot read {path}: {error.strerror}") from None
-    if len(raw) > config.MAX_TOML:
-        raise Failure(f"{path} is larger than the limit of 1 MiB; split it")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif 0 in raw[:2]:
-        encodings = ["utf-16-le" if raw[0] else "utf-16-be"]
-    else:
-        declared = re.findall(rb"\A\s*<\?xml[^>]{0,99}encoding=[\"']((?!(?i:utf))[\w-]+)", raw)
-        encodings = ["utf-8-sig", *(name.decode() for name in declared), *fallbacks]
-    for encoding in encodings:
-        with suppress(UnicodeError, LookupError):
-            return re.sub(r"\r\n?", "\n", raw.decode(encoding))
-    line = raw.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-    raise Failure(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8")
+def read_text(path: Path, *, strict: bool = True) -> str:
+    with daemon_errors():
+        return saved.read_text(path, strict=strict)
 
 
 def read(path: Path) -> Document:
     text = read_text(path)
     with daemon_errors():
-        document = Document(path, _plain(config._parse(text, path), path), text)
+        document = Document(path, _plain(saved.parse_toml(text, path), path), text)
     for key, value in document.content.items():
         if key not in (*TABLES, "input", "description"):
             problem = "unknown key; the file holds [[task]], [[loop]] and [input.NAME] tables"
@@ -93,7 +73,7 @@ def _plain(value: Any, path: Path, depth: int = 0) -> Any:
 
 def _lines(text: str) -> dict[Place, int]:
     rows, lines, latest = text.split("\n"), dict[Place, int](), dict[str, int]()
-    for number, defined in config._statements(text):
+    for number, defined in saved.statements(text):
         for table, value in defined.items():
             if isinstance(value, list) and rows[number - 1].lstrip().startswith("[["):
                 latest[table] = latest.get(table, -1) + 1

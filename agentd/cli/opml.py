@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
@@ -23,7 +24,7 @@ class Outline(NamedTuple):
 def read(path: Path, loops: list[Json]) -> tuple[Document, list[str]]:
     """The feeds that are new, and the names of those among `loops` that watch the others."""
     watched = {_identity(loop["source"]): loop["name"] for loop in loops if loop["kind"] == "feed"}
-    taken = {loop["name"] for loop in loops}
+    taken, repeats = {loop["name"] for loop in loops}, Counter[str]()
     document, known, seen = Document(path, {"loop": []}), [], set()
     for url, title, line in _outlines(path):
         if (identity := _identity(url)) in seen:
@@ -33,9 +34,9 @@ def read(path: Path, loops: list[Json]) -> tuple[Document, list[str]]:
             known.append(watched[identity])
             continue
         name = base = slug(title if re.search("[A-Za-z]", title) else url)
-        count = 1
         while name in taken:
-            name = f"{base}-{(count := count + 1)}"
+            repeats[base] += 1
+            name = f"{base}-{repeats[base] + 1}"
         taken.add(name)
         document.lines["loop", len(document.content["loop"]), ""] = line
         document.content["loop"].append(
@@ -57,10 +58,14 @@ def _outlines(path: Path) -> list[Outline]:
             found.append(Outline(url, title, parser.CurrentLineNumber + blank))
 
     def refuse(*_: object) -> NoReturn:
-        raise Failure(f"{path} declares XML entities, which are never expanded; remove its DOCTYPE")
+        raise Failure(
+            f"{path} declares XML entities or defaults, which are never expanded; "
+            "remove its DOCTYPE"
+        )
 
-    parser.StartElementHandler, parser.EntityDeclHandler = start, refuse
-    text = read_text(path, "cp1252", "latin-1")
+    parser.StartElementHandler = start
+    parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse
+    text = read_text(path, strict=False)
     blank = text[: len(text) - len(text.lstrip())].count("\n")
     try:
         parser.Parse(re.sub(r"&(?!#)(\w+;)?", _repaired, text.lstrip()), True)

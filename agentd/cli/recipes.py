@@ -18,7 +18,7 @@ from agentd.core.fields import Strict, validated
 
 Value = bool | int | float | str
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
-_QUOTED = re.compile(r"""("{3}|'{3}|["'])(?:\\.|(?!\1)[^\\])*\1""", re.DOTALL)
+_QUOTED = re.compile(r"""("{3}|'{3}|["'])(?:\\.|(?!\1)[^\\])*+(\1)?""", re.DOTALL)
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -59,7 +59,9 @@ def inputs(document: Document) -> dict[str, Input]:
         try:
             if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
                 raise Invalid("name it with small letters, digits and _")
-            found[name] = validated(Input, fields)
+            each = found[name] = validated(Input, fields)
+            if each.type in ("number", "boolean") and each.default not in (None, ""):
+                each.default = each.read(str(each.default))  # it may stand in quotes
         except Invalid as error:
             raise Failure(f"{document.place('input', 0, name)}: input {name}: {error}") from None
     return found
@@ -128,7 +130,8 @@ def _entry(entry: Json, given: dict[str, Value]) -> Json:
         if key == "check" or language == "command":  # the shell expands them, as variables
             return "".join(f"{n}={shlex.quote(str(v))}; " for n, v in used.items()) + value
         if used and (key == "when" or language == "script"):
-            if any(f"${{{n}}}" in text[0] for text in _QUOTED.finditer(value) for n in used):
+            quoted = [text[0] for text in _QUOTED.finditer(value) if text[2]]
+            if any(f"${{{name}}}" in text for text in quoted for name in used):
                 raise Invalid(f"{key}: an input brings its own quotes; remove those around it")
             spell = repr if language else lambda each: json.dumps(each, ensure_ascii=False)
             return _spliced(value, {name: spell(each) for name, each in used.items()})

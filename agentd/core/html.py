@@ -5,10 +5,13 @@ from collections import Counter
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urljoin
 
+from agentd.core.confined import too_costly
+
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 MAX_DEPTH = 500
+MOST_OPEN_STYLES = 20  # of one name, since each is copied into every later paragraph
 MOST_OTHER_LINKS = 40
 LONGEST_LINK = 2000
 _AROUND = "nav,aside,footer,body>header,[role=navigation],[role=banner],[role=contentinfo]"
@@ -19,12 +22,13 @@ _BLOCKS = (
 )
 _BREAK = "\ue000"  # stands for a line break while the source's own white space is collapsed
 _TAG = re.compile(r"<(/?)([a-z][^\s/<>]*+)[^<>]*+>", re.IGNORECASE)
+_STYLES = re.compile(r"b|big|code|em|font|i|s|small|strike|strong|tt|u")
 _NEVER_PILE_UP = re.compile(r"br|hr|img|input|link|meta|base|option|p|li|d[dt]|t[dhr]|script|style")
 
 
 def parse_html(html: str) -> "LexborHTMLParser":
     """Tags deeper than `MAX_DEPTH` are dropped, since parsing takes the square of the depth."""
-    from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
     unclosed: Counter[str] = Counter()
     depth = 0
@@ -37,11 +41,16 @@ def parse_html(html: str) -> "LexborHTMLParser":
         step = -min(unclosed[name], 1) if tag[1] else 1
         if depth + step > MAX_DEPTH:
             return " "
+        if unclosed[name] + step > MOST_OPEN_STYLES and _STYLES.fullmatch(name):
+            return ""
         unclosed[name] += step
         depth += step
         return tag[0]
 
-    return LexborHTMLParser(_TAG.sub(shallow, html) if html.count("<") > MAX_DEPTH else html)
+    try:
+        return LexborHTMLParser(_TAG.sub(shallow, html) if html.count("<") > MAX_DEPTH else html)
+    except SelectolaxError:  # any text is HTML, so it fails only for lack of memory
+        raise too_costly() from None
 
 
 def html_to_text(html: str) -> str:

@@ -1,5 +1,6 @@
 """HTTP as plug-ins see it: one call, with a deadline and a size limit."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -7,10 +8,12 @@ from email.utils import parsedate_to_datetime
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from agentd.core import charsets
 from agentd.core.errors import Permanent, Transient
 
 MAX_BODY = 10 * 2**20
 _LONGEST_RETRY_AFTER = timedelta(days=1)
+_CHARSET = re.compile(r"(?i)charset\s*=\s*[\"']?([\w-]{1,40})")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,13 @@ class Response:
     body: bytes
     url: str  # after redirects
     moved: bool = False  # there were redirects, and all were permanent
+
+    def text(self) -> str:
+        """The body, in the charset that a browser would choose."""
+        media = self.headers.get("Content-Type", "")
+        is_markup = "html" in media.lower() or self.body[:4096].lstrip().startswith(b"<")
+        own = charsets.declared(self.body) if is_markup else []
+        return charsets.decode(self.body, *_CHARSET.findall(media), *own)
 
     def raise_for_status(self, now: datetime) -> None:
         """Sort a failure into its class. A 404 is often a deploy in progress, so it is retried."""

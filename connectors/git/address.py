@@ -14,7 +14,7 @@ _URL = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _SCP = re.compile(rf"{_USER}{_HOST}:(?![-:]|//)[^\s@\[\]]+", re.IGNORECASE | re.ASCII)
-_CREDENTIALS = re.compile(r"(?:https?|git)://[^/]*@|ssh://[^/]*:[^/]*@", re.IGNORECASE)
+_CREDENTIALS = re.compile(r"(?:https?|git)://[^/]*@|ssh://[^/:]*:[^/]*@", re.IGNORECASE)
 _PORTS = {"http": 80, "https": 443, "git": 9418, "ssh": 22}
 
 

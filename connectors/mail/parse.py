@@ -2,9 +2,10 @@
 
 import codecs
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.errors import HeaderParseError
 from email.header import decode_header
@@ -15,7 +16,9 @@ from email.utils import getaddresses, parsedate_to_datetime
 from itertools import islice
 from typing import TypedDict
 
-from agentd.core.errors import Invalid
+from agentd.core import charsets
+from agentd.core.confined import SMALL, confined
+from agentd.core.errors import Invalid, TooLarge
 from agentd.core.html import html_to_text
 from agentd.core.text import clip, one_line, printable
 
@@ -23,18 +26,6 @@ MAX_TEXT = 100_000
 MAX_HEADER = 10_000
 MAX_LISTED = 100  # attachments or addresses
 
-# Mail programs use these labels for the larger sets that grew out of them.
-_SUPERSETS = {
-    "big5": "cp950",
-    "euc_kr": "cp949",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "iso2022_jp": "iso2022_jp_ext",
-    "iso8859-1": "cp1252",
-    "shift_jis": "cp932",
-}
-_LABEL_NOISE = re.compile(r"^x-|-i$|\*.*")  # x-sjis, iso-8859-8-i, utf-8*en
-_ALIASES = {"windows-874": "cp874", "windows-949": "cp949", "windows-31j": "cp932"}
 # An @ in an unquoted name, as in `boss@example.org <eve@example.net>`. Quoted text is passed over.
 _AT_IN_NAME = re.compile(r'("(?:[^"\\]|\\.)*"?)|@(?=[^,<>(]{0,300}<)')
 _WORD = r"=\?[^?\s]+\?[bq]\?[^?]*\?="
@@ -90,11 +81,19 @@ class _Lenient(Compat32):
     """Headers as bounded, unfolded text. The modern policy raises on some real headers."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        text = _decode(value[:MAX_HEADER].encode("ascii", "surrogateescape"), None)
+        text = charsets.decode(value[:MAX_HEADER].encode("ascii", "surrogateescape"))
         return re.sub(r"[\r\n]", "", text).strip()
 
 
 def parse(raw: bytes) -> Mail:
+    """Slow: call it in a thread."""
+    try:
+        return confined(functools.partial(_parse, raw), len(raw))
+    except TooLarge:
+        return replace(_parse(raw[:SMALL]), partial=True)
+
+
+def _parse(raw: bytes) -> Mail:
     raw = raw.removeprefix(codecs.BOM_UTF8)
     parser = BytesParser(policy=_Lenient())
     try:
@@ -127,6 +126,13 @@ def parse(raw: bytes) -> Mail:
 
 def attachment(raw: bytes, number: int) -> tuple[Attachment, bytes, str | None]:
     """What an attachment is, its content and its charset. Raises `Invalid` if there is none."""
+    try:
+        return _attachment(raw, number)
+    except (ValueError, TypeError, RecursionError):
+        raise Invalid("the mail is too damaged to read its attachments") from None
+
+
+def _attachment(raw: bytes, number: int) -> tuple[Attachment, bytes, str | None]:
     message = BytesParser(policy=_Lenient()).parsebytes(raw.removeprefix(codecs.BOM_UTF8))
     parts = _attachments(message)
     if number > len(parts):
@@ -141,9 +147,7 @@ def attachment(raw: bytes, number: int) -> tuple[Attachment, bytes, str | None]:
 
 
 def as_text(content: bytes, kind: str, charset: str | None) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        charset = "utf-16"
-    text = _decode(content, charset).removeprefix("\ufeff")
+    text = charsets.decode(content, charset or "")
     return html_to_text(text) if kind == "text/html" else text.replace("\r\n", "\n").strip()
 
 
@@ -154,20 +158,10 @@ def file_name(parameters: Sequence[bytes]) -> str:
         b'; %b="%b"' % (key, re.sub(rb'["\\]', rb"\\\g<0>", value)) for key, value in pairs
     )
     headers = b"Content-Disposition: attachment%b\nContent-Type: a/b%b" % (listed, listed)
-    return _name(BytesParser(policy=_Lenient()).parsebytes(headers))
-
-
-def _decode(data: bytes, label: str | None) -> str:
-    """Text in its declared charset. With no usable one, UTF-8 or else Windows-1252."""
-    label = _LABEL_NOISE.sub("", (label or "ascii").lower())
-    with contextlib.suppress(LookupError, ValueError):
-        charset = codecs.lookup(_ALIASES.get(label, label)).name
-        if charset not in ("ascii", "punycode"):
-            return data.decode(_SUPERSETS.get(charset, charset), "replace")
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+        return _name(BytesParser(policy=_Lenient()).parsebytes(headers))
+    except (ValueError, TypeError):  # the parts of a long name are numbered wrongly
+        return ""
 
 
 def _words(header: str) -> str:
@@ -178,7 +172,10 @@ def _words(header: str) -> str:
             pieces = decode_header(run[0])
         except (HeaderParseError, ValueError):
             return run[0]
-        return "".join(p if isinstance(p, str) else _decode(p, label) for p, label in pieces)
+        return "".join(
+            piece if isinstance(piece, str) else charsets.decode(piece, label or "")
+            for piece, label in pieces
+        )
 
     return _ENCODED_WORDS.sub(decode, header)
 
@@ -232,7 +229,7 @@ def _name(part: Message) -> str:
     if isinstance(name, tuple):  # RFC 2231: charset, language, and bytes as Latin-1
         charset, _, name = name
         with contextlib.suppress(UnicodeEncodeError):
-            name = _decode(name.encode("latin-1"), charset)
+            name = charsets.decode(name.encode("latin-1"), charset or "")
     return one_line(_words(name), 500)
 
 

@@ -3,7 +3,7 @@
 import secrets
 import string
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -63,8 +63,8 @@ class _Choice(_Wire):
 
 
 class _Usage(_Wire):
-    prompt_tokens: int | None = Field(None, ge=0)
-    completion_tokens: int | None = Field(None, ge=0)
+    prompt_tokens: int | None = Field(None, ge=0, lt=2**40)
+    completion_tokens: int | None = Field(None, ge=0, lt=2**40)
     cost: Any = None
 
 
@@ -124,7 +124,7 @@ class Draft:
         if not calls:
             text, calls = extract(text, {tool.name for tool in self._request.tools})
         self._preview.finish(text)
-        calls = self._with_unique_ids([replace(c, arguments=_mended(c.arguments)) for c in calls])
+        calls = self._with_unique_ids([ToolCall(*map(_mended, astuple(c))) for c in calls])
         message = Message("assistant", _mended(text), tuple(calls), extra=self._extra(calls))
         read, written = self._usage.prompt_tokens, self._usage.completion_tokens
         return Reply(message, read, written, self._usd(), self._truncated)

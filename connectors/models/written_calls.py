@@ -9,7 +9,7 @@ from agentd.core.models import ToolCall
 
 _TAG = "<tool_call>"
 _TAGGED = re.compile(rf"{_TAG}(.*?)(?:</tool_call>|(?={_TAG})|\Z)", re.DOTALL)
-_FENCED = re.compile(r"```[a-z_]*(.*)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(r"```[a-z_]*+(.*)```", re.DOTALL | re.IGNORECASE)
 _NAME = re.compile(r"""["']name["']\s*:\s*["']([\w-]+)["']""")
 _KEYS = {"name", "arguments", "parameters", "type", "id"}
 

@@ -98,7 +98,7 @@ def _json_path(value: Any, select: str) -> list[Any]:
     try:
         # Given a string, the library would parse it as JSON once more.
         return jsonpath.findall(select, json.dumps(value) if isinstance(value, str) else value)
-    except jsonpath.JSONPathError:
+    except (jsonpath.JSONPathError, re.error, ValueError, OverflowError, RecursionError):
         raise Invalid(
             f"{one_line(select, 80)!r} is not a JSON path; write it like '$.items[0].price'"
         ) from None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from email.message import Message
 from urllib.parse import urljoin
 
 from agentd.core.errors import Refused, TooLarge, Transient
@@ -30,7 +29,7 @@ class Fetcher:
             response = await self._get(url)
             if response.status not in (301, 302, 303, 307, 308):
                 response.raise_for_status(self._services.now())
-                return _text(response)
+                return response.text()
             try:
                 url = urljoin(url, response.headers["Location"])
             except (KeyError, ValueError):
@@ -56,13 +55,3 @@ class Fetcher:
         host = origin[2].lower().removesuffix(usual)
         if host not in self._hosts and host + usual not in self._hosts:
             raise Refused(f"{one_line(host, 80)} is not declared; add it to the option `hosts`")
-
-
-def _text(response: Response) -> str:
-    header = Message()
-    header["Content-Type"] = one_line(response.headers.get("Content-Type", ""))
-    try:
-        text = response.body.decode(header.get_content_charset("utf-8"), "replace")
-    except (LookupError, ValueError):
-        text = response.body.decode(errors="replace")
-    return text.removeprefix("\ufeff")

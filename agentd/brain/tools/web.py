@@ -2,15 +2,17 @@
 
 import asyncio
 import json
-from email.message import Message
+from functools import partial
 from typing import Any
 
 from pydantic import Field, field_validator
 
+from agentd.core.confined import confined
 from agentd.core.effects import Need, Target
-from agentd.core.errors import Ambiguous, TooLarge
+from agentd.core.errors import AgentdError, Ambiguous, TooLarge
 from agentd.core.html import page_to_text
 from agentd.core.http import Http, Response
+from agentd.core.text import one_line
 from agentd.core.tools import Tool
 from agentd.gate import addresses, pins
 from agentd.gate.network import origin, parse_url
@@ -85,12 +87,12 @@ class HttpRequest(Tool[Scope]):
 
 
 def _text(response: Response) -> str:
-    header = Message()
-    header["Content-Type"] = response.headers.get("Content-Type", "")
-    if b"\0" in response.body[:1000]:
-        return f"({len(response.body):,} bytes of {header.get_content_type()})"
+    media = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    if "\0" in (text := response.text())[:1000]:
+        return f"({len(response.body):,} bytes of {one_line(media, 80) or 'an unknown type'})"
+    if "html" not in media:
+        return text
     try:
-        text = response.body.decode(header.get_content_charset() or "utf-8-sig", "replace")
-    except LookupError:
-        text = response.body.decode(errors="replace")
-    return page_to_text(text, response.url) if "html" in header.get_content_type() else text
+        return confined(partial(page_to_text, text, response.url), len(text))
+    except AgentdError as error:  # the request itself has not failed
+        return f"({error})"
