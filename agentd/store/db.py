@@ -1,6 +1,7 @@
 """Reading rows, and changing them inside a transaction."""
 
 import sqlite3
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -69,14 +70,24 @@ class Tx(Db):
         self.events: list[Event] = []  # the new ones, which the funnel counts
 
     def add(self, row: R, what: str = "created", cause: int | None = None) -> R:
-        rows = table(type(row))
-        row.id, row.created = self._journal(rows.name, None, what, cause), self.now
-        self._connection.execute(rows.insert, rows.encode(vars(row)))
-        self.changed.add(rows.name)
-        self._touch(row)
-        if isinstance(row, Event):
-            self.events.append(row)
+        self.add_all(type(row), [(row, what)], cause)
         return row
+
+    def add_all(self, kind: type[R], new: Sequence[tuple[R, str]], cause: int | None) -> None:
+        """Add rows, each with what the journal says of it."""
+        rows, now, cause = table(kind), self.now.timestamp(), cause or self.cause
+        first = (self.value("SELECT max(id) FROM journal") or 0) + 1
+        for id, (row, _) in enumerate(new, first):
+            row.id, row.created = id, self.now
+            self.changed.add(rows.name)
+            self._touch(row)
+            if isinstance(row, Event):
+                self.events.append(row)
+        self._connection.executemany(
+            "INSERT INTO journal (id, created, kind, what, cause) VALUES (?, ?, ?, ?, ?)",
+            [(row.id, now, rows.name, what, cause) for row, what in new],
+        )
+        self._connection.executemany(rows.insert, [rows.encode(vars(row)) for row, _ in new])
 
     def set(self, row: Row, what: str = "", /, **changes: Any) -> None:
         """Update `row`. Changes of state say `what` happened; bookkeeping does not."""
@@ -90,11 +101,14 @@ class Tx(Db):
         vars(row).update(changes)
         self._touch(row)  # it may have moved to another Task
         if what:
-            self._journal(rows.name, row.id, what)
+            self.note(row, what)
 
     def note(self, row: Row, what: str) -> None:
         """Journal something about `row` that changes no column."""
-        self._journal(table(type(row)).name, row.id, what)
+        self.sql(
+            "INSERT INTO journal (created, kind, subject, what, cause) VALUES (?, ?, ?, ?, ?)",
+            *(self.now, table(type(row)).name, row.id, what, self.cause),
+        )
 
     def set_all(
         self, kind: type[Row], what: str, where: str, /, *values: Any, **changes: Any
@@ -113,16 +127,8 @@ class Tx(Db):
         self.changed.update(f"{rows.name}.{name}" for name in changes)
 
     def remove(self, row: Row, what: str) -> None:
-        name = table(type(row)).name
-        self.sql(f'DELETE FROM "{name}" WHERE id = ?', row.id)
-        self._journal(name, row.id, what)
-
-    def _journal(self, kind: str, subject: int | None, what: str, cause: int | None = None) -> int:
-        cursor = self._connection.execute(
-            "INSERT INTO journal (created, kind, subject, what, cause) VALUES (?, ?, ?, ?, ?)",
-            (self.now.timestamp(), kind, subject, what, cause or self.cause),
-        )
-        return cursor.lastrowid or 0
+        self.sql(f'DELETE FROM "{table(type(row)).name}" WHERE id = ?', row.id)
+        self.note(row, what)
 
     def _touch(self, row: Row) -> None:
         if task := row.id if isinstance(row, Task) else getattr(row, "task", None):

@@ -59,7 +59,7 @@ async def _take(runtime: Runtime, hook: str, requests: dict[Answer, Delivery]) -
         loop = _addressed(tx, hook)
         intake.require_room(loop, runtime.settings)
         tx.set(loop, last_check=tx.now)
-        events = iter(intake.accept(tx, loop, chain(*items.values())))
+        events = iter(intake.accept(tx, loop, [*chain(*items.values())]))
         # A check decides health, so the owner learns when refusals begin and end.
         if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
             tx.set(loop, next_check=tx.now)

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from agentd.core.errors import Transient
@@ -43,10 +43,11 @@ def require_room(loop: Loop, settings: Settings) -> None:
         )
 
 
-def accept(tx: Tx, loop: Loop, items: Iterable[Item]) -> list[Event | None]:
+def accept(tx: Tx, loop: Loop, items: Sequence[Item]) -> list[Event | None]:
     """Store each item that is new, and send on those that pass the filter. None marks a repeat."""
-    spent = bool(loop.release_at and wakes.returns(tx, loop, tx.now))
-    events = [_store(tx, loop, i, spent) if remember(tx, loop, i.keys) else None for i in items]
+    events = [appraise(tx, loop, i, tx.now) if remember(tx, loop, i.keys) else None for i in items]
+    if new := [(item, event) for item, event in zip(items, events, strict=True) if event]:
+        _store(tx, loop, new)
     if waiting := [event for event in events if event and event.state in ("pending", "held")]:
         tx.set(loop, backlog=loop.backlog + sum(map(size, waiting)))
         gate = "judge_at" if loop.ask else "release_at"
@@ -59,14 +60,16 @@ def size(event: Event) -> int:
     return ROW_BYTES + len(event.text) + len(to_json(event.data))
 
 
-def _store(tx: Tx, loop: Loop, item: Item, spent: bool) -> Event:
-    event = appraise(tx, loop, item, tx.now)
-    if spent and event.state == "pending" and not event.unjudged:
-        event.state, event.reason = "held", wakes.excuse(loop)
-    tx.add(event, f"{event.state}: {event.reason}" if event.reason else event.state, loop.id)
-    if loop.silence and event.state != "filtered" and not (item.skip or event.unjudged):
-        silence.heard(tx, loop, event)
-    return event
+def _store(tx: Tx, loop: Loop, new: list[tuple[Item, Event]]) -> None:
+    if loop.release_at and wakes.returns(tx, loop, tx.now):
+        for _, event in new:
+            if event.state == "pending" and not event.unjudged:
+                event.state, event.reason = "held", wakes.excuse(loop)
+    verdicts = [(e, f"{e.state}: {e.reason}" if e.reason else e.state) for _, e in new]
+    tx.add_all(Event, verdicts, loop.id)
+    for item, event in new:
+        if loop.silence and event.state != "filtered" and not (item.skip or event.unjudged):
+            silence.heard(tx, loop, event)
 
 
 def event_of(loop: Loop, item: Item, now: datetime) -> Event:
