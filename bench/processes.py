@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import psutil
 
@@ -33,6 +34,12 @@ def resident_mib(pid):
 def cpu_seconds(pid):
     """User and system time, with that of children which have ended."""
     return sum(sum(process.cpu_times()[:4]) for process in _tree(pid))
+
+
+def cpu_nanoseconds(pid):
+    """Of the threads that live now. `cpu_seconds` moves in steps of 10 ms. Linux only."""
+    threads = (t for process in _tree(pid) for t in Path(f"/proc/{process.pid}/task").iterdir())
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
 
 
 def _tree(pid):

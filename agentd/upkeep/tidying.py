@@ -25,7 +25,11 @@ async def follow(store: Store) -> None:
         await asyncio.sleep(EVERY)
         if tidied != store.writes:
             tidied = store.writes
-            gc.collect()
-            await store.release_memory()
-            if _IS_GLIBC:
-                _LIBC.malloc_trim(0)
+            await tidy(store)
+
+
+async def tidy(store: Store) -> None:
+    gc.collect()
+    await store.release_memory()
+    if _IS_GLIBC:
+        _LIBC.malloc_trim(0)
