@@ -15,7 +15,7 @@ from typing import TypeVar, cast
 
 from agentd.core.errors import AgentdError, TooLarge, Transient
 
-SMALL = 2**15  # bytes, of which even the square is bearable
+SMALL = 2**14  # bytes, of which even the square is bearable
 SECONDS = 20  # of processor time, so load does not count
 MEMORY = 2**30
 _OVERRUN = (-signal.SIGKILL, -signal.SIGXCPU, -signal.SIGSEGV)

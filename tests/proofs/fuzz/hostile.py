@@ -113,7 +113,7 @@ def feeds():
     refused(TooLarge, "10,000 entries", read, f"<rss>{'<item/>' * 10**5}</rss>")
     refused(TooLarge, "250,000 elements", read, f"<rss>{'<a>' * 300_000}</rss>")
     refused(Transient, "not valid JSON", read, '{"a":' * 5000)
-    assert read("<?xml version='1.0' encoding='punycode'?>-" + "a" * 30_000) is None
+    assert read("<?xml version='1.0' encoding='punycode'?>-" + "a" * 15_000) is None
     confined.SECONDS = 1
     refused(TooLarge, "seconds", read, f"<rss><item><author>{'a' * MIB}</author></item></rss>")
 
