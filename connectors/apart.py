@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import pickle
+import resource
 import signal
 import sys
 from collections.abc import Callable
 from subprocess import PIPE
 from typing import TypeVar, cast
 
+from agentd.core import confined
 from agentd.core.errors import AgentdError, TooLarge, Transient
 from agentd.core.services import Services
 
@@ -49,10 +51,13 @@ async def apart(services: Services, work: Callable[[], T], advice: str) -> T:
 
 def _main() -> None:
     signal.alarm(int(sys.argv[1]))  # ends this process even if the daemon is gone
+    confined.limit(resource.RLIMIT_AS, confined.MEMORY)
     try:
         outcome = pickle.load(sys.stdin.buffer)()
     except AgentdError as error:
         outcome = error
+    except MemoryError:
+        outcome = confined.too_costly()
     pickle.dump(outcome, sys.stdout.buffer)
 
 

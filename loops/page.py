@@ -15,7 +15,6 @@ from agentd.core.services import Services
 from agentd.core.text import clip, one_line
 from connectors.address import web_address
 from connectors.apart import apart
-from connectors.charsets import decode
 from connectors.pages.diff import diff
 from connectors.pages.reading import Form, Reading
 
@@ -103,7 +102,7 @@ class Page(Kind):
     async def _read(self, services: Services, response: Response, form: Form | None) -> Reading:
         from connectors.pages.extract import read
 
-        document, media = decode(response), _media(response)
+        document, media = response.text(), _media(response)
         if self.render and "html" in media:
             from connectors.pages.browser import render
 

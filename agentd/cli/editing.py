@@ -9,6 +9,7 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from agentd.config import load_settings
+from agentd.core import saved
 from agentd.core.errors import BadConfig, Invalid
 from agentd.core.settings import Settings
 from agentd.home import Home, write_private
@@ -35,9 +36,10 @@ class Edit(NamedTuple):
 
     def _text(self, home: Home) -> str:
         load_settings(home.config)
-        old = home.config.read_bytes().decode() if home.config.exists() else ""
-        new = self._applied(old.removeprefix(BOM).replace("\r\n", "\n"))
-        return BOM * old.startswith(BOM) + (new.replace("\n", "\r\n") if "\r\n" in old else new)
+        old = home.config.read_bytes() if home.config.exists() else b""
+        new = self._applied(saved.read_text(home.config) if old else "")
+        mark = BOM * old.startswith(BOM.encode())  # UTF-16 is written back as UTF-8
+        return mark + (new.replace("\n", "\r\n") if b"\r" in old else new)
 
     def _applied(self, text: str) -> str:
         given = {key: value for key, value in self.keys.items() if value}

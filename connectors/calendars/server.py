@@ -12,7 +12,6 @@ from agentd.core.errors import Permanent, Transient
 from agentd.core.http import Response
 from agentd.core.services import Services
 from agentd.core.text import one_line
-from connectors.charsets import decode
 
 MOST_CALENDARS = 50
 _MOST_STEPS = 6
@@ -61,7 +60,7 @@ class Server:
         response = await self._services.http.request(self._url, headers=headers)
         self._raise_for_status(response)
         # Some servers fold a line in the middle of a character.
-        text = decode(Response(200, response.headers, _FOLD.sub(b"", response.body), response.url))
+        text = Response(200, response.headers, _FOLD.sub(b"", response.body), response.url).text()
         return text if text.lstrip()[:15].upper() == "BEGIN:VCALENDAR" else None
 
     async def _calendars(self) -> list[str]:
