@@ -55,6 +55,9 @@ class ModelSettings(Strict):
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = Field(
         None, description="how hard a reasoning model thinks"
     )
+    temperature: float | None = Field(
+        None, ge=0, le=2, description="default: the server's; a small model needs about 0.2"
+    )
     timeout: Duration = Field("5m", description="the time for one whole call")
     fallbacks: list[str] = Field([], description="other `[models]` tables to try, in order")
 

@@ -33,12 +33,13 @@ class ChatModel(ABC):
 
     async def complete(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         name, key = self.settings.model, await self._key()
-        effort = {"reasoning_effort": self.settings.effort} if self.settings.effort else {}
+        knobs = {"reasoning_effort": self.settings.effort, "temperature": self.settings.temperature}
+        body = _body(request, name) | {k: v for k, v in knobs.items() if v is not None}
         draft = Draft(self.settings, request, on_text)
         try:
             async with (
                 asyncio.timeout(self.timeout),
-                aclosing(self.send(_body(request, name) | effort, key)) as chunks,
+                aclosing(self.send(body, key)) as chunks,
             ):
                 async for chunk in chunks:
                     draft.add(chunk)
