@@ -31,6 +31,12 @@ def resident_mib(pid):
     return sum(process.memory_info().rss for process in _tree(pid)) / 2**20
 
 
+def allocated_mib(pid):
+    """Resident, less the pages of files: the system takes those back, and so hides a leak."""
+    infos = (process.memory_info() for process in _tree(pid))
+    return sum(info.rss - info.shared for info in infos) / 2**20
+
+
 def cpu_seconds(pid):
     """User and system time, with that of children which have ended."""
     return sum(sum(process.cpu_times()[:4]) for process in _tree(pid))

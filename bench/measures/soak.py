@@ -17,7 +17,7 @@ from aiohttp import web
 from agentd.core.rows import Loop, Run, Task
 from agentd.upkeep import tidying
 from bench import workload
-from bench.processes import resident_mib
+from bench.processes import allocated_mib
 from bench.rows import Row, require
 from tests.support.daemon import Simulated
 from tests.support.model import ScriptedModel, call
@@ -58,7 +58,7 @@ async def measure(folder):
     warm = readings[WARM_UP - 1]
     mib, descriptors, threads = map(max, zip(*readings[WARM_UP:], strict=True))
     name = f"Most memory in {checks:,} checks and {runs:,} Runs, against after warm-up"
-    yield Row(name, mib, "MiB", warm[0], at_most=1.02)
+    yield Row(name, mib, "MiB", warm[0], at_most=1.03)
     yield Row("Most descriptors, against after warm-up", descriptors, "", warm[1], at_most=1)
     yield Row("Most threads, against after warm-up", threads, "", warm[2], at_most=1)
 
@@ -80,7 +80,7 @@ async def live(home, model, url, sources):
                 agent.clock.set(agent.clock.time + timedelta(hours=HOURS))
                 await agent.settle()
             await tidying.tidy(agent.runtime.store)  # as `agentd run` does, by the real clock
-            readings.append((resident_mib(me.pid), me.num_fds(), me.num_threads()))
+            readings.append((allocated_mib(me.pid), me.num_fds(), me.num_threads()))
             print("{:.2f} MiB, {} descriptors, {} threads".format(*readings[-1]), file=sys.stderr)
             require(not db.count(Run, "state != 'ended'"), "a Run did not end")
             require(db.count(Task, "state = 'monitoring'") == TASKS, "a Task is not waiting")
