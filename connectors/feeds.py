@@ -7,15 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import partial
 from time import struct_time
 from typing import Any
 from urllib.parse import urljoin
 
-from agentd.core.confined import confined
 from agentd.core.errors import TooLarge, Transient
 from agentd.core.html import html_to_text, parse_html
-from agentd.core.http import Response
 from agentd.core.text import clip, one_line, printable
 
 MAX_ENTRIES = 10_000
@@ -53,20 +50,14 @@ class Document:
     expired: bool = False
 
 
-def read_feed(response: Response) -> Document | None:
-    """The feed in `response`, or None if it holds something else. Slow: call it in a thread."""
-    content = response.text().lstrip().encode()
-    read = _read_json if content.startswith(b"{") else _read_xml
-    return confined(partial(read, content, response.url), len(content))
+def read_feed(text: str, url: str) -> Document | None:
+    """The feed in `text`, or None if it holds something else. Slow: call it `confined`."""
+    content = text.lstrip().encode()
+    return (_read_json if content.startswith(b"{") else _read_xml)(content, url)
 
 
-def advertised_feeds(page: Response) -> list[str]:
-    """The feeds that an HTML page links to, in its own order."""
-    html = page.text()[: 2**20]
-    return confined(partial(_advertised, html, page.url), len(html))
-
-
-def _advertised(html: str, url: str) -> list[str]:
+def advertised_feeds(html: str, url: str) -> list[str]:
+    """The feeds that a page links to, in its own order."""
     tree = parse_html(html)
     base = tree.css_first("base[href]")
     here = _absolute(url, base.attributes["href"] if base else "") or url

@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
+from agentd.core.confined import confined
 from agentd.core.errors import Invalid
 from agentd.core.fields import Duration, SecretRef
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
 from agentd.core.services import Services
 from agentd.core.units import parse_duration
 from connectors.address import web_address
-from connectors.apart import apart
 from connectors.calendars import occurrences
 from connectors.calendars.agenda import DAY, agenda, midnight, parse_days, show_period
 from connectors.calendars.occurrences import Occurrence, Span
@@ -27,7 +27,7 @@ PREVIEW = timedelta(days=30)
 
 class Calendar(Kind):
     """An event shortly before each appointment. `source` is an ICS or webcal address, or a CalDAV
-    one with `username` and `password`. An event's `data` holds `start`, `end`, `all_day`,
+    one with `user` and `password`. An event's `data` holds `start`, `end`, `all_day`,
     `location`, `attendees` and `uid`. To read it, the query is a day or a range: "tomorrow",
     "friday", "2027-04-01..2027-04-07", "14d"; by default a week."""
 
@@ -41,7 +41,7 @@ class Calendar(Kind):
         pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$",
         description="the time from which `before` counts back for an all-day event",
     )
-    username: str = ""
+    user: str = ""
     password: SecretRef | None = None
 
     @classmethod
@@ -56,8 +56,8 @@ class Calendar(Kind):
             return 0
 
     def vet(self, context: Context) -> str:
-        if bool(self.username) != bool(self.password):
-            raise Invalid("give both `username` and `password`, or neither")
+        if bool(self.user) != bool(self.password):
+            raise Invalid("give both `user` and `password`, or neither")
         if parse_duration(self.before) > LONGEST_BEFORE:
             raise Invalid(f"`before` can be {LONGEST_BEFORE.days} days at most")
         return _address(context.source)
@@ -99,12 +99,12 @@ class Calendar(Kind):
         from connectors.calendars.server import Server
 
         services, zone = context.services, context.services.settings.zone
-        login = (self.username, await services.secret(self.password)) if self.password else None
+        login = (self.user, await services.secret(self.password)) if self.password else None
         start, end = midnight(first, zone), midnight(last + DAY, zone)
         documents = await Server(services, context.source, login).documents(start, end)
         seconds = occurrences.SECONDS_FOR_A_RULE
         work = partial(occurrences.between, documents, start, end, zone, seconds)
-        return await apart(services, work, "watch a smaller calendar")
+        return await confined(work, advice="watch a smaller calendar")
 
     def _window(self, one: Occurrence, zone: ZoneInfo) -> tuple[datetime, datetime]:
         """When the reminder is due, and when it is of no more use."""

@@ -1,10 +1,12 @@
 """The `feed` kind: new entries in a web feed."""
 
-import asyncio
+import hashlib
 import re
 from datetime import datetime, timedelta
+from functools import partial
 from urllib.parse import urlsplit
 
+from agentd.core.confined import confined
 from agentd.core.errors import AgentdError, Invalid, Transient
 from agentd.core.http import Response
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
@@ -33,7 +35,7 @@ class Feed(Kind):
     async def recognise(cls, services: Services, source: str) -> int:
         try:
             response = await _get(services, _address(source), {})
-            if await asyncio.to_thread(read_feed, response):
+            if await _read(response):
                 return 95
             await _discover(services, response)
         except Invalid:  # other errors say why the address could not be read
@@ -53,28 +55,25 @@ class Feed(Kind):
         services, last = context.services, checkpoint or {}
         url = last.get("url", context.source)
         response = await _get(services, url, last.get("validators", {}))
+        rest = _fresh_until(response, services.now())
         if response.status == 304 and checkpoint:
-            return Found(checkpoint=checkpoint, not_before=_fresh_until(response, services.now()))
+            return Found(checkpoint=checkpoint, not_before=rest)
+        if _digest(response) == last.get("digest"):  # many servers never answer 304
+            return Found(checkpoint=_checkpoint(url, response), not_before=rest)
 
-        document = await asyncio.to_thread(read_feed, response)
+        document = await _read(response)
         if document is None:
             if checkpoint or not response.body.strip():
                 raise Transient(f"{urlsplit(url).hostname} answered with something that is no feed")
             url, response, document = await _discover(services, response)
 
         entries, known = identify(document.entries, context.seen)
-        validators = {
-            ask: value
-            for told, ask in _VALIDATORS.items()
-            if (value := response.headers.get(told)) and value.isprintable()
-        }
+        checkpoint = _checkpoint(url, response)
+        if not entries:  # a feed that is empty by accident may come back under the same validators
+            checkpoint = {"url": checkpoint["url"]}
         return Found(
             items=[_item(entry, keys, document) for entry, keys in entries],
-            checkpoint={
-                "url": response.url if response.moved else url,
-                # A feed that is empty by accident may come back under the same validators.
-                "validators": validators if entries else {},
-            },
+            checkpoint=checkpoint,
             known=known,
             not_before=_fresh_until(response, services.now()),
             ended="the feed says that it has ended" if document.expired else "",
@@ -92,16 +91,36 @@ async def _get(services: Services, url: str, validators: dict[str, str]) -> Resp
     return response
 
 
+async def _read(response: Response) -> Document | None:
+    return await confined(partial(read_feed, response.text(), response.url), len(response.body))
+
+
+def _digest(response: Response) -> str:
+    return hashlib.sha256(response.body).hexdigest()[:32]
+
+
+def _checkpoint(url: str, response: Response) -> Checkpoint:
+    validators = {
+        ask: value
+        for told, ask in _VALIDATORS.items()
+        if (value := response.headers.get(told)) and value.isprintable()
+    }
+    url = response.url if response.moved else url
+    return {"url": url, "validators": validators, "digest": _digest(response)}
+
+
 async def _discover(services: Services, page: Response) -> tuple[str, Response, Document]:
     """The first working feed that `page` advertises."""
     failure: AgentdError = Invalid(
         "this address is not a feed and links to none; "
         "give the feed's own address, or watch it with the `page` kind"
     )
-    for url in (await asyncio.to_thread(advertised_feeds, page))[:_MOST_CANDIDATES]:
+    html = page.text()[: 2**20]
+    advertised = await confined(partial(advertised_feeds, html, page.url), len(html))
+    for url in advertised[:_MOST_CANDIDATES]:
         try:
             response = await _get(services, url, {})
-            if document := await asyncio.to_thread(read_feed, response):
+            if document := await _read(response):
                 return url, response, document
         except AgentdError as error:
             failure = error

@@ -5,7 +5,6 @@ import os
 from collections.abc import AsyncIterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
 
 from pydantic import Field
 
@@ -16,8 +15,8 @@ from agentd.core.services import Services
 from agentd.core.units import parse_duration
 from connectors.folders.changes import Comparison
 from connectors.folders.scan import Selection
+from connectors.options import Globs
 
-Glob = Annotated[str, Field(min_length=1, max_length=200)]
 LONGEST_SETTLE = timedelta(minutes=1)
 
 
@@ -28,8 +27,8 @@ class Files(Kind):
     every = timedelta(minutes=5)
     listens = True
 
-    match: list[Glob] = Field(["*"], min_length=1, max_length=50, description="Globs of files.")
-    ignore: list[Glob] = Field([], max_length=50, description="Globs of files and folders.")
+    match: Globs = Field(["*"], min_length=1, max_length=50, description="Globs of files.")
+    ignore: Globs = Field([], max_length=50, description="Globs of files and folders.")
     recursive: bool = True
     settle: Duration = Field("2s", description="How long a file must be left alone; up to 1m.")
     device: Name = "local"

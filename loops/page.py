@@ -1,12 +1,14 @@
 """The `page` kind: a value on a web page or in a JSON API."""
 
+import hashlib
 import re
 from functools import partial
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from agentd.core.confined import confined
 from agentd.core.errors import Invalid, Transient
 from agentd.core.fields import checked_by
 from agentd.core.http import Response
@@ -14,7 +16,7 @@ from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
 from agentd.core.services import Services
 from agentd.core.text import clip, one_line
 from connectors.address import web_address
-from connectors.apart import apart
+from connectors.options import ONE_OR_MORE
 from connectors.pages.diff import diff
 from connectors.pages.reading import Form, Reading
 
@@ -32,6 +34,9 @@ def _pattern(text: str) -> None:
         raise Invalid(f"this is not a regular expression: {error}") from None
 
 
+_Pattern = Annotated[str, Field(max_length=1000), checked_by(_pattern)]
+
+
 class Page(Kind):
     """A value on a web page or in a JSON API. `source` is the URL. Without `select`, the value is
     the price in the page's structured data, or else all its text. An event's `text` is a diff, and
@@ -41,10 +46,9 @@ class Page(Kind):
     inbound = True
 
     select: str = Field("", max_length=1000, description="a CSS selector, or a JSON path ($.a.b)")
-    ignore: Annotated[
-        list[Annotated[str, Field(max_length=1000), checked_by(_pattern)]],
-        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
-    ] = Field([], max_length=50, description="regular expressions for text that does not count")
+    ignore: Annotated[list[_Pattern], ONE_OR_MORE] = Field(
+        [], max_length=50, description="regular expressions for text that does not count"
+    )
     ignore_order: bool = Field(False, description="the order of lines and rows does not count")
     render: bool = Field(False, description="run the page's JavaScript in Chromium first")
 
@@ -57,7 +61,7 @@ class Page(Kind):
         if b"price" not in response.body.lower():
             return 20
         try:
-            reading = await cls()._read(services, response, None)
+            reading = await cls()._read(response.text(), _media(response), None)
         except (Invalid, Transient):
             return 20
         return 60 if reading.form == "price" else 20
@@ -79,16 +83,26 @@ class Page(Kind):
         services = context.services
         old = Reading.load(checkpoint["reading"]) if checkpoint else None
         response = await _get(services, context.source)
-        new = await self._read(services, response, old.form if old else None)
+        document, media = response.text(), _media(response)
+        if self.render and "html" in media:
+            from connectors.pages.browser import render
+
+            document = await render(services, response.url)
+        # Changed options start a new baseline, so the same document holds the same value.
+        fetched = hashlib.sha256(f"{media} {document}".encode()).hexdigest()[:32]
+        if checkpoint and old and checkpoint.get("fetched") == fetched:
+            new = old
+        else:
+            new = await self._read(document, media, old.form if old else None)
         current = clip(new.text, 500)
         if checkpoint and old and old.digest == new.digest:
-            return Found(checkpoint=checkpoint, current=current)
+            return Found(checkpoint=checkpoint | {"fetched": fetched}, current=current)
 
         # The count makes a return to an earlier value news, while a repeated check is not.
         count = checkpoint["count"] + 1 if checkpoint else 0
         was, text = new.value, new.text
         if old:
-            was, text = old.value, await apart(services, partial(diff, old.text, text), _ADVICE)
+            was, text = old.value, await confined(partial(diff, old.text, text), advice=_ADVICE)
         item = Item(
             keys=[f"{context.created.isoformat()} {count} {new.digest}"],
             title=_title(new.title or urlsplit(context.source).netloc, old, new),
@@ -97,18 +111,14 @@ class Page(Kind):
             data={"old": was, "new": new.value},
             unchanged={"old": was, "new": was},
         )
-        return Found([item], {"count": count, "reading": new.dump()}, current=current)
+        checkpoint = {"count": count, "reading": new.dump(), "fetched": fetched}
+        return Found([item], checkpoint, current=current)
 
-    async def _read(self, services: Services, response: Response, form: Form | None) -> Reading:
+    async def _read(self, document: str, media: str, form: Form | None) -> Reading:
         from connectors.pages.extract import read
 
-        document, media = response.text(), _media(response)
-        if self.render and "html" in media:
-            from connectors.pages.browser import render
-
-            document = await render(services, response.url)
         work = partial(read, document, media, form, self.select, self.ignore, self.ignore_order)
-        return await apart(services, work, _ADVICE)
+        return await confined(work, advice=_ADVICE)
 
 
 async def _get(services: Services, url: str) -> Response:

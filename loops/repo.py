@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field, field_validator
 
@@ -19,6 +19,7 @@ from connectors.forges.project import Project, find_project
 from connectors.git.address import parse_address
 from connectors.git.remote import locate
 from connectors.git.watch import check_repository
+from connectors.options import Globs
 from connectors.signatures import verify
 
 Topic = Literal["git", "releases", "issues", "pulls", "comments", "ci"]
@@ -52,7 +53,7 @@ class Repo(Kind):
 
     watch: list[Topic] = Field(["git"], min_length=1, description="All but git need a forge.")
     secret: SecretRef | None = Field(None, description="For the forge's webhooks, if it sends any.")
-    branches: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(
+    branches: Globs = Field(
         ["*"], max_length=20, description="Globs of the branches to watch; [] for tags only."
     )
 

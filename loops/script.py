@@ -12,6 +12,7 @@ from agentd.core import extras
 from agentd.core.errors import Invalid, Transient
 from agentd.core.fields import Strict, validated
 from agentd.core.kinds import Checkpoint, Context, Found, Item, Kind, Reach
+from connectors.options import ONE_OR_MORE
 
 MAX_PROGRAM = 20_000
 MAX_STATE = 60_000
@@ -49,7 +50,7 @@ class Script(Kind):
     `fetch(url)` GETs from the option `hosts` and returns the text, or raises OSError. It can
     import json, re, datetime, math and hashlib, and has no files, environment or other network."""
 
-    hosts: list[Annotated[str, AfterValidator(_host)]] = Field(
+    hosts: Annotated[list[Annotated[str, AfterValidator(_host)]], ONE_OR_MORE] = Field(
         [], max_length=10, description="The hosts that `fetch` may reach, with any unusual port."
     )
 

@@ -1,67 +1,72 @@
-"""Parse large outside input in a process with limits, since a thread cannot be stopped.
+"""Parse outside input in a short-lived process with limits, since a thread cannot be stopped.
 
-The libraries for HTML, feeds and mail all have input that costs the square of its size.
+The libraries for HTML, feeds and mail all have input that costs the square of its size, and a
+pattern or a calendar's rule can run away on any.
 """
 
+import asyncio
 import contextlib
+import functools
+import math
 import pickle
-import resource
 import signal
-import subprocess
 import sys
-import threading
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from agentd.core import processes
 from agentd.core.errors import AgentdError, TooLarge, Transient
 
 SMALL = 2**14  # bytes, of which even the square is bearable
-SECONDS = 20  # of processor time, so load does not count
+SECONDS = 30  # of processor time, so load does not count; three times as long by the clock
 MEMORY = 2**30
-_OVERRUN = (-signal.SIGKILL, -signal.SIGXCPU, -signal.SIGSEGV)
-_TURNS = threading.Semaphore(2)
 T = TypeVar("T")
 
 
-def confined(work: Callable[[], T], size: int) -> T:
-    """Return or raise what `work` does. It must be a `partial` of a module's function. Blocks."""
+async def confined(
+    work: Callable[[], T], size: float = math.inf, advice: str = "", urgent: bool = False
+) -> T:
+    """Return or raise what `work` does. It must be a `partial` of a module's function.
+
+    Where the `size` of its input bounds its cost, small work is spared the process. Past a limit
+    this raises `TooLarge`, with `advice`. Two run at once, besides those that are `urgent`.
+    """
     if size <= SMALL:
-        return work()
-    command = [sys.executable, "-P", "-m", __name__, str(SECONDS)]
-    with _TURNS:
-        child = subprocess.run(command, input=pickle.dumps(work), capture_output=True, check=False)
-    if child.returncode in _OVERRUN:
-        raise too_costly()
-    if child.returncode:
-        reason = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Transient(f"the parser crashed: {reason or child.returncode}")
-    outcome = pickle.loads(child.stdout)
+        return await asyncio.to_thread(work)
+    async with contextlib.nullcontext() if urgent else _turns(asyncio.get_running_loop()):
+        outcome = await _outcome(work)
+    if isinstance(outcome, TimeoutError | MemoryError):
+        is_slow = isinstance(outcome, TimeoutError)
+        limit = f"{SECONDS} seconds" if is_slow else f"{MEMORY >> 20:,} MiB of memory"
+        raise TooLarge(f"reading takes more than {limit}{advice and f'; {advice}'}")
     if isinstance(outcome, AgentdError):
         raise outcome
     return cast(T, outcome)
 
 
-def too_costly() -> TooLarge:
-    return TooLarge(f"reading the document takes more than {SECONDS} seconds or 1 GiB of memory")
+@functools.lru_cache(1)
+def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    """A semaphore serves only one event loop."""
+    return asyncio.Semaphore(2)
 
 
-def limit(what: int, most: int) -> None:
-    with contextlib.suppress(ValueError):  # it is lower already, or macOS has no such limit
-        resource.setrlimit(what, (most, most))
-
-
-def _main(seconds: int) -> None:
-    limit(resource.RLIMIT_CPU, seconds)
-    limit(resource.RLIMIT_AS, MEMORY)
-    limit(resource.RLIMIT_CORE, 0)
+async def _outcome(work: Callable[[], object]) -> object:
+    command = [sys.executable, "-P", "-m", f"{__name__}_process", str(SECONDS), str(MEMORY)]
     try:
-        outcome = pickle.load(sys.stdin.buffer)()
-    except AgentdError as error:
-        outcome = error
-    except MemoryError:
-        outcome = too_costly()
-    pickle.dump(outcome, sys.stdout.buffer)
-
-
-if __name__ == "__main__":
-    _main(int(sys.argv[1]))
+        status, answer, complaint = await processes.run(
+            command, seconds=3 * SECONDS, limit=MEMORY // 8, given=pickle.dumps(work)
+        )
+    except TimeoutError as error:
+        return error
+    except TooLarge:
+        return MemoryError()
+    except OSError as error:
+        return Transient(f"the parser did not start: {error.strerror}")
+    if status - 128 in (signal.SIGKILL, signal.SIGXCPU):
+        return TimeoutError()
+    if status - 128 == signal.SIGSEGV:  # how a library in C runs out of memory
+        return MemoryError()
+    if status:
+        reason = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        return Transient(f"the parser crashed: {reason or status}")
+    return pickle.loads(answer)

@@ -5,8 +5,6 @@ from collections import Counter
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urljoin
 
-from agentd.core.confined import too_costly
-
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -50,7 +48,7 @@ def parse_html(html: str) -> "LexborHTMLParser":
     try:
         return LexborHTMLParser(_TAG.sub(shallow, html) if html.count("<") > MAX_DEPTH else html)
     except SelectolaxError:  # any text is HTML, so it fails only for lack of memory
-        raise too_costly() from None
+        raise MemoryError from None
 
 
 def html_to_text(html: str) -> str:

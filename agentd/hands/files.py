@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from agentd.core import charsets
 from agentd.core.errors import Conflict, Invalid, NotFound, TooLarge
 
 # Writes take turns, or two could both find the content that they expect, and one would take the
@@ -30,14 +31,9 @@ def digest(content: bytes | None) -> str:
 
 
 def text_of(content: bytes) -> str | None:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", "replace")
-    if b"\0" in content:
-        return None
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+    """None if it is not text."""
+    text = charsets.decode(content)
+    return None if "\0" in text else text
 
 
 def kind(path: Path) -> str:

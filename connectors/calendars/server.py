@@ -45,7 +45,7 @@ class Server:
             if (document := await self.file()) is None:
                 raise Transient(
                     f"{urlsplit(self._url).hostname} answered with something that is no calendar; "
-                    "give an ICS address, or a CalDAV one with `username` and `password`"
+                    "give an ICS address, or a CalDAV one with `user` and `password`"
                 )
             return [document]
         query = _EVENTS.format(start.astimezone(UTC) - _MARGIN, end.astimezone(UTC) + _MARGIN)
@@ -121,7 +121,7 @@ class Server:
     def _raise_for_status(self, response: Response) -> None:
         if response.status == 401:
             host = urlsplit(response.url).hostname
-            raise Permanent(f"{host} refused the login; check `username` and `password`")
+            raise Permanent(f"{host} refused the login; check `user` and `password`")
         response.raise_for_status(self._services.now())
 
 

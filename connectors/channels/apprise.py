@@ -1,11 +1,10 @@
 """Outbound only, through Apprise. It is large, so it runs in a process that ends with the send."""
 
+import asyncio
 import json
 import logging
 import re
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,12 +12,13 @@ from pydantic import Field
 
 from agentd.core import extras
 from agentd.core.channels import Channel, File, Outgoing, Recipient
+from agentd.core.confined import confined
 from agentd.core.errors import Permanent, TooLarge, Transient
 from agentd.core.fields import SecretRef
 from agentd.core.services import Services
-from connectors.apart import apart
 
 log = logging.getLogger(__name__)
+SECONDS = 45
 NTFY_BYTES = 4000  # it takes 4,096, though Apprise would send more
 _PING = re.compile(r"@(?=everyone|here|channel|room)|<(?=[!@])")
 
@@ -36,10 +36,10 @@ class Apprise(Channel):
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         extras.require("apprise")
         urls = {name: (await services.secret(name)).strip() for name in self.urls}
+        work = partial(_deliver, urls, self.title, message.text, message.file)
         try:
-            work = partial(_deliver, urls, self.title, message.text, message.file)
-            failures = await apart(services, work, "")
-        except TooLarge:
+            failures = await asyncio.wait_for(confined(work, urgent=True), SECONDS)
+        except (TimeoutError, TooLarge):
             raise Transient("Apprise did not finish in time") from None
         if len(failures) == len(urls):
             raise Transient("; ".join(failures))
@@ -66,7 +66,7 @@ def _deliver(urls: dict[str, str], title: str, text: str, file: File | None) -> 
         check = "check its URL and that the service is up"
         return f"{service.service_name} ({name}) did not take the message; {check}"
 
-    with redirect_stdout(sys.stderr), ThreadPoolExecutor(len(urls)) as pool:
+    with ThreadPoolExecutor(len(urls)) as pool:
         for name, url in urls.items():
             if not targets[name].add(url) or len(targets[name]) != 1:
                 raise Permanent(f"{name} must hold one Apprise URL, such as ntfys://HOST/TOPIC")

@@ -1,46 +1,20 @@
 """An attachment's text. It is read in a process of its own, as a small PDF can take gigabytes."""
 
-import asyncio
-import contextlib
 import io
-import os
-import resource
-import sys
+from functools import partial
 
-from agentd.core.errors import Invalid, TooLarge
+from agentd.core.confined import confined
+from agentd.core.errors import Invalid
 from agentd.core.text import clip, printable
 from connectors.mail import parse
 
-SECONDS = 30
-MEMORY = 768 * 2**20
-_UNREADABLE = 3  # the exit status when the output is a reason
 _TEXT_TYPES = ("text/", "message/", "application/json", "application/xml", "application/ics")
 _TEXT_NAMES = (".txt", ".csv", ".tsv", ".md", ".log", ".json", ".xml", ".ics", ".vcf")
 
 
 async def text_of(raw: bytes, number: int) -> str:
     """Read the mail's attachment with this number, counted from 1."""
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__, str(number), str(MEMORY), str(SECONDS)),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.DEVNULL,
-        env={name: value for name, value in os.environ.items() if name.startswith("PYTHON")},
-    )
-    try:
-        async with asyncio.timeout(SECONDS):
-            output, _ = await process.communicate(raw)
-    except TimeoutError:
-        raise TooLarge(f"the attachment takes more than {SECONDS} seconds to read") from None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-    if process.returncode == _UNREADABLE:
-        raise Invalid(output.decode())
-    if process.returncode:
-        raise TooLarge("the attachment takes too much memory or time to read")
-    return output.decode()
+    return await confined(partial(_extract, raw, number))
 
 
 def _extract(raw: bytes, number: int) -> str:
@@ -53,7 +27,7 @@ def _extract(raw: bytes, number: int) -> str:
         text = _pdf(name, content)
     else:
         raise Invalid(f"{name} is {kind}; only text and PDF can be read")
-    return f"{name}:\n{text}"
+    return printable(clip(f"{name}:\n{text}", parse.MAX_TEXT))
 
 
 def _pdf(name: str, content: bytes) -> str:
@@ -73,19 +47,3 @@ def _pdf(name: str, content: bytes) -> str:
     except Exception:  # the library has no one error for a broken file
         raise Invalid(f"{name} is damaged, or too large when unpacked") from None
     return text.strip() or "(No text. It may be a scan.)"
-
-
-def _main(number: int, memory: int, seconds: int) -> int:
-    for limit, value in (resource.RLIMIT_AS, memory), (resource.RLIMIT_CPU, seconds + 1):
-        with contextlib.suppress(ValueError):  # macOS has no limit on memory
-            resource.setrlimit(limit, (value, value))
-    try:
-        text, status = _extract(sys.stdin.buffer.read(), number), 0
-    except Invalid as error:
-        text, status = str(error), _UNREADABLE
-    sys.stdout.buffer.write(printable(clip(text, parse.MAX_TEXT)).encode())
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(_main(*map(int, sys.argv[1:])))

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
@@ -12,6 +12,7 @@ from imapclient import FLAGGED, SEEN, IMAPClient
 from imapclient.exceptions import IMAPClientError
 from imapclient.imapclient import SENT
 
+from agentd.core.confined import SMALL
 from agentd.core.errors import Invalid, NotFound, Permanent, TooLarge
 from agentd.core.text import one_line
 from connectors.mail.account import Account
@@ -54,8 +55,12 @@ class Stub:
         return self.fingerprint[-12:]
 
     @property
+    def _heading(self) -> Mail:
+        return parse(self.headers[:SMALL])  # on the event loop, so never much
+
+    @property
     def caption(self) -> str:
-        mail = parse(self.headers)
+        mail = self._heading
         return f"{one_line(mail.sender, 80)}: {one_line(mail.subject, 120)}"
 
     @property
@@ -68,14 +73,14 @@ class Stub:
 
     def trace(self, account: Account, folder: str) -> str:
         """What the Action would have left that wrote this mail, or else moved it to `folder`."""
-        message_id = parse(self.headers).message_id
+        message_id = self._heading.message_id
         if looks_own(message_id, account.settings.address):
             return message_id
         return f"{self.fingerprint}:{account.name}:{folder.lower()}"
 
     def predates(self, timestamp: float) -> bool:
         """Either date will do, as a move to another server can reset the time of arrival."""
-        dates = self.arrived, parse(self.headers).date
+        dates = self.arrived, self._heading.date
         # The dates are whole seconds, so one in the same second may well be later.
         return any(date and date.timestamp() < int(timestamp) for date in dates)
 
@@ -167,18 +172,16 @@ def stubs(client: IMAPClient, uids: Sequence[int]) -> list[Stub]:
     return found
 
 
-def read(client: IMAPClient, stub: Stub, whole: bool) -> Mail:
-    """Read a mail, or only its start and the list of its attachments."""
-    whole = whole and stub.size <= LARGEST_WHOLE
-    raw = _content(_fetch(client, stub, "BODY.PEEK[]" if whole else f"BODY.PEEK[]<0.{EXCERPT}>"))
-    mail = parse(raw or stub.headers)
-    if raw and (whole or stub.size <= EXCERPT):
-        return mail
+def content(client: IMAPClient, stub: Stub, whole: bool) -> bytes:
+    return _content(_fetch(client, stub, "BODY.PEEK[]" if whole else f"BODY.PEEK[]<0.{EXCERPT}>"))
+
+
+def attachments(client: IMAPClient, stub: Stub) -> list[Attachment] | None:
     # The structure is the server's account of outside input, so it may have any shape.
     with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
         structure = _fetch(client, stub, "BODYSTRUCTURE")[b"BODYSTRUCTURE"]
-        mail = replace(mail, attachments=list(_attachments(structure))[:MAX_LISTED])
-    return replace(mail, partial=True)
+        return list(_attachments(structure))[:MAX_LISTED]
+    return None
 
 
 def download(client: IMAPClient, stub: Stub) -> bytes:

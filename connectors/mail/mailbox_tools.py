@@ -106,12 +106,12 @@ class ReadMail(_OneMailTool):
         return Need("read", summary=f"Read mail in {self._account(call).name}")
 
     async def perform(self, call: Call) -> str:
-        from connectors.mail import attachments, folders
+        from connectors.mail import attachments, folders, reading
 
         async with self._connected(call) as connection:
             stub = await connection.run(folders.locate, self._handle)
             if not self.attachment:
-                return str(await connection.run(folders.read, stub, whole=True))
+                return str(await reading.read(connection, stub, whole=True))
             raw = await connection.run(folders.download, stub)
         return await attachments.text_of(raw, self.attachment)
 
@@ -156,11 +156,11 @@ class DraftReply(_OneMailTool):
             return await connection.run(folders.holds, folder, identifier)
 
     async def _prepare(self, call: Call, connection: "Connection") -> tuple["Letter", str]:
-        from connectors.mail import compose, filing, folders
+        from connectors.mail import compose, filing, folders, reading
 
         account = self._account(call)
         stub = await connection.run(folders.locate, self._handle)
-        parent = await connection.run(folders.read, stub, whole=False)
+        parent = await reading.read(connection, stub, whole=False)
         sender = compose.bare_address(account.settings.address)
         letter = compose.reply(parent, sender, self.body, call.key, self.reply_all)
         return letter, await connection.run(filing.drafts, account)

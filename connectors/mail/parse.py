@@ -2,10 +2,9 @@
 
 import codecs
 import contextlib
-import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.errors import HeaderParseError
 from email.header import decode_header
@@ -17,8 +16,7 @@ from itertools import islice
 from typing import TypedDict
 
 from agentd.core import charsets
-from agentd.core.confined import SMALL, confined
-from agentd.core.errors import Invalid, TooLarge
+from agentd.core.errors import Invalid
 from agentd.core.html import html_to_text
 from agentd.core.text import clip, one_line, printable
 
@@ -86,14 +84,7 @@ class _Lenient(Compat32):
 
 
 def parse(raw: bytes) -> Mail:
-    """Slow: call it in a thread."""
-    try:
-        return confined(functools.partial(_parse, raw), len(raw))
-    except TooLarge:
-        return replace(_parse(raw[:SMALL]), partial=True)
-
-
-def _parse(raw: bytes) -> Mail:
+    """Slow on hostile input: see `reading`."""
     raw = raw.removeprefix(codecs.BOM_UTF8)
     parser = BytesParser(policy=_Lenient())
     try:

@@ -1,15 +1,17 @@
 """Which mail in a folder is new."""
 
+import time
 from dataclasses import asdict, dataclass, replace
 
 from agentd.core.kinds import Context, Found, Item
-from connectors.mail import folders
+from connectors.mail import folders, reading
 from connectors.mail.account import Account
 from connectors.mail.folders import Folder, Stub
 from connectors.mail.imap import Connection
 
 PAGE = 50  # mails that one check announces
 PAGE_BYTES = 20 * 2**20
+PAGE_SECONDS = 30  # or a few mails that are slow to parse would time out every check
 SURVEY = 1000  # mails that one check takes the fingerprints of
 
 
@@ -69,9 +71,9 @@ class Scan:
         count = SURVEY if cursor.uid < cursor.renumbered else PAGE
         uids, end = await self.connection.run(folders.between, self.folder, cursor.uid, last, count)
         items: list[Item] = []
-        known, spent = [], 0
+        known, spent, late = [], 0, time.monotonic() + PAGE_SECONDS
         for stub in await self.connection.run(folders.stubs, uids):
-            if len(items) == PAGE or spent >= PAGE_BYTES:
+            if len(items) == PAGE or spent >= PAGE_BYTES or (items and time.monotonic() > late):
                 end = stub.uid - 1
                 break
             suspect = stub.uid <= cursor.renumbered
@@ -87,7 +89,7 @@ class Scan:
         return Found(items, asdict(replace(cursor, uid=end)), known, again)
 
     async def _item(self, stub: Stub, whole: bool) -> Item:
-        mail = await self.connection.run(folders.read, stub, whole)
+        mail = await reading.read(self.connection, stub, whole)
         return Item(
             keys=[f"{self.name}:{self.folder.validity}:{stub.uid}"],
             title=mail.subject,

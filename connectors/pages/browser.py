@@ -1,5 +1,6 @@
 """A page as the system's Chromium shows it once its scripts have run."""
 
+import asyncio
 import os
 import shutil
 import tempfile
@@ -9,7 +10,6 @@ from agentd.core import processes
 from agentd.core.errors import Permanent, TooLarge, Transient
 from agentd.core.http import MAX_BODY
 from agentd.core.services import Services
-from connectors.apart import Turns
 from connectors.pages.tunnel import Tunnel
 
 SECONDS = 45
@@ -42,10 +42,17 @@ _FLAGS = (
 _ERROR_PAGE = 'id="main-frame-error"'
 
 
+class _Turn(asyncio.Lock):
+    """Kept among the daemon's connections, so that all Loops share it."""
+
+    async def close(self) -> None:
+        pass
+
+
 async def render(services: Services, url: str) -> str:
     if not (program := next(filter(None, map(shutil.which, _PROGRAMS)), None)):
         raise Permanent("`render` needs Chromium or Chrome; install one, or turn `render` off")
-    async with services.connections.get(__name__, lambda: Turns(1)), Tunnel(services.http) as way:
+    async with services.connections.get(_Turn, _Turn), Tunnel(services.http) as way:
         with tempfile.TemporaryDirectory(prefix="agentd-", ignore_cleanup_errors=True) as home:
             flags = [f"--user-data-dir={home}", f"--proxy-server=socks5://127.0.0.1:{way.port}"]
             if os.geteuid() == 0:

@@ -9,7 +9,7 @@ import pytest
 from agentd.core.channels import File, Outgoing, Recipient
 from agentd.core.errors import Invalid, Permanent, Transient
 from agentd.core.fields import validated
-from connectors import apart
+from connectors.channels import apprise
 from connectors.channels.apprise import Apprise
 from tests.support.dovecot import PASSWORD
 from tests.support.ntfy import Ntfy
@@ -75,7 +75,7 @@ async def test_a_wrong_url_is_a_lasting_failure(send, ntfy):
 
 
 async def test_a_silent_service_meets_the_deadline(send, ntfy, site, monkeypatch):
-    monkeypatch.setattr(apart, "SECONDS", 2)
+    monkeypatch.setattr(apprise, "SECONDS", 2)
     site.handle("/", lambda _: asyncio.Event().wait())
     with pytest.raises(Transient, match="in time"):
         await send([f"{ntfy.url}&rto=100"], "Hi")
@@ -90,7 +90,7 @@ async def test_the_url_is_in_no_argument(send, ntfy, monkeypatch):
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", record)
     await send([ntfy.url], "Hi")
-    assert len(started) == 1
+    assert json.dumps(started).count("confined_process") == 1
     assert "hush" not in json.dumps(started)
 
 

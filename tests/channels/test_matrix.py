@@ -8,7 +8,8 @@ from agentd.core.channels import MAX_FILE, File, Outgoing, Recipient
 from agentd.core.errors import Invalid, Permanent, TooLarge, Transient
 from agentd.core.fields import validated
 from connectors.channels import matrix
-from connectors.channels.matrix import Matrix
+from connectors.channels.matrix import Matrix, timeline
+from connectors.channels.matrix.rooms import ENCRYPTED, SHARED
 from tests.support.plugins import make_services
 from tests.support.synapse import Account
 from tests.support.waiting import until
@@ -66,12 +67,12 @@ async def test_a_new_room_is_heard_from_the_invitation_on(chat):
 
 
 async def test_a_gap_is_filled_in_order_and_its_bound_is_told(chat, monkeypatch):
-    monkeypatch.setattr(matrix, "PAGE", 4)
+    monkeypatch.setattr(timeline, "PAGE", 4)
     texts, before = [str(n) for n in range(14)], chat.cursor
     for text in texts:
         await chat.owner.say(chat.room, text)
     assert [m.text for m in await chat.poll()] == texts
-    monkeypatch.setattr(matrix, "MOST_PAGES", 2)
+    monkeypatch.setattr(timeline, "MOST_PAGES", 2)
     chat.cursor = before
     warning, *rest = await chat.poll()
     assert "last 8 messages" in warning.problem
@@ -79,7 +80,7 @@ async def test_a_gap_is_filled_in_order_and_its_bound_is_told(chat, monkeypatch)
 
 
 async def test_strangers_are_joined_only_until_pairing_and_only_a_few(chat, monkeypatch):
-    monkeypatch.setattr(matrix, "MOST_GUESTS", 2)
+    monkeypatch.setattr(matrix.rooms, "MOST_GUESTS", 2)
     stranger, paired, chat.to = await Account.new(), chat.to, None
     rooms = []
     for _ in range(3):
@@ -96,7 +97,7 @@ async def test_a_room_with_a_third_person_is_neither_heard_nor_written_to(chat):
     await chat.owner.invite(chat.room, await Account.new())
     await chat.owner.say(chat.room, "/kill")
     [message] = await chat.poll()
-    assert (message.text, message.problem) == ("", matrix.SHARED)
+    assert (message.text, message.problem) == ("", SHARED)
     await chat.send("1", "private")
     await chat.send("2", "too")
     [room] = set(await chat.bot.rooms()) - {chat.room}
@@ -107,15 +108,15 @@ async def test_a_room_with_a_third_person_is_neither_heard_nor_written_to(chat):
 
 async def test_a_public_room_is_not_heard(chat):
     await chat.owner.say(await chat.owner.room(chat.bot, preset="public_chat"), "/kill")
-    assert [m.problem for m in await chat.poll()] == [matrix.SHARED]
+    assert [m.problem for m in await chat.poll()] == [SHARED]
 
 
 async def test_an_encrypted_room_is_told_so_even_before_pairing(chat):
     chat.to, room = None, await chat.owner.room(chat.bot, initial_state=ENCRYPTION)
     for _ in range(2):
         await chat.owner.post(room, {"ciphertext": "x"}, "m.room.encrypted")
-        assert [m.problem for m in await chat.poll()] == [matrix.ENCRYPTED]
-    assert [c["body"] for c in await chat.shown(room)] == [matrix.ENCRYPTED]
+        assert [m.problem for m in await chat.poll()] == [ENCRYPTED]
+    assert [c["body"] for c in await chat.shown(room)] == [ENCRYPTED]
 
 
 async def test_a_long_message_arrives_once_as_plain_text(chat):

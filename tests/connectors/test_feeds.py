@@ -35,7 +35,8 @@ JSON = """{"version": "https://jsonfeed.org/version/1.1", "title": "News",
 
 def answer(body, content_type="text/plain"):
     body = body.encode() if isinstance(body, str) else body
-    return Response(200, {"Content-Type": content_type}, body, "https://news.example/feed")
+    response = Response(200, {"Content-Type": content_type}, body, "https://news.example/feed")
+    return response.text(), response.url
 
 
 def json_feed(*items):
@@ -45,7 +46,7 @@ def json_feed(*items):
 @pytest.mark.parametrize("document", [RSS, ATOM, RDF, JSON], ids=["rss", "atom", "rdf", "json"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_every_format_reads_alike_however_it_was_saved(document, encoding):
-    feed = read_feed(answer(f"\n{document}".replace("\n", "\r\n").encode(encoding)))
+    feed = read_feed(*answer(f"\n{document}".replace("\n", "\r\n").encode(encoding)))
     time = datetime(2029, 12, 3, 10, tzinfo=UTC)
     assert feed.title == "News"
     assert feed.entries == [
@@ -63,41 +64,41 @@ def test_every_format_reads_alike_however_it_was_saved(document, encoding):
 )
 def test_charsets(title, encoding, declared, content_type):
     body = rss(title).replace("utf-8", declared).encode(encoding)
-    assert read_feed(answer(body, content_type)).entries[0].title == title
+    assert read_feed(*answer(body, content_type)).entries[0].title == title
 
 
 def test_a_feed_that_is_wrapped_in_a_page_is_read():
-    assert read_feed(answer(f"<html><body>{RSS}</body></html>")) == read_feed(answer(RSS))
+    assert read_feed(*answer(f"<html><body>{RSS}</body></html>")) == read_feed(*answer(RSS))
 
 
 def test_json_items_of_the_wrong_shape_spoil_no_other():
     odd = {"id": 7, "title": [], "tags": 1, "authors": "x", "date_published": "?", "attachments": 1}
-    feed = read_feed(answer(json_feed(None, "x", odd, {"id": "8", "title": "Fine"})))
+    feed = read_feed(*answer(json_feed(None, "x", odd, {"id": "8", "title": "Fine"})))
     assert feed.entries == [Entry("7"), Entry("8", title="Fine")]
 
 
 def test_only_web_links_and_printable_text_get_through():
     item = {"id": "1", "url": "javascript:void(0)", "title": "A\x1b\u202eB\ud83d"}
-    assert read_feed(answer(json_feed(item))).entries == [Entry("1", title="AB\ufffd")]
+    assert read_feed(*answer(json_feed(item))).entries == [Entry("1", title="AB\ufffd")]
 
 
 def test_an_episode_without_a_page_links_to_its_file():
     body = '<rss><channel><item><enclosure url="/1.mp3" type="audio/mpeg"/></item></channel></rss>'
-    [entry] = read_feed(answer(body)).entries
+    [entry] = read_feed(*answer(body)).entries
     assert (entry.link,) == entry.enclosures == ("https://news.example/1.mp3",)
 
 
 @pytest.mark.parametrize("body", ["", "Hello", "<html><feed></feed></html>", "[]", b"\x89PNG\xff"])
 def test_other_documents_are_no_feed(body):
-    assert read_feed(answer(body)) is None
+    assert read_feed(*answer(body)) is None
 
 
 def test_a_document_cannot_have_a_local_file_read(tmp_path):
     file = tmp_path / "local.xml"
     file.write_text(rss("Local"))
-    assert read_feed(answer(str(file))) is None
+    assert read_feed(*answer(str(file))) is None
     doctype = f'<!DOCTYPE rss [<!ENTITY x SYSTEM "{file.as_uri()}">]>'
-    assert "Local" not in repr(read_feed(answer(doctype + RSS.replace("Fish", "&x;"))))
+    assert "Local" not in repr(read_feed(*answer(doctype + RSS.replace("Fish", "&x;"))))
 
 
 @pytest.mark.parametrize(
@@ -112,11 +113,11 @@ def test_a_document_cannot_have_a_local_file_read(tmp_path):
 )
 def test_a_document_past_a_limit_is_refused(body):
     with pytest.raises(TooLarge):
-        read_feed(answer(body))
+        read_feed(*answer(body))
 
 
 def test_long_text_is_clipped():
-    [entry] = read_feed(answer(rss_of(post("A", description="word " * MAX_TEXT)))).entries
+    [entry] = read_feed(*answer(rss_of(post("A", description="word " * MAX_TEXT)))).entries
     assert len(entry.text) == MAX_TEXT
 
 
@@ -126,7 +127,7 @@ def test_advertised_feeds_follow_the_base_and_skip_other_links():
     <link rel="home alternate" type="Application/Atom+XML" href="atom?a=1&amp;b=2">
     <link rel=alternate type=application/rss+xml href="file:///rss">
     <link rel=alternate type=application/feed+json href=//cdn.example/feed.json>"""
-    assert advertised_feeds(answer(html)) == [
+    assert advertised_feeds(*answer(html)) == [
         "https://news.example/blog/atom?a=1&b=2",
         "https://cdn.example/feed.json",
     ]

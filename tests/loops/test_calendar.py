@@ -14,7 +14,7 @@ from tests.support.radicale import Radicale, event, ics
 from tests.support.web import Site
 
 TEN = ":20270201T100000Z"
-LOGIN = {"username": Radicale.user, "password": "secret:dav"}
+LOGIN = {"user": Radicale.user, "password": "secret:dav"}
 
 
 def at(time):
@@ -181,7 +181,7 @@ async def test_addresses_and_options(services, site):
     assert await Calendar.recognise(services, site.serve("/c", ics())) == 95
     assert await Calendar.recognise(services, site.serve("/p", "<p>Hi")) == 0
     assert await Calendar.recognise(services, "every 2h") == 0
-    for options in ({"username": "a"}, {"username": "a", "password": "plain"}, {"before": "91d"}):
+    for options in ({"user": "a"}, {"user": "a", "password": "plain"}, {"before": "91d"}):
         with pytest.raises(Invalid):
             Watcher(validated(Calendar, options), services, url)
 

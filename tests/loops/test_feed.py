@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agentd.core.errors import Invalid, Permanent, Transient
+from loops import feed as kind
 from loops.feed import Feed
 from tests.support.plugins import Watcher, make_services
 from tests.support.web import Site, post, rss, rss_of
@@ -64,6 +65,14 @@ async def test_validators_go_back_verbatim(publish, site, told, value, asked):
     assert [request.headers.get(asked) for request in site.requests] == [None, value, value]
     assert not publish.watcher.found.items
     assert await publish(rss("B", "A")) == ["B"]
+
+
+async def test_the_same_body_again_is_not_parsed(publish, site, monkeypatch):
+    await publish(rss("A"), headers={"ETag": '"1"'})
+    monkeypatch.delattr(kind, "read_feed")
+    for _ in range(2):
+        assert await publish(rss("A"), headers={"ETag": '"2"'}) == []
+    assert site.requests[-1].headers["If-None-Match"] == '"2"'
 
 
 @pytest.mark.parametrize(
@@ -244,5 +253,5 @@ async def test_one_bad_item_hides_no_other_and_repeats_none(publish, flaw):
     await publish(rss("A"))
     document = rss("C", "B", "A").replace("</item>", f"</item><item>{flaw}</item>", 1)
     assert {"A", "B", "C"}.intersection(await publish(document)) == {"B", "C"}
-    assert await publish(document) == []
+    assert await publish(f"{document}\n") == []
     assert await publish(rss("C", "B", "A")) == []

@@ -160,6 +160,19 @@ async def test_a_backlog_comes_in_pages(dovecot, user, inbox, monkeypatch, limit
     assert await titles(inbox) == ["e", "f", "g"]
 
 
+async def test_mail_that_is_slow_to_read_ends_its_page(dovecot, user, inbox, monkeypatch):
+    monkeypatch.setattr(scan, "PAGE_SECONDS", 0)
+    for subject in "abc":
+        dovecot.deliver(user, compose(subject))
+    assert [item.title for item in await inbox.check()] == ["a"]
+    assert await titles(inbox) == ["b", "c"]
+
+
+def test_huge_headers_are_not_parsed_whole_on_the_event_loop():
+    headers = b"Subject: Hi\n" + b"Date: 1\n" * 10_000 + b"From: late@example.org\n"
+    assert folders.Stub(1, len(headers), None, headers).caption == ": Hi"
+
+
 async def test_an_oversize_mail_is_an_event_without_being_downloaded(dovecot, user, inbox, proxy):
     mail = EmailMessage()
     mail["Subject"] = "Film"

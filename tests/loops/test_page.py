@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from agentd.core import confined
 from agentd.core.errors import Invalid, TooLarge, Transient
 from agentd.core.fields import validated
 from agentd.core.kinds import MAX_CHECKPOINT
-from connectors import apart
+from loops import page as kind
 from loops.page import Page
 from tests.support.plugins import Watcher, make_services
 from tests.support.web import Site
@@ -63,6 +64,15 @@ async def test_a_return_to_an_earlier_value_is_news_and_a_repeated_check_is_not(
     assert len(await publish("B")) == 1
     publish.watcher.checkpoint = before
     assert await publish("B") == []
+
+
+async def test_an_unchanged_page_is_not_parsed(watch, monkeypatch):
+    publish = watch()
+    await publish("<p>Open")
+    await publish("<p class=new>Open")
+    monkeypatch.delattr(kind, "confined")
+    assert await publish("<p class=new>Open") == []
+    assert publish.watcher.found.current == "Open"
 
 
 async def test_shuffled_rows_and_a_ticking_clock_are_nothing_and_a_digit_is_one_event(watch):
@@ -128,7 +138,7 @@ async def test_a_change_late_in_a_long_paragraph_is_shown(watch):
 async def test_input_past_a_limit_is_refused(watch, monkeypatch):
     with pytest.raises(TooLarge):
         await watch()(gzip.compress(b" " * 2**24), headers={"Content-Encoding": "gzip"})
-    monkeypatch.setattr(apart, "SECONDS", 1)
+    monkeypatch.setattr(confined, "SECONDS", 1)
     with pytest.raises(TooLarge, match="simplify"):
         await watch(ignore="(a+)+$")("a" * 60 + "!")
 

@@ -24,6 +24,7 @@ async def test_a_real_feed_reads_right_and_is_not_new_twice(name, tmp_path):
         watcher = Watcher(Feed(), make_services(tmp_path), url)
         watcher.checkpoint = {}  # past the baseline, so that every entry must count as new
         items = await watcher.check()
+        watcher.checkpoint = {}  # so that it is parsed again
         assert await watcher.check() == []
 
     assert len(items) == expected["distinct_entry_count"]

@@ -1,6 +1,5 @@
 """The model's way to the web."""
 
-import asyncio
 import json
 from functools import partial
 from typing import Any
@@ -74,8 +73,7 @@ class HttpRequest(Tool[Scope]):
             return f"Sent, but {error}."
         if response.status in (502, 504) and not self._reads:
             raise Ambiguous(f"a gateway answered {response.status}")
-        text = await asyncio.to_thread(_text, response)
-        return f"HTTP {response.status} (outside text follows)\n{text}"
+        return f"HTTP {response.status} (outside text follows)\n{await _text(response)}"
 
     @property
     def _reads(self) -> bool:
@@ -86,13 +84,13 @@ class HttpRequest(Tool[Scope]):
         return call.runtime.services(private).http
 
 
-def _text(response: Response) -> str:
+async def _text(response: Response) -> str:
     media = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if "\0" in (text := response.text())[:1000]:
         return f"({len(response.body):,} bytes of {one_line(media, 80) or 'an unknown type'})"
     if "html" not in media:
         return text
     try:
-        return confined(partial(page_to_text, text, response.url), len(text))
+        return await confined(partial(page_to_text, text, response.url), len(text))
     except AgentdError as error:  # the request itself has not failed
         return f"({error})"

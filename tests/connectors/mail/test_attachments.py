@@ -5,8 +5,8 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
+from agentd.core import confined
 from agentd.core.errors import Invalid, TooLarge
-from connectors.mail import attachments
 from connectors.mail.attachments import text_of
 
 
@@ -64,6 +64,6 @@ async def test_what_cannot_be_read_says_why(content, number, reason):
     ("limit", "value", "reason"), [("SECONDS", 0, "0 seconds"), ("MEMORY", 96 * 2**20, "memory")]
 )
 async def test_a_costly_pdf_is_stopped(monkeypatch, limit, value, reason):
-    monkeypatch.setattr(attachments, limit, value)
+    monkeypatch.setattr(confined, limit, value)
     with pytest.raises(TooLarge, match=reason):
         await text_of(carrying(pdf(b"q Q " * 10_000_000), "a.pdf"), 1)

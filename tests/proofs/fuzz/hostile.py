@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import resource
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 from agentd.cli.errors import Failure
 from agentd.core import confined
+from agentd.core.confined_process import set_limits
 from agentd.core.errors import BadConfig, Invalid, TooLarge, Transient
 from agentd.core.http import Response
 
@@ -104,10 +104,10 @@ def answers():
 
 
 def feeds():
-    from connectors.feeds import read_feed
+    from loops.feed import _read
 
     def read(text):
-        return read_feed(Response(200, {}, text.encode(), URL))
+        return asyncio.run(_read(Response(200, {}, text.encode(), URL)))
 
     refused(TooLarge, "entities", read, f"<!DOCTYPE rss [{ENTITIES}]><rss>&e12;</rss>")
     refused(TooLarge, "10,000 entries", read, f"<rss>{'<item/>' * 10**5}</rss>")
@@ -126,16 +126,16 @@ def pages():
     assert html_to_text(f"<p>{styles}{'<p>x' * 6000}").count("x") == 6000
     confined.SECONDS = 1
     page = Response(200, {"Content-Type": "text/html"}, b"<li><dd>" * MIB, URL)
-    assert "seconds or 1 GiB" in _text(page)
+    assert "reading takes more than" in asyncio.run(_text(page))
 
 
 def mails():
-    from connectors.mail.parse import parse
+    from connectors.mail.reading import parse_within_limits
 
     confined.SECONDS = 1
     part = b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n"
     nested = b"".join(part % (n, n) for n in range(800)) + b"\n" * 4 * MIB
-    mail = parse(b"Subject: Deep\n" + nested)
+    mail = asyncio.run(parse_within_limits(b"Subject: Deep\n" + nested))
     assert (mail.subject, mail.partial) == ("Deep", True)
 
 
@@ -172,7 +172,5 @@ FORMATS = {
 }
 
 if __name__ == "__main__":
-    confined.limit(resource.RLIMIT_AS, MEMORY)
-    confined.limit(resource.RLIMIT_CPU, SECONDS)
-    confined.limit(resource.RLIMIT_CORE, 0)
+    set_limits(SECONDS, MEMORY)
     FORMATS[sys.argv[1]]()

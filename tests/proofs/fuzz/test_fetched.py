@@ -90,7 +90,7 @@ def test_json_that_is_accepted_reads_back(raw):
 )
 def test_a_feed(body, media):
     with suppress(AgentdError):
-        if document := read_feed(answer(body, media)):
+        if document := read_feed(answer(body, media).text(), URL):
             assert storable(document)
             assert len(identify(document.entries, lambda key: False)[0]) <= len(document.entries)
 
@@ -98,7 +98,7 @@ def test_a_feed(body, media):
 @fuzz(damaged(samples.PAGE))
 def test_a_page(html):
     assert storable([html_to_text(html), page_to_text(html, URL)])
-    assert all(url.lower().startswith("http") for url in advertised_feeds(answer(html.encode())))
+    assert all(url.lower().startswith("http") for url in advertised_feeds(html, URL))
     for select in ("", "td.price, title, meta"):
         with suppress(AgentdError):
             assert extract.read(html, select=select).text

@@ -1,0 +1,110 @@
+"""Requests to a homeserver, and what its refusals mean."""
+
+import asyncio
+import hashlib
+import json
+import mimetypes
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from agentd.core.channels import File
+from agentd.core.errors import Permanent, Transient
+from agentd.core.http import Response, retry_after
+from agentd.core.services import Services
+from agentd.core.text import one_line
+
+Json = dict[str, Any]
+
+
+class Rejected(Permanent):
+    """The server will not do this one thing; the account still works."""
+
+
+@dataclass(frozen=True, repr=False)
+class Api:
+    services: Services
+    homeserver: str
+    token: str
+
+    async def request(
+        self, method: str, path: str, mime: str = "application/json", **options: Any
+    ) -> Response:
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": mime}
+        answer = await self.services.http.request(
+            f"{self.homeserver}/_matrix/{path}", method=method, headers=headers, **options
+        )
+        if answer.status < 300:
+            return answer
+        error = _object(answer.body)
+        said = one_line(f"the homeserver answered {answer.status} {error.get('error', '')}")
+        if answer.status == 401:
+            raise Permanent(f"{said}; store a new access token")
+        if answer.status == 429 or answer.status >= 500:
+            older = error.get("retry_after_ms")
+            pause = {"Retry-After": str(older / 1000)} if isinstance(older, int) else {}
+            now = self.services.now()
+            raise Transient(said, retry_after(answer.headers, now) or retry_after(pause, now))
+        raise Rejected(said)
+
+    async def call(
+        self,
+        method: str,
+        *path: str,
+        v: str = "v3",
+        query: Json | None = None,
+        body: Json | None = None,
+        timeout: float = 20,
+    ) -> Any:
+        where = "/".join(quote(step, safe="") for step in path)
+        answer = await self.request(
+            method,
+            f"client/{v}/{where}?{urlencode(query or {})}",
+            body=None if body is None else json.dumps(body).encode(),
+            timeout=timeout,
+        )
+        try:
+            return json.loads(answer.body)
+        except ValueError:
+            raise Transient("the answer is not Matrix's; check `homeserver`") from None
+
+    async def post(self, room: str, key: str, content: Json, type: str = "m.room.message") -> str:
+        """The server takes one event for each `key`."""
+        sent = await self.call("PUT", "rooms", room, "send", type, digest(key), body=content)
+        return str(sent["event_id"])
+
+    async def upload(self, file: File) -> Json:
+        mime = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+        path = f"media/v3/upload?{urlencode({'filename': file.name})}"
+        answer = await self.request("POST", path, mime, body=file.content, timeout=90)
+        return plain(file.name) | {
+            "msgtype": "m.file",
+            "url": _object(answer.body)["content_uri"],
+            "info": {"mimetype": mime, "size": len(file.content)},
+        }
+
+    async def leave(self, *rooms: str) -> None:
+        """As far as it can: a stranger's server must not hold up the owner."""
+        calls = (self.call("POST", "rooms", room, "leave", body={}, timeout=10) for room in rooms)
+        await asyncio.gather(*calls, return_exceptions=True)
+
+
+def plain(body: str) -> Json:
+    """The empty lists ask clients to preview no link, and to ping nobody for an "@room"."""
+    quiet: Json = {"m.mentions": {}, "m.url_previews": [], "com.beeper.linkpreviews": []}
+    return {"msgtype": "m.text", "body": body, **quiet}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _object(body: bytes) -> Json:
+    try:
+        return as_dict(json.loads(body))
+    except ValueError:
+        return {}
+
+
+def as_dict(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
