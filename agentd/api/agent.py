@@ -19,6 +19,7 @@ from agentd.core.rows import (
     Task,
 )
 from agentd.models import budget, router
+from agentd.reach.attention import UNDELIVERED
 from agentd.runtime import Runtime
 
 MOST_SHOWN = 20
@@ -56,8 +57,9 @@ async def status(runtime: Runtime) -> Json:
             "loops": dict(db.sql(by_state.format("loop"))),
             "approvals": db.count(Approval, "state = 'pending'"),
             "unknown_actions": db.count(Action, "state = 'unknown'"),
-            "undelivered_notifications": db.count(Notification, "state IN ('pending', 'held')")
+            "undelivered_notifications": db.count(Notification, UNDELIVERED)
             + db.count(Notification, "state = 'sending'"),
+            "held_notifications": db.count(Notification, f"{UNDELIVERED} AND state = 'held'"),
         },
         "health": {
             "ok": not (problems or db.count(Loop, "state = 'failing'")),

@@ -76,6 +76,7 @@ def task(runtime: Runtime, db: Db, row: Task) -> Json:
 
 def task_in_brief(runtime: Runtime, db: Db, row: Task) -> Json:
     fields = "name goal done_when constraints check directions state outcome summary"
+    waits = describe.waiting_for(runtime, db, row)
     return {
         **_fields(row, f"{fields} next_step blocker notes question outside resume_at"),
         **_fields(row, "stop_when protect evaluate model budget shifts steps tokens result"),
@@ -85,8 +86,8 @@ def task_in_brief(runtime: Runtime, db: Db, row: Task) -> Json:
         "budget_used": budgets.wording(row),
         "parent": _task_name(db, row.parent),
         "children": [name for (name,) in db.sql("SELECT name FROM task WHERE parent = ?", row.id)],
-        "waiting_for": "; ".join(describe.waiting_for(runtime, db, row)) or None,
-        "waits": describe.waiting_for(runtime, db, row),
+        "waiting_for": "; ".join(waits) or None,
+        "waits": waits,
         "loops": [loop.name for loop in tasks.loops_of(db, row)],
         "may_touch": describe.may_touch(db, row),
         "grants": [grant(runtime, db, given) for given in grants.of(db, row.id)],

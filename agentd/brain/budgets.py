@@ -35,12 +35,12 @@ def park(tx: Tx, run: Run, reached: Exhausted) -> None:
     """Everything is kept, and the Run goes on from here once the owner extends the budget."""
     runs.park(tx, run)
     tx.set(run, delay=f"your decision: {reached}", over_budget=True)
-    alarms.sound(tx, alarm_key(reached.task), f"{reached}.")
+    alarms.sound(tx, alarms.of_task(reached.task), f"{reached}.")
 
 
 def miss_deadline(tx: Tx, task: Task) -> None:
     tx.set(task, "overdue", overdue=True)
-    alarms.sound(tx, alarm_key(task), f"{Exhausted(task, 'its deadline')}.")
+    alarms.sound(tx, alarms.of_task(task), f"{Exhausted(task, 'its deadline')}.")
 
 
 def extend(runtime: Runtime, tx: Tx, task: Task, more: Budget) -> None:
@@ -62,12 +62,8 @@ def extend(runtime: Runtime, tx: Tx, task: Task, more: Budget) -> None:
 def release(tx: Tx, task: Task) -> None:
     """The owner has set the budget anew. A child's is no allowance: a model wrote its amounts."""
     tx.set(task, allowance=not task.parent and bool(task.budget.keys() & {"usd", "tokens"}))
-    alarms.clear(tx, alarm_key(task))
+    alarms.clear(tx, alarms.of_task(task))
     runs.retry_delayed(tx)
     for run in tx.all(Run, "state = 'parked' AND over_budget"):
         if task.id in [each.id for each in family.lineage(tx, tx.get(Task, run.task or 0))]:
             runs.unpark(tx, run)
-
-
-def alarm_key(task: Task) -> str:
-    return f"task:{task.id}"

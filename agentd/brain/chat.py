@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from agentd.brain import commands, endings, marks, replies
@@ -59,13 +60,11 @@ def hear(
 
 async def converse(runtime: Runtime, text: str, on_text: Callable[[str], None]) -> Message:
     """Say something, and wait until the turn ends or parks. The turn outlives this call."""
-    with runtime.store.hints(["message"]) as hint:
+    with runtime.store.hints(["message"]) as hint, ExitStack() as leaving:
         async with runtime.store.write() as tx:
             run = hear(runtime, tx, text, on_text)
-        try:
-            return await _reply(runtime, run, hint)
-        finally:
-            runtime.audience.pop(run.id, None)
+            leaving.callback(runtime.audience.pop, run.id, None)  # even during the commit
+        return await _reply(runtime, run, hint)
 
 
 async def _reply(runtime: Runtime, run: Run, hint: asyncio.Event) -> Message:

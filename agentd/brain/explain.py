@@ -195,6 +195,8 @@ def _obstacle(runtime: Runtime, event: Event) -> str:
 
 def _told(runtime: Runtime, notification: Notification) -> str:
     name = f"notification {notification.id}"
+    if notification.state == "sending":
+        return f"{name}, which no channel has taken yet"
     if notification.sent:
         return f"{name}, delivered {runtime.local(notification.sent)}"
     if not (last := runtime.db.find(Journal, "subject = ? ORDER BY id DESC", notification.id)):

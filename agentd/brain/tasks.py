@@ -149,7 +149,7 @@ def stop(tx: Tx, task: Task, outcome: Outcome, summary: str = "") -> None:
         overdue=False,
         **cleared,
     )
-    alarms.clear(tx, budgets.alarm_key(task))
+    alarms.clear(tx, alarms.of_task(task))
     for child in family.open_children(tx, task):
         if not tx.get(Task, child.id).outcome:
             stop(tx, child, "cancelled", "Its parent stopped.")

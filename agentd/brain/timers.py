@@ -8,10 +8,11 @@ from agentd.brain import budgets, endings, tasks
 from agentd.core.rows import Action, Alarm, Approval, Grant, Loop, Notification, Row, Run, Task
 from agentd.gate import approvals, grants
 from agentd.models import router
+from agentd.reach import lines
 from agentd.reach.lines import Line
 from agentd.runtime import Runtime
-from agentd.store import runs
-from agentd.store.db import Tx
+from agentd.store import alarms, runs
+from agentd.store.db import Db, Tx
 from agentd.store.tables import table
 from agentd.watch import loops
 from agentd.worker import Worker
@@ -61,6 +62,17 @@ def _end_delays(runtime: Runtime, tx: Tx) -> None:
     tx.sql("UPDATE wake SET time = ?1 WHERE time > ?1", tx.now)
 
 
+def _moot(runtime: Runtime, db: Db) -> list[Alarm]:
+    """Alarms about models and channels that have left the settings, and so can never recover."""
+    live = [alarms.of_model(name) for name in runtime.settings.models]
+    if db.find(Run, "state = 'ready' AND task"):  # Tasks need this one, even if it is missing
+        live.append(alarms.of_model("main"))
+    for line in lines.configured(runtime, db):
+        live += [alarms.of_channel(line.id, way) for way in ("send", "receive")]
+    keys = alarms.of_model("*"), alarms.of_channel("*", "*")
+    return [alarm for key in keys for alarm in alarms.matching(db, key) if alarm.key not in live]
+
+
 class Timer(NamedTuple):
     kind: type[Row]
     column: str
@@ -91,6 +103,10 @@ class Timers(Worker):
             async with self.runtime.store.write() as tx:
                 _end_delays(self.runtime, tx)
         self._last_step = now
+        if moot := _moot(self.runtime, self.runtime.db):
+            async with self.runtime.store.write() as tx:
+                for alarm in moot:
+                    alarms.clear(tx, alarm.key)
         if (first := self._first()) and first <= self.runtime.now():
             async with self.runtime.store.write() as tx:
                 for kind, column, act, where in TIMERS:

@@ -32,7 +32,7 @@ def _render(status: Json) -> Iterator[str]:
         "Needs you (see `agentd review`)": list(_needs(status)),
         "Tasks": list(_tasks(status)) or ["None. Ask for one with `agentd chat`."],
         "Loops": list(_loops(status)) or [loops.NONE],
-        "Channels": [_channel(channel) for channel in status["channels"]],
+        "Channels": list(_channels(status)),
         "Shared folders": devices.folders(status["devices"]),
     }
     for title, lines in sections.items():
@@ -65,10 +65,14 @@ def _loops(status: Json) -> Iterator[str]:
     yield from _more(status, "loop", "ended")
 
 
-def _channel(channel: Json) -> str:
-    hint = f"`agentd channel pair {channel['name']}`" if channel["state"] == "unpaired" else ""
-    detail = channel["error"] or hint
-    return f"{channel['name']} ({channel['kind']}): {channel['state']}{detail and f'; {detail}'}"
+def _channels(status: Json) -> Iterator[str]:
+    for channel in status["channels"]:
+        name, state = channel["name"], channel["state"]
+        detail = channel["error"] or (f"`agentd channel pair {name}`" * (state == "unpaired"))
+        yield f"{name} ({channel['kind']}): {state}{detail and f'; {detail}'}"
+    counts = status["counts"]
+    if unsent := counts["undelivered_notifications"] - counts["held_notifications"]:
+        yield f"{plural(unsent, 'message')} not yet delivered: `agentd notifications`"
 
 
 def _more(status: Json, noun: str, over: str) -> Iterator[str]:

@@ -3,7 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any
+
+from agentd.core.errors import Invalid
 
 # CEL's own string extension weighs 3 MiB, and can build a text of any size.
 _FROM_TEXT: dict[str, Callable[[str], str]] = {
@@ -13,8 +17,41 @@ _FROM_TEXT: dict[str, Callable[[str], str]] = {
 }
 
 
-def environment(variables: Mapping[str, str]) -> Any:
-    """`variables` maps each name to its type: STRING, BOOL, TIMESTAMP or DYN."""
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    """CEL over some variables, for expressions that are true or false."""
+
+    noun: str
+    variables: Mapping[str, str]  # each one's type: STRING, BOOL, TIMESTAMP or DYN
+    listed: str  # the variables, for the owner
+    example: str
+
+    def check(self, when: str) -> None:
+        """Raise `Invalid`, pointing at the mistake, unless `when` is sound."""
+        try:
+            program = _compile(self, when)
+        except RuntimeError as error:
+            mistake = str(error).partition("<input>:")[2] or str(error)
+            mistake = mistake.removesuffix(" [INVALID_ARGUMENT]").replace(" (in container '')", "")
+            raise Invalid(f"when: {mistake}\nA {self.noun} is CEL over {self.listed}.") from None
+        if str(program.return_type()) not in ("BOOL", "DYN"):
+            raise Invalid(f"when: a {self.noun} must be true or false, like {self.example}")
+
+    def evaluate(self, when: str, values: Mapping[str, Any]) -> Any:
+        """CEL returns most errors as values, but raises some, such as too many iterations."""
+        try:
+            return _compile(self, when).eval(data=values).value()
+        except RuntimeError as error:
+            return error
+
+
+@lru_cache(maxsize=256)
+def _compile(dialect: Dialect, when: str) -> Any:
+    return _environment(dialect).compile(when)
+
+
+@cache
+def _environment(dialect: Dialect) -> Any:
     from cel_expr_python import cel
 
     def method(name: str, function: Callable[..., Any], result: Any, *more: Any) -> Any:
@@ -25,7 +62,7 @@ def environment(variables: Mapping[str, str]) -> Any:
     text = cel.Type.STRING
     functions = [method(name, function, text) for name, function in _FROM_TEXT.items()]
     functions.append(method("split", _split, cel.Type.List(text), text))
-    typed = {name: getattr(cel.Type, kind) for name, kind in variables.items()}
+    typed = {name: getattr(cel.Type, kind) for name, kind in dialect.variables.items()}
     # CEL works without protobuf, but loads it where an extra has installed it: nearly 2 MiB.
     with _hidden("google.protobuf.descriptor_pool"):
         return cel.NewEnv(variables=typed, functions=functions)

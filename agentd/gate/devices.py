@@ -7,11 +7,12 @@ from agentd.core.computers import Computer
 from agentd.core.errors import Invalid, NotFound
 from agentd.core.rows import Access, Device, Loop, Notification, Task
 from agentd.gate import bounds
+from agentd.gate.links import RemoteComputer
 from agentd.hands import paths
 from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
-from agentd.store import alarms
 from agentd.store.db import Db, Tx
+from agentd.store.loops import retire
 
 LOCAL = "local"
 real = paths.real
@@ -24,14 +25,11 @@ def named(db: Db, name: str) -> Device:
     raise NotFound(f"there is no device named {name!r}; the devices are: {known}")
 
 
-def computer(runtime: Runtime, device: Device) -> Computer:
-    return local(runtime) if device.name == LOCAL else runtime.links.computer(device)
-
-
 def reaching(runtime: Runtime, name: str, workspace: Path | None = None) -> Computer:
     """The Device of this name. A workspace is on the local one."""
-    device = named(runtime.db, name)
-    return local(runtime, workspace) if name == LOCAL else computer(runtime, device)
+    if named(runtime.db, name).name == LOCAL:
+        return local(runtime, workspace)
+    return RemoteComputer(runtime.links, name)
 
 
 def label(device: str, path: str) -> str:
@@ -92,8 +90,7 @@ def _end_loops(tx: Tx, device: Device) -> None:
             continue
         if not paths.allows(device.folders, Path(loop.source), "read"):
             why = "its folder is no longer shared"
-            tx.set(loop, f"ended: {why}", state="ended", resume_at=None, next_check=None)
-            alarms.clear(tx, f"loop:{loop.id}")
+            retire(tx, loop, why)
             tx.add(Notification(text=f"Loop {loop.name} has ended: {why}.", loop=loop.id))
 
 

@@ -95,12 +95,16 @@ def revoke(tx: Tx, grant: Grant) -> None:
     if grant.revoked:
         return
     tx.set(grant, "revoked", revoked=True)
-    if grant.kind in (
-        "site",
-        "host",
-    ):  # a Loop that the model made holds a copy of the Task's hosts
-        for loop in tx.all(Loop, "task = ? AND private_hosts IS NOT NULL", grant.task):
-            tx.set(loop, private_hosts=[h for h in loop.private_hosts or () if h != grant.name])
+    if grant.kind in ("site", "host"):
+        _close_host(tx, tx.get(Task, grant.task), grant.name)
+
+
+def _close_host(tx: Tx, task: Task, host: str) -> None:
+    """A Loop that the model made holds a copy of the hosts that its Task drew on."""
+    for loop in tx.all(Loop, "task = ? AND private_hosts IS NOT NULL", task.id):
+        tx.set(loop, private_hosts=[h for h in loop.private_hosts or () if h != host])
+    for child in family.open_children(tx, task):
+        _close_host(tx, child, host)
 
 
 def cover(db: Db, task: int | None, targets: Sequence[Target]) -> bool:

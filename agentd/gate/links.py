@@ -81,9 +81,6 @@ class Links:
         device = self._store.db.find(Device, "name = ?", name)
         return device is not None and device.id in self._open
 
-    def computer(self, device: Device) -> "RemoteComputer":
-        return RemoteComputer(self, device.name)
-
     async def serve(self, device: Device, socket: web.WebSocketResponse) -> None:
         """Until the link drops. A Device that comes back replaces its old link."""
         self.drop(device)

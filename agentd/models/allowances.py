@@ -38,7 +38,7 @@ def charge(tx: Tx, usage: Usage, sign: int = 1) -> None:
         tokens = usage.input_tokens + usage.output_tokens
         tx.set(
             task,
-            usd=task.usd + sign * (usage.usd or 0),
+            usd=round(task.usd + sign * (usage.usd or 0), 12),  # or $4 could come to 3.999...
             tokens=task.tokens + sign * tokens,
             steps=task.steps + sign * bool(usage.run and tokens),
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentd import plugins
 from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.models import Message, Model, Rejected, Reply, Request
-from agentd.core.rows import Task, Usage
+from agentd.core.rows import Alarm, Task, Usage
 from agentd.core.settings import ModelSettings
 from agentd.core.text import one_line
 from agentd.core.units import backoff
@@ -20,6 +20,7 @@ from agentd.store.db import Tx
 
 FAILURES_BEFORE_NOTICE = 5
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
+_FIX = "Once that is fixed, run `agentd resume`."
 
 
 class Purpose(NamedTuple):
@@ -141,7 +142,7 @@ async def _attempt(
         usd = price(settings, read, written) if reply.usd is None else reply.usd
         _correct(tx, usage, read, written, usd)
         route.priced = usd is not None
-        if alarms.clear(tx, f"model:{name}", f"The model {settings.model} works again."):
+        if alarms.clear(tx, alarms.of_model(name), f"The model {settings.model} works again."):
             runs.retry_delayed(tx)
     return Answer(reply, usage)
 
@@ -198,9 +199,9 @@ async def _trip(runtime: Runtime, name: str, error: Transient | Permanent) -> No
             return
         text = f"The model {model} is failing: {message}. Nothing is lost; agentd keeps trying."
     else:
-        text = (
-            f"The model {model} cannot be used: {message}. Nothing is lost. "
-            "Once that is fixed, run `agentd resume`."
-        )
+        text = f"The model {model} cannot be used: {message}. Nothing is lost. {_FIX}"
     async with runtime.store.write() as tx:
-        alarms.sound(tx, f"model:{name}", text)
+        key = alarms.of_model(name)
+        if _FIX in text and tx.count(Alarm, "key = ? AND NOT instr(text, ?)", key, _FIX):
+            alarms.clear(tx, key)  # the owner has heard that it keeps trying
+        alarms.sound(tx, key, text)

@@ -112,7 +112,7 @@ def worked(tx: Tx, line: Line, way: Way) -> None:
     if getattr(line, f"{way}_failures"):
         changes = {f"{way}_failures": 0, f"{way}_error": "", f"{way}_at": None}
         tx.set(line, f"it can {way} again", **changes)
-        alarms.clear(tx, f"channel:{line.id}:{way}", f"Channel {line.name} can {way} again.")
+        alarms.clear(tx, alarms.of_channel(line.id, way), f"Channel {line.name} can {way} again.")
 
 
 def is_notice(notification: Notification) -> bool:
@@ -133,7 +133,7 @@ def failed(
     tx.set(line, "" if failures > 1 else f"it cannot {way}: {message}", **changes)
     opening = f"Channel {line.name} cannot {way}:"
     if failures >= FAILURES_BEFORE_NOTICE and not quietly and not _said_lately(tx, opening):
-        alarms.sound(tx, f"channel:{line.id}:{way}", f"{opening} {message}. It keeps trying.")
+        alarms.sound(tx, alarms.of_channel(line.id, way), f"{opening} {message}. It keeps trying.")
 
 
 def _said_lately(tx: Tx, opening: str) -> bool:

@@ -2,8 +2,33 @@
 
 from datetime import datetime
 
-from agentd.core.rows import Alarm, Notification
-from agentd.store.db import Tx
+from agentd.core.rows import Alarm, Loop, Notification, Task
+from agentd.store.db import Db, Tx
+
+
+def of_loop(loop: Loop) -> str:
+    return f"loop:{loop.id}"
+
+
+def of_judge(loop: Loop) -> str:
+    return f"judge:{loop.id}"
+
+
+def of_task(task: Task) -> str:
+    return f"task:{task.id}"
+
+
+def of_model(name: str) -> str:
+    return f"model:{name}"
+
+
+def of_channel(line: int | str, way: str) -> str:
+    return f"channel:{line}:{way}"
+
+
+def matching(db: Db, key: str) -> list[Alarm]:
+    """For a key made with "*" in place of its subject."""
+    return db.all(Alarm, "key GLOB ?", key)
 
 
 def sound(tx: Tx, key: str, text: str, expires: datetime | None = None) -> None:

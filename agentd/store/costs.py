@@ -51,6 +51,10 @@ class Bill:
     working: Cost = Cost()
 
 
+def of_all(db: Db) -> Cost:
+    return _sum(db, "1")
+
+
 def of_run(db: Db, run: int) -> Cost:
     return _sum(db, "run = ?", run)
 

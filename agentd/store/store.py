@@ -122,10 +122,8 @@ class Store:
             if self._writer.in_transaction:
                 self._writer.execute("RELEASE write")
             else:  # on a full disk SQLite may undo the whole group
-                group.closed, group.error = (
-                    True,
-                    sqlite3.OperationalError("disk is full or failing"),
-                )
+                group.closed = True
+                group.error = sqlite3.OperationalError("disk is full or failing")
 
     async def _commit(self, group: _Group) -> None:
         group.closed = True
@@ -143,7 +141,13 @@ class Store:
 
 
 def _unwritable(error: sqlite3.Error) -> Transient:
-    return Transient(f"cannot write to the database ({error}); check the free disk space")
+    return Transient(f"cannot write to the database ({error}); {_advice(error)}")
+
+
+def _advice(error: sqlite3.Error) -> str:
+    if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+        return "another program holds it, so close that program"
+    return "check the free disk space and the file's permissions"
 
 
 @asynccontextmanager
@@ -165,9 +169,7 @@ async def open_store(path: Path, now: Callable[[], datetime]) -> AsyncIterator[S
         except sqlite3.DatabaseError as error:
             if integrity.is_damage(error):
                 raise integrity.damaged(path, error) from None
-            raise AgentdError(
-                f"cannot open {path}: {error}; check the free disk space and the file's permissions"
-            ) from None
+            raise AgentdError(f"cannot open {path}: {error}; {_advice(error)}") from None
         with closing(sqlite3.connect(path, isolation_level=None)) as reader:
             reader.execute("PRAGMA query_only = ON")
             store = Store(writer, thread, reader, now)

@@ -1,9 +1,11 @@
 """What a Task is waiting for, read from rows, and the state that follows from it."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from agentd.core.rows import Action, Approval, Loop, Notification, Run, Task
 from agentd.core.states import Wait, derive
+from agentd.core.units import show_time
 from agentd.store import family
 from agentd.store.db import Db, Tx
 
@@ -11,14 +13,16 @@ from agentd.store.db import Db, Tx
 def waits(db: Db, task: Task) -> Iterator[Wait]:
     if task.outcome:
         return
-    for run in db.all(Run, "task = ? AND state IN ('ready', 'parked')", task.id):
+    runs = db.all(Run, "task = ? AND state IN ('ready', 'parked') ORDER BY id", task.id)
+    first = next((run for run in runs if run.state == "ready"), None)  # the others queue behind it
+    for run in runs:
         if run.after:
             yield Wait("delay", "the Run that sets it up to end")
         elif run.delay:
             yield Wait(
                 "delay" if run.state == "ready" or run.device else "owner", run.delay, run.due
             )
-        elif run.state == "ready":
+        elif run is first:
             yield Wait("run", f"Run {run.id} to end")
     for approval in db.all(Approval, "task = ? AND state = 'pending'", task.id):
         yield Wait("owner", f"your approval {approval.id}: {approval.summary}")
@@ -50,8 +54,16 @@ def condition(loop: Loop) -> str:
     matches = " ".join(filter(None, parts))
     if not loop.silence:
         return matches
-    silence = f"{'for' if loop.repeats_silence else 'until'} {loop.silence}"
+    silence = silence_span(loop, "until")
     return f"no {matches} {silence}" if loop.then == "record" else f"{matches}, or none {silence}"
+
+
+def silence_span(loop: Loop, until: str) -> str:
+    """Its duration, or its one time after the word `until`."""
+    if loop.repeats_silence:
+        return f"for {loop.silence}"
+    moment = datetime.fromisoformat(loop.silence or "")
+    return f"{until} {show_time(moment, moment.tzinfo or UTC)}"
 
 
 def settle(tx: Tx) -> None:

@@ -12,6 +12,7 @@ from agentd.core.text import clip, one_line, printable
 from agentd.core.units import backoff, parse_duration
 from agentd.store import alarms
 from agentd.store.db import Tx
+from agentd.store.loops import retire
 from agentd.watch import filters, intake, silence
 
 FAILURES_BEFORE_NOTICE = 3
@@ -29,10 +30,6 @@ def record(tx: Tx, loop: Loop, outcome: Found | AgentdError) -> None:
     silence.review(tx, loop)
 
 
-def alarm_key(loop: Loop) -> str:
-    return f"loop:{loop.id}"
-
-
 def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
     items = found.items
     if loop.checkpoint is None and plugins.kind(loop.kind).baseline:
@@ -41,7 +38,7 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
         items = [i for i in items if i.announce or (i.time and since < i.time <= tx.now)]
     if loop.failures:
         tx.set(loop, "recovered", state="active", failures=0, error="")
-        alarms.clear(tx, alarm_key(loop), f"Loop {loop.name} works again.")
+        alarms.clear(tx, alarms.of_loop(loop), f"Loop {loop.name} works again.")
     elif loop.error:
         tx.set(loop, error="")
     next_check = _next_check(tx.now, loop, found)
@@ -56,7 +53,7 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
     if readings := [item for item in found.items if item.unchanged is not None]:
         tx.set(loop, holds=filters.holds(loop.when, readings[-1].data))
     if found.ended:
-        tx.set(loop, f"ended: {found.ended}", state="ended", resume_at=None, next_check=None)
+        retire(tx, loop, found.ended)
 
 
 def _next_check(now: datetime, loop: Loop, found: Found) -> datetime | None:
@@ -72,7 +69,7 @@ def _failed(tx: Tx, loop: Loop, error: AgentdError) -> None:
     failures, message = loop.failures + 1, one_line(str(error), 500)
     retry = _retry(loop, failures, error)
     if not retry and message != loop.error:
-        alarms.clear(tx, alarm_key(loop))  # the owner may have heard that it keeps trying
+        alarms.clear(tx, alarms.of_loop(loop))  # the owner may have heard that it keeps trying
     tx.set(
         loop,
         f"failing: {message}" if message != loop.error else "",
@@ -83,10 +80,10 @@ def _failed(tx: Tx, loop: Loop, error: AgentdError) -> None:
     )
     if not retry:
         fix = f"Once that is fixed, run `agentd loop resume {loop.name}`."
-        alarms.sound(tx, alarm_key(loop), f"Loop {loop.name} has stopped: {message}. {fix}")
+        alarms.sound(tx, alarms.of_loop(loop), f"Loop {loop.name} has stopped: {message}. {fix}")
     elif failures >= FAILURES_BEFORE_NOTICE:
         text = f"Loop {loop.name} is failing: {message}. It keeps trying."
-        alarms.sound(tx, alarm_key(loop), text)
+        alarms.sound(tx, alarms.of_loop(loop), text)
 
 
 def _retry(loop: Loop, failures: int, error: AgentdError) -> timedelta | None:

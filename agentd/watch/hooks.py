@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from agentd.core.errors import NotFound
+from agentd.core.errors import AgentdError, NotFound
 from agentd.core.kinds import Context, Delivery, Item
 from agentd.core.rows import Event, Loop
 from agentd.runtime import Runtime
@@ -77,13 +77,18 @@ def _give(answer: Answer, outcome: list[Event] | Exception) -> None:
 
 
 def _remembering(context: Context) -> Context:
-    """A batch reads each secret once."""
-    known: dict[str, str] = {}
+    """A batch reads each secret once, or a silent keyring would be waited for with each request."""
+    known: dict[str, str | AgentdError] = {}
 
     async def secret(reference: str) -> str:
         if reference not in known:
-            known[reference] = await context.services.secret(reference)
-        return known[reference]
+            try:
+                known[reference] = await context.services.secret(reference)
+            except AgentdError as error:
+                known[reference] = error
+        if isinstance(outcome := known[reference], AgentdError):
+            raise outcome
+        return outcome
 
     return replace(context, services=replace(context.services, secret=secret))
 

@@ -22,10 +22,6 @@ FIRST_RETRY, LONGEST_RETRY = timedelta(minutes=1), timedelta(hours=6)
 _UNJUDGED = f"{UNDELIVERED} AND unjudged"
 
 
-def alarm_key(loop: Loop) -> str:
-    return f"judge:{loop.id}"
-
-
 class Judge(Worker):
     columns = ("loop.judge_at", "loop.state", "agent.mode")
 
@@ -81,7 +77,7 @@ def _decide(tx: Tx, loop: Loop, event: Event, verdict: Verdict) -> None:
 def _schedule(tx: Tx, loop: Loop, failed: bool, error: AgentdError | None) -> None:
     if not tx.find(Event, _UNJUDGED, loop.id):
         tx.set(loop, judge_at=None, judge_failures=0)
-        alarms.clear(tx, alarm_key(loop), f"The judge of Loop {loop.name} works again.")
+        alarms.clear(tx, alarms.of_judge(loop), f"The judge of Loop {loop.name} works again.")
         silence.review(tx, loop)
         return
     failures = loop.judge_failures + 1 if failed else 0
@@ -91,7 +87,7 @@ def _schedule(tx: Tx, loop: Loop, failed: bool, error: AgentdError | None) -> No
         again, failures = error.resets, 1
     elif isinstance(error, Exhausted):
         again, failures = tx.now + LONGEST_RETRY, 1
-        alarms.sound(tx, f"task:{error.task.id}", f"{error}.")
+        alarms.sound(tx, alarms.of_task(error.task), f"{error}.")
     elif isinstance(error, Transient):
         again, failures = tx.now + (error.retry_after or FIRST_RETRY), 1
     elif failures >= FAILURES_BEFORE_NOTICE and not _reported(tx, error):
@@ -99,10 +95,10 @@ def _schedule(tx: Tx, loop: Loop, failed: bool, error: AgentdError | None) -> No
             f"The judge of Loop {loop.name} gives no verdict ({error or 'unreadable answers'}). "
             "Its events wait; try another [models.judge], or clear the Loop's `ask`."
         )
-        alarms.sound(tx, alarm_key(loop), text)
+        alarms.sound(tx, alarms.of_judge(loop), text)
     tx.set(loop, judge_at=again, judge_failures=failures)
 
 
 def _reported(db: Db, error: AgentdError | None) -> bool:
     broken = isinstance(error, Permanent) and not isinstance(error, Rejected)
-    return broken and bool(db.value("SELECT 1 FROM alarm WHERE key GLOB 'model:*'"))
+    return broken and bool(alarms.matching(db, alarms.of_model("*")))

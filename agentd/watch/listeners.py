@@ -59,6 +59,8 @@ class Listeners(Worker):
     async def _heard(self, id: int, item: Item | None) -> None:
         async with self.runtime.store.write(id) as tx:
             loop = tx.get(Loop, id)
+            if loop.state == "ended":  # while this waited to write; its Task may have stopped too
+                return
             if item:
                 intake.require_room(loop, self.runtime.settings)
                 intake.accept(tx, loop, [item])

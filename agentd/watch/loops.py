@@ -9,7 +9,8 @@ from agentd.core.specs import LoopSpec
 from agentd.runtime import Runtime
 from agentd.store import alarms
 from agentd.store.db import Db, Tx
-from agentd.watch import checks, judge, silence, sources
+from agentd.store.loops import retire
+from agentd.watch import checks, silence, sources
 from agentd.watch.dispatcher import UNDELIVERED
 
 Baseline = Found | AgentdError
@@ -88,8 +89,7 @@ def resume(tx: Tx, loop: Loop) -> None:
 def end(tx: Tx, loop: Loop) -> None:
     _shelve(tx, loop, "the Loop ended")
     if loop.state != "ended":
-        tx.set(loop, "ended", state="ended", resume_at=None, next_check=None)
-        alarms.clear(tx, checks.alarm_key(loop))
+        retire(tx, loop)
 
 
 def _shelve(tx: Tx, loop: Loop, reason: str) -> None:
@@ -97,7 +97,7 @@ def _shelve(tx: Tx, loop: Loop, reason: str) -> None:
         Event, "recorded", UNDELIVERED, loop.id, state="recorded", reason=reason, unjudged=False
     )
     tx.set(loop, release_at=None, judge_at=None, backlog=0)
-    alarms.clear(tx, judge.alarm_key(loop))
+    alarms.clear(tx, alarms.of_judge(loop))
 
 
 def _require_alive(loop: Loop) -> None:

@@ -8,6 +8,8 @@ from agentd.core.rows import Event, Loop
 from agentd.core.units import parse_duration, parse_time
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
+from agentd.store.loops import retire
+from agentd.store.waits import silence_span
 
 
 def vet(runtime: Runtime, text: str | None, old: Loop | None) -> str | None:
@@ -56,12 +58,11 @@ def review(tx: Tx, loop: Loop) -> None:
     if not loop.silence or loop.state in ("paused", "ended"):
         return
     if loop.silent_at and loop.silent_at <= tx.now and not loop.judge_at:
-        span = f"{'for' if loop.repeats_silence else 'by'} {loop.silence}"
         doubt = f"; the source is failing: {loop.error}" if loop.error else ""
-        _raise(tx, loop, f"Nothing has come {span}{doubt}", silent=True)
+        _raise(tx, loop, f"Nothing has come {silence_span(loop, 'by')}{doubt}", silent=True)
         tx.set(loop, silent_at=None, silent=True)
     if not (loop.silent_at or loop.repeats_silence) and loop.then == "record":
-        tx.set(loop, "ended: its one wait is over", state="ended", next_check=None)
+        retire(tx, loop, "its one wait is over")
     elif loop.silent_at and loop.silent_at > tx.now and not loop.given_up:
         tx.set(loop, next_check=min(loop.next_check or loop.silent_at, loop.silent_at))
 

@@ -174,3 +174,15 @@ async def test_nobody_is_left_waiting_while_the_model_is_down(agent, model):
     await agent.advance("2m")
 
     assert await agent.told() == ["Re: First", "Re: Second"]
+
+
+async def test_a_caller_who_hangs_up_during_the_commit_is_notified(agent, model):
+    model.script(say("Hello."))
+    await agent.settle()
+    turn = asyncio.create_task(chat.converse(agent.runtime, "hi", lambda _: None))
+    await asyncio.sleep(0)  # it has written, and waits for the commit
+    assert agent.runtime.audience
+    turn.cancel()
+    await agent.settle()
+
+    assert await agent.told() == ["Hello."]

@@ -4,6 +4,7 @@ import re
 
 from agentd.core.rows import Usage
 from tests.support.model import call, say
+from tests.support.web import rss
 
 WAIT = call("wait", reason="children")
 
@@ -177,3 +178,19 @@ async def test_a_large_child_with_few_tools_can_write_its_contract(agent, model)
     await start(agent)
 
     assert (await agent.get("/tasks/a"))["done_when"] == "Read"
+
+
+async def test_revoking_a_host_stops_a_childs_loop_too(agent, model, site):
+    watch = call("create_loop", name="inside", kind="feed", source=site.serve("/a", rss("Old")))
+    scripts(model, top=[[child("a"), WAIT]], a=[[watch, WAIT]])
+    await start(agent, start=False)
+    grant = await agent.post("/grants", task="top", kind="host", name=site.url())
+    await agent.post("/tasks/top/resume")
+    await agent.settle()
+    assert len(site.requests) == 1
+
+    await agent.call("DELETE", f"/grants/{grant['id']}")
+    await agent.advance("1h")
+
+    assert len(site.requests) == 1
+    assert "private network" in (await agent.get("/loops/inside"))["error"]

@@ -6,7 +6,7 @@ import sys
 from agentd.core import cel
 
 def evaluate():
-    return cel.environment({"x": "STRING"}).compile("x.trim()").eval(data={"x": " a "}).value()
+    return cel.Dialect("test", {"x": "STRING"}, "x", "").evaluate("x.trim()", {"x": " a "})
 
 print(evaluate(), any(name.startswith("google") for name in sys.modules))
 from google.protobuf import descriptor_pool

@@ -98,3 +98,33 @@ async def test_a_capped_fallback_of_a_broken_model_goes_on_the_next_day(agent, m
     await agent.advance("1d")
 
     assert len(spare.requests) == 2
+
+
+async def test_an_outage_that_turns_into_a_refusal_is_told_again(agent, model):
+    model.respond = fail(503)
+    await start(agent)
+    await agent.advance("2m")
+    model.respond = fail(401)
+    await agent.advance("1h")
+    await act(agent, "/resume")
+
+    trying, stopped = await agent.told()
+    assert "keeps trying" in trying and "agentd resume" in stopped
+
+
+async def test_a_model_that_has_left_the_settings_is_no_problem(agent, model, spare):
+    async def problems():
+        await agent.settle()
+        return (await agent.get("/status"))["health"]["problems"]
+
+    model.respond = spare.respond = fail(401)
+    await start(agent)
+    assert len(await problems()) == 2
+    await agent.restart(models={"main": model.settings()})
+    assert len(await problems()) == 1
+
+    await agent.restart(models={})
+    [missing] = await problems()
+    assert "Tasks cannot run" in missing
+    await act(agent, "/tasks/job/stop")
+    assert not await problems()

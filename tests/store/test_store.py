@@ -1,4 +1,6 @@
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -57,6 +59,14 @@ async def test_on_a_full_disk_only_what_is_stored_is_acknowledged(store):
     await note(store, "later")
 
 
+async def test_a_database_that_another_program_holds_is_not_blamed_on_the_disk(store, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(Transient, match="another program holds it"):
+            await note(store, "now")
+    await note(store, "later")
+
+
 async def test_readers_and_hints_see_only_commits(store):
     with store.hints(["notification.state"]) as wanted, store.hints(["task.paused"]) as other:
         async with store.write() as tx:
@@ -94,3 +104,14 @@ async def test_a_tasks_state_follows_from_its_rows(store):
     assert await after(task, outcome="done") == "stopped"
     [told] = texts(store)
     assert "nothing left that would wake it" in told
+
+
+async def test_a_run_in_line_behind_a_delayed_one_is_not_work(store):
+    async with store.write() as tx:
+        task = tx.add(Task(name="t", goal="g"))
+        first, _ = runs.start(tx, task, "Go"), runs.start(tx, task, "Again")
+        tx.set(first, delay="the model to come back")
+    assert store.db.get(Task, task.id).state == "waiting"
+    async with store.write() as tx:
+        runs.park(tx, first)
+    assert store.db.get(Task, task.id).state == "working"

@@ -1,6 +1,6 @@
 import asyncio
 
-from agentd.core.errors import Invalid
+from agentd.core.errors import Invalid, Transient
 from agentd.core.kinds import Delivery
 from agentd.core.rows import Loop
 from agentd.watch import hooks
@@ -18,3 +18,20 @@ async def test_each_request_of_a_long_burst_gets_its_own_answer_in_order(agent):
     assert [event.title for [event] in answers] == titles
     assert [event["title"] for event in await agent.items("/events")] == titles
     assert not agent.runtime.batches
+
+
+async def test_a_silent_keyring_is_asked_once_for_a_whole_batch(agent, hook, monkeypatch):
+    await hook(options={"secret": "a-shared-secret"})
+    asked, runtime = [], agent.runtime
+
+    async def silent(reference):
+        asked.append(reference)
+        raise Transient("the system keyring does not answer")
+
+    monkeypatch.setattr(runtime.secrets, "resolve", silent)
+    address, ping = runtime.db.named(Loop, "in").hook, Delivery({}, {}, b"Ping")
+    answers = await asyncio.gather(
+        *(hooks.receive(runtime, address, ping) for _ in range(5)), return_exceptions=True
+    )
+    assert [type(answer) for answer in answers] == [Transient] * 5
+    assert len(asked) == 1

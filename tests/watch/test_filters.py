@@ -8,7 +8,10 @@ async def test_a_mistake_is_pointed_at(agent):
         "event.title > 3": "no matching overload",
         "event.title": "true or false",
         'event.title.matches("(")': "regular expression",
-        """'"'.replace("", event.text) == ''""": "no comment, replace",
+        """'"'.replace("", event.text) == ''""": "undeclared reference to 'replace'",
+        '[event.text].join("") == ""': "undeclared reference to 'join'",
+        '"%s".format([event.text]) == ""': "undeclared reference to 'format'",
+        'true // "': "no comment",
         "[event.text]" + ".map(t, t + t)" * 7 + " == []": "at most 6",
         "(" * 900 + "true" + ")" * 900: "when:",
     }

@@ -2,8 +2,10 @@ import asyncio
 
 import pytest
 
+from agentd.brain import tasks
 from agentd.core.errors import Transient
 from agentd.core.kinds import Item
+from agentd.core.rows import Task
 from agentd.watch.listeners import Listeners
 from loops.feed import Feed
 from tests.support.waiting import until
@@ -63,3 +65,15 @@ async def test_an_ended_loop_leaves_no_retry_behind(agent, watch, lines):
     await agent.call("DELETE", "/loops/news")
     await agent.settle()
     assert not retrying._retries
+
+
+async def test_an_item_that_comes_as_its_task_stops_wakes_nothing(agent, model, watch, lines):
+    await agent.post("/tasks", name="job", goal="Do the job", start=False)
+    await watch(task="job", batch="0s")
+    [line] = await until(lambda: lines)
+    async with agent.runtime.store.write() as tx:
+        tasks.stop(tx, tx.named(Task, "job"), "cancelled")
+        line.put_nowait(Item(["1"], "Late"))
+    await agent.advance("1m")
+    assert not await agent.items("/runs")
+    assert not model.requests

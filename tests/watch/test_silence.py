@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+from agentd.core.errors import Transient
+from loops.feed import Feed
 from tests.support.model import call
 from tests.support.web import rss
 
@@ -42,10 +44,12 @@ async def test_no_reply_by_the_deadline_wakes_the_task(agent, model, hook):
     send = await hook(task="chase", silence="2027-02-05T17:00", when='event.title == "Reply"')
     await send("Something else")
     await agent.advance("4d 7h")
-    assert (await agent.get("/tasks/chase"))["state"] == "monitoring"
+    task = await agent.get("/tasks/chase")
+    assert task["state"] == "monitoring"
+    assert task["waiting_for"].endswith("until Fri 05 Feb 2027 17:00 UTC")
 
     await agent.advance("2h")
-    assert "Nothing has come by 2027-02-05 17:00" in model.requests[0].last
+    assert "Nothing has come by Fri 05 Feb 2027 17:00 UTC" in model.requests[0].last
     assert len(await agent.told()) == 1
 
 
@@ -53,3 +57,17 @@ async def test_a_silence_that_cannot_be_is_refused(agent):
     for silence, hint in {"friday": "like 26h", "2020-01-01": "has passed"}.items():
         loop = {"name": "in", "kind": "webhook", "silence": silence}
         assert hint in (await agent.request("POST", "/loops", loop)).json["error"]["message"]
+
+
+async def test_a_failing_loop_whose_wait_ends_is_no_longer_a_problem(agent, watch, monkeypatch):
+    async def down(*_):
+        raise Transient("it is down")
+
+    await watch(silence="2027-02-01T12:00")
+    monkeypatch.setattr(Feed, "check", down)
+    await agent.advance("2h")
+    assert not (await agent.get("/status"))["health"]["ok"]
+
+    await agent.advance("2h")
+    assert (await agent.get("/loops/news"))["state"] == "ended"
+    assert (await agent.get("/status"))["health"] == {"ok": True, "problems": []}

@@ -1,0 +1,12 @@
+"""The change of a Loop's state that several parts make."""
+
+from agentd.core.rows import Loop
+from agentd.store import alarms
+from agentd.store.db import Tx
+
+
+def retire(tx: Tx, loop: Loop, why: str = "") -> None:
+    """End its watching. The events that it has taken in are still delivered."""
+    what = f"ended: {why}" if why else "ended"
+    tx.set(loop, what, state="ended", resume_at=None, next_check=None)
+    alarms.clear(tx, alarms.of_loop(loop))
