@@ -7,6 +7,7 @@ from agentd.store.db import Db
 
 MOST_WORDS = 10
 STRETCH = 2000  # ids
+END = 2**63 - 1
 
 
 def holding(words: str) -> tuple[str, list[str]]:
@@ -18,7 +19,7 @@ def holding(words: str) -> tuple[str, list[str]]:
 
 def stretches(db: Db, before: int | None) -> Iterator[tuple[int, int]]:
     """Ranges of ids, newest first. No index holds words, so a search pauses between these."""
-    end = 2**63 - 1 if before is None else before
+    end = END if before is None else before
     while last := db.value("SELECT max(id) FROM event WHERE id < ?", end):
         yield last - STRETCH, last + 1
         end = last - STRETCH

@@ -1,5 +1,7 @@
 """The model's tools for what Loops have seen."""
 
+import asyncio
+
 from agentd.brain import briefs
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict
@@ -13,11 +15,10 @@ from agentd.store.db import Tx
 from agentd.watch import examples, intake, sources
 
 
-class ReadEvents(RowTool):
+class ReadEvents(Tool[Scope]):
     """Read one stored event in full, or the latest, or those after an id or with some words."""
 
     tool = "read_events"
-    result_source = "outside"
 
     id: int | None = None
     loop: str | None = None
@@ -27,21 +28,28 @@ class ReadEvents(RowTool):
     async def assess(self, call: Scope) -> Need:
         return Need("read")
 
-    def apply(self, tx: Tx, call: Scope) -> str:
+    async def perform(self, call: Scope) -> str:
+        db = call.runtime.db
         if self.id:
-            return briefs.events(tx, [tx.get(Event, self.id)], 10**7)
+            return briefs.events(db, [db.get(Event, self.id)], 10**7)
         where, value = "? IS NULL", None
         if self.loop:
-            where, value = "loop = ?", tx.named(Loop, self.loop).id
+            where, value = "loop = ?", db.named(Loop, self.loop).id
         elif call.task and not self.words:
             where, value = "delivery = ?", call.run.id
         room = ledger.result_limit(call) // 2
         most = room // briefs.SMALLEST_EVENT
-        order = "DESC" if self.after is None else "ASC"
+        order, step = ("DESC", 1) if self.after is None else ("ASC", -1)
         holding, words = search.holding(self.words)
-        query = f"{where} AND {holding} AND id > ? ORDER BY id {order} LIMIT ?"
-        events = tx.all(Event, query, value, *words, self.after or 0, most)
-        return briefs.events(tx, events, room) if events else "There are no more events."
+        query = f"{where} AND {holding} AND id >= ? AND id < ? ORDER BY id {order} LIMIT ?"
+        stretches = [*search.stretches(db, None)][::step] if words else [(0, search.END)]
+        events: list[Event] = []
+        for first, end in stretches:
+            if len(events) < most:
+                span = max(first, (self.after or 0) + 1), end
+                events += db.all(Event, query, value, *words, *span, most - len(events))
+                await asyncio.sleep(0)
+        return briefs.events(db, events, room) if events else "There are no more events."
 
 
 class Look(Tool[Scope]):
