@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test lint samples installs reference simulate bench lock
+.PHONY: install run test lint samples installs reference simulate bench eval lock
 
 install: .venv/installed
 
@@ -48,6 +48,12 @@ simulate: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench
+
+# A few cases on a small real model. For all of them: make eval CASES= K=3
+CASES ?= feed reminder small-talk invoice receipt
+K ?= 1
+eval: install
+	bench/smol/run -k $(K) $(CASES)
 
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock: .venv/installed-dev

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from agentd.api.server import application, intake
 from agentd.brain import control
+from agentd.brain.compaction import Compactor
 from agentd.brain.hearing import Hearing
 from agentd.brain.runner import Runner
 from agentd.brain.timers import Timers
@@ -51,6 +52,7 @@ WORKERS = (
     Dispatcher,
     Timers,
     Runner,
+    Compactor,
     Outbox,
     Courier,
     Hearing,

@@ -1,14 +1,15 @@
 """The route that makes Tasks and Loops match a document."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 from agentd.api import views
 from agentd.api.export import held_grants
-from agentd.api.planning import Document, LoopPlan, Planner, Problems, TaskPlan, typed_secrets
+from agentd.api.planning import Document, LoopPlan, Planner, Problems, TaskPlan
 from agentd.api.routing import Json, route
 from agentd.brain import tasks
 from agentd.core.effects import Target
-from agentd.core.errors import AgentdError, Invalid, Refused
+from agentd.core.errors import Invalid, Refused
 from agentd.core.rows import Loop
 from agentd.core.specs import TaskSpec
 from agentd.gate import grants
@@ -26,19 +27,17 @@ async def apply(runtime: Runtime, given: Document) -> Json:
     await planner.read(given)
     task_plans, loop_plans = list(planner.tasks.values()), planner.loops
     if not given.dry_run:
-        stowed: list[str] = []
-        try:
-            await _stow_secrets(runtime, loop_plans, stowed)
+        async with AsyncExitStack() as stowed:
+            for plan in loop_plans:
+                if plan.new and drafts.typed_secrets(plan.spec):
+                    stowing = drafts.secrets_stowed(runtime, plan.spec)
+                    plan.new.options = (await stowed.enter_async_context(stowing)).options
             await _take_baselines(runtime, loop_plans, given.keep_failing)
             async with runtime.store.write() as tx:
                 for task_plan in task_plans:
                     _write_task(runtime, tx, task_plan)
                 for loop_plan in loop_plans:
                     _write_loop(tx, loop_plan)
-        except AgentdError:
-            for name in stowed:
-                await runtime.secrets.delete(name)
-            raise
     items = [_outcome("task", plan, plan.is_over) for plan in task_plans]
     for plan in loop_plans:
         items.append(_outcome("loop", plan, not plan.new))
@@ -47,13 +46,6 @@ async def apply(runtime: Runtime, given: Document) -> Json:
                 runtime, runtime.db, runtime.db.named(Loop, plan.new.name)
             )
     return {"items": items, "next": None}
-
-
-async def _stow_secrets(runtime: Runtime, plans: list[LoopPlan], stowed: list[str]) -> None:
-    for plan in plans:
-        if plan.new and (typed := typed_secrets(plan.spec)):
-            plan.new.options = (await drafts.stow_secrets(runtime, plan.spec)).options
-            stowed += [plan.new.options[option].removeprefix("secret:") for option in typed]
 
 
 async def _take_baselines(runtime: Runtime, plans: list[LoopPlan], keep_failing: bool) -> None:

@@ -63,10 +63,11 @@ async def list_loops(runtime: Runtime, given: LoopQuery) -> Json:
 @route("POST", "/loops", 201)
 async def create_loop(runtime: Runtime, given: NewLoop) -> Json:
     loops.require_free_name(runtime.db, given.name)
-    loop = drafts.draft(runtime, await drafts.stow_secrets(runtime, given))
-    first = await loops.baseline(runtime, loop)
-    async with runtime.store.write() as tx:
-        loops.create(tx, loop, first)
+    async with drafts.secrets_stowed(runtime, given) as spec:
+        loop = drafts.draft(runtime, spec)
+        first = await loops.baseline(runtime, loop)
+        async with runtime.store.write() as tx:
+            loops.create(tx, loop, first)
     view = await get_loop(runtime, loop.name)
     if given.preview and (found := await previews.of_baseline(runtime, loop, first)):
         view["preview"] = views.preview(runtime, loop.name, found)
@@ -81,11 +82,11 @@ async def get_loop(runtime: Runtime, name: str) -> Json:
 @route("PATCH", "/loops/{name}")
 async def change_loop(runtime: Runtime, name: str, given: Changes) -> Json:
     old = runtime.db.named(Loop, name)
-    spec = await drafts.stow_secrets(runtime, drafts.changed(runtime.db, old, given.root))
-    new = drafts.draft(runtime, spec, old)
-    first = await loops.baseline(runtime, new) if loops.moves(old, new) else None
-    async with runtime.store.write() as tx:
-        loops.change(tx, tx.get(Loop, old.id), new, first)
+    async with drafts.secrets_stowed(runtime, drafts.changed(runtime.db, old, given.root)) as spec:
+        new = drafts.draft(runtime, spec, old)
+        first = await loops.baseline(runtime, new) if loops.moves(old, new) else None
+        async with runtime.store.write() as tx:
+            loops.change(tx, tx.get(Loop, old.id), new, first)
     return await get_loop(runtime, name)
 
 

@@ -8,13 +8,12 @@ from typing import Any
 
 from pydantic import Field
 
-from agentd import plugins
 from agentd.api.export import Grants, held_grants, live_hooks, shareable
 from agentd.api.routing import Json
 from agentd.brain import tasks
 from agentd.core.effects import Target, TargetKind
 from agentd.core.errors import AgentdError, Invalid
-from agentd.core.fields import SECRET_SCHEMES, RateText, Strict, validated
+from agentd.core.fields import RateText, Strict, validated
 from agentd.core.rows import Loop, Task
 from agentd.core.specs import Line, LoopSpec, TaskSpec
 from agentd.core.units import parse_time
@@ -149,7 +148,7 @@ class Planner:
         if old:
             drafts.changed(self.db, old, {"kind": spec.kind})  # refuses another kind
             spec = await self._as_stored(spec, old)
-        masked = spec.options | dict.fromkeys(typed_secrets(spec), UNSTORED)
+        masked = spec.options | dict.fromkeys(drafts.typed_secrets(spec), UNSTORED)
         new = self._draft(spec.model_copy(update={"options": masked}), old, spec.task in declared)
         if task and task.old:
             new.task = task.old.id
@@ -173,7 +172,7 @@ class Planner:
             update=self._unredacted(spec, old, ("source", "when", "ask", "options"))
         )
         same: Json = {"options": dict(spec.options)}
-        for option in typed_secrets(spec):
+        for option in drafts.typed_secrets(spec):
             with suppress(AgentdError):
                 stored = old.options.get(option)
                 if stored and await self.runtime.secrets.resolve(stored) == spec.options[option]:
@@ -210,12 +209,3 @@ def _require_first(entries: list[Json], index: int) -> None:
     name = entries[index].get("name")
     if name and any(earlier.get("name") == name for earlier in entries[:index]):
         raise Invalid("name: an earlier entry has it too; rename one of them")
-
-
-def typed_secrets(spec: LoopSpec) -> list[str]:
-    values = {option: spec.options.get(option) for option in plugins.kind(spec.kind).secrets}
-    return [
-        o
-        for o, v in values.items()
-        if v and isinstance(v, str) and not v.startswith(SECRET_SCHEMES)
-    ]

@@ -98,6 +98,8 @@ def wake(runtime: Runtime, run: Run, room: int) -> str:
         text += f"\n{events(db, shown, room)}"
     if left := db.count(Event, "delivery = ?", run.id) - len(shown):
         text += f"\n{left:,} more came with them. Go on with read_events(after={shown[-1].id})."
+    if shown:  # the last word is not a stranger's
+        text += "\nHold these against the goal. Must the owner be told or asked? If not, wait."
     return text
 
 

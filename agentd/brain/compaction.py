@@ -1,6 +1,5 @@
 """Older conversation becomes a summary. The messages themselves are never changed."""
 
-import asyncio
 import json
 import logging
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from agentd.core.text import clip, printable
 from agentd.models import router
 from agentd.runtime import Runtime
 from agentd.store.db import Db
+from agentd.worker import Worker
 
 log = logging.getLogger(__name__)
 ROLE = "summary"
@@ -33,28 +33,30 @@ def latest(db: Db, before: int = 2**62) -> Summary | None:
     return db.find(Summary, "id < ? ORDER BY id DESC", before)
 
 
-def follow(runtime: Runtime, db: Db, run: Run) -> None:
-    """The end of a chat turn. It runs beside the next one, so no reply waits for it."""
-    from agentd.brain.runner import Runner  # which imports this module
+class Compactor(Worker):
+    """It follows a chat turn and works beside the next one, so no reply waits for it."""
 
+    columns = ("message", "agent.mode")
+    _followed = 0  # a refusal before the call leaves no usage, and must not be tried at once again
+
+    async def step(self) -> None:
+        db = self.runtime.db
+        if db.mode != "running":
+            for job in self.jobs.values():
+                job.cancel()
+        elif not self.jobs and _due(db):
+            turn = db.find(Run, "id = (SELECT max(run) FROM message)")
+            if turn and turn.ending == "replied" and turn.id > self._followed:
+                self._followed = turn.id
+                self.spawn(turn.id, _compact(self.runtime, turn))
+
+
+def _due(db: Db) -> bool:
     last = latest(db)
     if db.count(rows.Message, "id > ?", last.through if last else 0) < DUE:
-        return
+        return False
     tried = db.value("SELECT id FROM usage WHERE role = ? ORDER BY id DESC LIMIT 1", ROLE)
-    runner = runtime.worker(Runner)
-    if db.count(rows.Message, "id > ?", tried or 0) >= RETRY_AFTER and ROLE not in runner.jobs:
-        runner.spawn(ROLE, _unless_stopped(runtime, run))
-
-
-async def _unless_stopped(runtime: Runtime, run: Run) -> None:
-    await runtime.store.flush()
-    with runtime.store.hints(["agent.mode"]) as hint:
-        if runtime.db.mode != "running":
-            return
-        async with asyncio.TaskGroup() as group:
-            work, stop = group.create_task(_compact(runtime, run)), group.create_task(hint.wait())
-            work.add_done_callback(lambda _: stop.cancel())
-            stop.add_done_callback(lambda _: work.cancel())
+    return db.count(rows.Message, "id > ?", tried or 0) >= RETRY_AFTER
 
 
 async def _compact(runtime: Runtime, run: Run) -> None:

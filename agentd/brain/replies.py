@@ -1,13 +1,15 @@
 """Replies in chat. What was set up is printed from committed rows, not from the model's words."""
 
-from agentd.brain import compaction, describe, memory
-from agentd.core.rows import Example, Grant, Journal, Loop, Message, Notification, Run, Task
+from agentd.brain import describe, memory
+from agentd.core.rows import Action, Example, Grant, Journal, Loop, Message, Notification, Run, Task
 from agentd.core.text import MARK, one_line, unmarked
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.store.db import Db, Tx
 from agentd.store.waits import settle
 from agentd.watch import examples, previews
+
+_SETTING_UP = ("create_loop", "change_loop", "create_task", "control")
 
 
 def plain(runtime: Runtime, text: str) -> str:
@@ -24,8 +26,6 @@ def send(runtime: Runtime, tx: Tx, run: Run, text: str) -> Message:
     if runtime.audience.pop(run.id, None) is None:  # nobody is waiting for it
         line = tx.get(Message, run.message or 0).line
         tx.add(Notification(text=in_full(message), kind="reply", line=line), cause=message.id)
-    if run.ending == "replied":
-        compaction.follow(runtime, tx, run)
     return message
 
 
@@ -80,4 +80,10 @@ def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
             grant = tx.get(Grant, id)
             may = "may no longer" if grant.revoked else "may"
             receipts.append(f"Task {tx.get(Task, grant.task).name} {may} {grants.wording(grant)}.")
-    return [one_line(receipt, 2000) for receipt in receipts]
+    return [one_line(receipt, 2000) for receipt in receipts or _failure(tx, run)]
+
+
+def _failure(db: Db, run: Run) -> list[str]:
+    """A model may answer an error by saying that all is set up."""
+    last = db.find(Action, f"run = ? AND tool IN {_SETTING_UP} ORDER BY id DESC", run.id)
+    return [f"{last.tool} failed, so nothing changed."] if last and last.state == "failed" else []

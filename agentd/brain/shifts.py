@@ -1,6 +1,11 @@
 """A Run's limits. Work that is getting somewhere goes on in a fresh Run: the next shift."""
 
+import json
+from collections import Counter
+
 from agentd.brain import briefs, endings, evaluation, plans
+from agentd.core.errors import Invalid
+from agentd.core.nesting import parse_json
 from agentd.core.rows import Action, Run, Step, Task
 from agentd.core.text import one_line
 from agentd.core.units import parse_duration
@@ -35,12 +40,23 @@ async def keep_record(runtime: Runtime, run: Run) -> None:
 
 def repeats(runtime: Runtime, run: Run) -> str:
     """Looking again is progress while the answer changes. Repeating a change never is."""
-    tool = runtime.db.value(
-        "SELECT tool FROM action WHERE run = ? AND id > ? "
-        "GROUP BY tool, arguments, iif(effect = 'change', '', result) HAVING count(*) >= max(?, 2)",
-        *(run.id, last_progress(runtime.db, run), runtime.settings.limits.repeated_calls),
+    db = runtime.db
+    calls = Counter(
+        (action.tool, _sorted(action.arguments), "" if action.effect == "change" else action.result)
+        for action in db.all(Action, "run = ? AND id > ?", run.id, last_progress(db, run))
     )
-    return f"the model kept repeating one call of {tool}" if tool else ""
+    for (tool, *_), count in calls.items():
+        if count >= max(runtime.settings.limits.repeated_calls, 2):
+            return f"the model kept repeating one call of {tool}"
+    return ""
+
+
+def _sorted(arguments: str) -> str:
+    """The order of the keys can differ from one repeat to the next."""
+    try:
+        return json.dumps(parse_json(arguments), sort_keys=True)
+    except Invalid:
+        return arguments
 
 
 def limit(runtime: Runtime, run: Run) -> str:

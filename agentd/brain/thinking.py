@@ -98,6 +98,8 @@ def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
     if message.calls:
         if message.text and (listener := runtime.audience.get(run.id)):
             listener("\n")
+    elif not (said or reply.truncated) and tx.count(Step, "run = ?", run.id) == 1:
+        tx.set(step, nudge=prompts.EMPTY)
     elif run.task is None:
         endings.end(tx, run, "replied")
         cut = " [cut off at max_output_tokens]" if reply.truncated else ""
@@ -142,7 +144,7 @@ def _failed(runtime: Runtime, tx: Tx, run: Run, error: AgentdError) -> None:
     elif run.task and isinstance(error, Permanent) and not isinstance(error, Rejected):
         _delay(tx, run, f"a model that works ({why})", None)
         if "main" not in runtime.settings.models:  # the router reports only models that exist
-            alarms.sound(tx, "model:main", f"Tasks cannot run: {why}.")
+            alarms.sound(tx, alarms.of_model("main"), f"Tasks cannot run: {why}.")
     else:
         endings.cut_short(runtime, tx, run, why)
 

@@ -49,15 +49,8 @@ class LoadTools(RowTool):
         return "Loaded."
 
 
-_FOR_SET_UP: list[ToolType] = [
-    loops.CreateLoop,
-    loops.ChangeLoop,
-    owner.Control,
-    owner.Show,
-    owner.RequestGrant,
-]
+# A small model favours the tools that it has read last, so those most often right come last.
 _EVERYWHERE: list[ToolType] = [
-    *_FOR_SET_UP,
     LoadTools,
     events.ReadEvents,
     events.Look,
@@ -71,14 +64,28 @@ _EVERYWHERE: list[ToolType] = [
     memory.Recall,
     *mcp.TOOLS,
 ]
-_IN_CHAT: list[ToolType] = [owner.CreateTask, owner.TellTask, events.NotRelevant]
-_ENDINGS: list[ToolType] = [runs.Wait, runs.AskUser, plans.Finish]
+_FOR_SET_UP: list[ToolType] = [
+    owner.RequestGrant,
+    owner.Show,
+    loops.ChangeLoop,
+    owner.Control,
+    loops.CreateLoop,
+]
+_IN_CHAT: list[ToolType] = [events.NotRelevant, owner.TellTask, owner.CreateTask, *_FOR_SET_UP]
+_ENDINGS: list[ToolType] = [plans.Finish, runs.AskUser, runs.Wait]
 _FOR_LONG_WORK: list[ToolType] = [plans.SetContract, plans.FinishItem, children.CreateChild]
-_IN_TASKS: list[ToolType] = [plans.UpdateTask, runs.Notify, *_ENDINGS, *_FOR_LONG_WORK]
+_IN_TASKS: list[ToolType] = [
+    *_FOR_SET_UP,
+    *_FOR_LONG_WORK,
+    plans.UpdateTask,
+    *_ENDINGS,
+    runs.Notify,
+]
 _READING: list[ToolType] = [files.ReadFile, files.SearchFiles, events.ReadEvents, web.HttpRequest]
 # A Loop can reach any account or folder, so a Task that was given only some has none.
 _REACH_ALL: list[ToolType] = [*_FOR_SET_UP, events.ReadEvents, events.Look, *mcp.TOOLS]
 _REACH_ALL += [memory.Recall]  # the past quotes them too
+_LATELY = "task = ? AND id < ? ORDER BY id DESC LIMIT 50"
 # pydantic enforces these anyway, and they would cost tokens in every request.
 _UNSAID = {"title", "default", "additionalProperties", "maxLength", "minLength", "maxItems"}
 _UNSAID |= {"minItems", "minimum", "maximum", "exclusiveMinimum", "propertyNames"}
@@ -88,9 +95,8 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
     db, settings = runtime.db, runtime.settings
     task = db.get(Task, run.task) if run.task else None
     plugged = [tool for name in plugins.names("tools") for tool in plugins.tools(name)]
-    tools: list[ToolType] = [*(_IN_TASKS if task else _IN_CHAT), *_EVERYWHERE, *plugged]
-    tools += skills.tools(runtime.home)
-    tools += code.tools_of(task)
+    tools: list[ToolType] = [*plugged, *_EVERYWHERE, *skills.tools(runtime.home)]
+    tools += [*code.tools_of(task), *(_IN_TASKS if task else _IN_CHAT)]
     always: list[ToolType] = [LoadTools, plans.UpdateTask, plans.FinishItem, *_ENDINGS]
     if run.role == "evaluator":
         tools, always = [plans.Verdict, *_READING], [plans.Verdict]
@@ -105,20 +111,25 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
 
 
 def schemas(runtime: Runtime, run: Run) -> list[ToolSchema]:
-    """A Run starts small: of the tools that it seldom needs, it is told only the names."""
+    """A Run starts small: of the tools that it seldom needs, it is told only the names.
+
+    A Task is shown those that it has used lately.
+    """
     db, tools = runtime.db, of(runtime, run)
     loads = tools.pop(LoadTools.tool, None)
     if run.task is None:
         later = [name for name, tool in tools.items() if tool.on_demand]
     elif loads and run.role == "main" and _is_routine(db, run):
-        later = [name for name, tool in tools.items() if tool in _FOR_SET_UP + _FOR_LONG_WORK]
+        used = {a.tool for a in db.all(Action, _LATELY, run.task, run.id)}
+        seldom = [*_FOR_SET_UP, *_FOR_LONG_WORK, *(t for t in tools.values() if t.on_demand)]
+        later = [name for name, tool in tools.items() if tool in seldom and name not in used]
     else:
         later = []
     if not later or {LoadTools.tool, *later} & {a.tool for a in db.all(Action, "run = ?", run.id)}:
         return [_schema(tool) for tool in tools.values()]
     loader = _schema(LoadTools)
     loader = replace(loader, description=f"{loader.description} {', '.join(later)}")
-    return [*(_schema(tool) for name, tool in tools.items() if name not in later), loader]
+    return [loader, *(_schema(tool) for name, tool in tools.items() if name not in later)]
 
 
 def _is_routine(db: Db, run: Run) -> bool:
@@ -137,7 +148,11 @@ def parse(runtime: Runtime, run: Run, action: Action) -> Tool[Scope]:
         raise Invalid(f"there is no tool {action.tool!r} here; use one of {', '.join(tools)}")
     # Models write null for what they mean to leave out.
     given = {name: value for name, value in arguments_of(action).items() if value is not None}
-    return validated(tools[action.tool], given)
+    tool = tools[action.tool]
+    if unknown := [name for name in given if name not in tool.model_fields]:
+        takes = ", ".join(_schema(tool).parameters["properties"]) or "no arguments"
+        raise Invalid(f"{', '.join(unknown)}: unknown key; {action.tool} takes {takes}")
+    return validated(tool, given)
 
 
 def arguments_of(action: Action) -> dict[str, Any]:

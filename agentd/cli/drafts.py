@@ -17,7 +17,7 @@ FIELDS = {
     "wakes": ("RATE", "the most wakes or notifications, such as 6/h"),
     "batch": ("DURATION", "how long to gather a burst into one wake"),
 }
-TEXT_OPTIONS = ("password", "secret", "text")
+TEXT_OPTIONS = ("password", "secret", "text", "user")
 KINDS_WITHOUT_PATHS = ("command", "inbox", "mqtt", "schedule", "script")  # `make` is not ./make
 
 

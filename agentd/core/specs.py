@@ -17,7 +17,7 @@ class LoopSpec(Strict):
     name: Name
     kind: str
     source: str | None = Field(None, max_length=20_000)
-    when: Line | None = Field(None, description="CEL filter; free")
+    when: Line | None = Field(None, description="CEL over event.title, text, url, author, data")
     ask: Line | None = Field(None, description="yes/no question, for what CEL cannot tell")
     then: Then | None = Field(None, description="default: wake with a task, else notify")
     task: Name | None = None

@@ -13,10 +13,12 @@ from agentd.brain.runner import Runner
 from agentd.core.clock import SystemClock
 from agentd.core.errors import Permanent, Transient
 from agentd.core.http import Response
-from agentd.core.rows import Alarm, Run
+from agentd.core.rows import Run
 from agentd.core.settings import ModelSettings, Settings
 from agentd.home import Home
+from agentd.models import budget
 from agentd.runtime import Runtime
+from agentd.store import alarms
 from agentd.watch.dispatcher import Dispatcher
 from agentd.watch.judge import Judge
 
@@ -90,9 +92,10 @@ async def until(runtime: Runtime, condition: Callable[[], object]) -> None:
     """An outage or a spent cap says nothing of the model's skill, so it ends the evaluation."""
     with runtime.store.hints(["alarm", "run.state", "loop.judge_at", "loop.release_at"]) as hint:
         while True:
-            if alarm := runtime.db.find(Alarm, "key GLOB 'model:*' OR key GLOB 'budget*'"):
+            keys = (alarms.of_model("*"), f"{budget.ALARM}*")
+            if found := [alarm for key in keys for alarm in alarms.matching(runtime.db, key)]:
                 errors = (route.error for route in runtime.routes.values() if route.error)
-                raise Permanent(f"the evaluation cannot go on: {next(errors, alarm.text)}")
+                raise Permanent(f"the evaluation cannot go on: {next(errors, found[0].text)}")
             if condition():
                 return
             await hint.wait()

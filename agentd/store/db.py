@@ -1,7 +1,7 @@
 """Reading rows, and changing them inside a transaction."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -31,8 +31,12 @@ class Db:
         return None if seconds is None else to_time(seconds)
 
     def all(self, kind: type[R], where: str = "1", *values: Any) -> list[R]:
+        return list(self.each(kind, where, *values))
+
+    def each(self, kind: type[R], where: str, *values: Any) -> Iterator[R]:
+        """Reads only as far as it is asked. Do not await or write before it is dropped."""
         rows = table(kind)
-        return [rows.decode(r) for r in self.sql(f"{rows.select} WHERE {where}", *values)]
+        return map(rows.decode, self.sql(f"{rows.select} WHERE {where}", *values))
 
     def find(self, kind: type[R], where: str, *values: Any) -> R | None:
         return next(iter(self.all(kind, f"{where} LIMIT 1", *values)), None)

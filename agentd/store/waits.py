@@ -9,6 +9,8 @@ from agentd.core.units import show_time
 from agentd.store import family
 from agentd.store.db import Db, Tx
 
+_MAY_WAKE = """("then" != 'notify') AND ("then" != 'record' OR silent_at NOTNULL OR silent)"""
+
 
 def waits(db: Db, task: Task) -> Iterator[Wait]:
     if task.outcome:
@@ -41,7 +43,7 @@ def waits(db: Db, task: Task) -> Iterator[Wait]:
         yield Wait("task", f"these Tasks to end: {names}")
     if task.wake_at:
         yield Wait("time", task.wait_reason, task.wake_at)
-    for loop in db.all(Loop, "task = ?", task.id):
+    for loop in db.each(Loop, f"task = ? AND {_MAY_WAKE}", task.id):
         over = loop.state == "ended" or loop.given_up
         if loop.wakes_task and (loop.release_at or loop.judge_at or not over):
             note = f" ({loop.state})" if loop.state in ("paused", "failing") else ""
@@ -66,11 +68,21 @@ def silence_span(loop: Loop, until: str) -> str:
     return f"{until} {show_time(moment, moment.tzinfo or UTC)}"
 
 
+def _deciding(db: Db, task: Task) -> list[Wait]:
+    """Loops come last, and one of them says as much about a Task's state as thousands."""
+    reasons = []
+    for wait in waits(db, task):
+        reasons.append(wait)
+        if wait.kind == "loop":
+            break
+    return reasons
+
+
 def settle(tx: Tx) -> None:
     """Derive the state of each Task that `tx` touched. The store calls this before it commits."""
     while tx.tasks:
         task = tx.get(Task, tx.tasks.pop())
-        reasons = list(waits(tx, task))
+        reasons = _deciding(tx, task)
         state = derive(task, reasons)
         if state == task.state:
             continue

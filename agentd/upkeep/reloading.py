@@ -74,7 +74,7 @@ async def reload(runtime: Runtime, asked: bool = True) -> Reloaded:
         else:
             alarms.clear(tx, _RESTART)
         if changed or asked:
-            _try_again(runtime, tx, old, changed)
+            _try_again(runtime, tx, changed)
     await asyncio.gather(*(server.close() for server in outdated))
     if changed or asked:
         log.info("reloaded config.toml", extra={"changed": ",".join(changed)})
@@ -117,12 +117,10 @@ def _adopt(runtime: Runtime, new: Settings) -> list[servers.Server]:
     return outdated
 
 
-def _try_again(runtime: Runtime, tx: Tx, old: Settings, changed: list[str]) -> None:
+def _try_again(runtime: Runtime, tx: Tx, changed: list[str]) -> None:
     router.forgive(runtime)
     runs.retry_delayed(tx)
     lines.register(runtime, tx)
-    for name in old.models.keys() - runtime.settings.models.keys():
-        alarms.clear(tx, f"model:{name}")
     for loop in tx.all(Loop, "state = 'failing' AND hook IS NULL"):
         tx.set(loop, next_check=tx.now)
     for kind in (kind for key in changed for kind in _CHECKED_AGAIN.get(key, ())):

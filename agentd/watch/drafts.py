@@ -1,11 +1,13 @@
 """From what was written to a Loop that could be stored: every field checked, defaults filled in."""
 
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
 from agentd import plugins
-from agentd.core.errors import Conflict, Invalid
+from agentd.core.errors import AgentdError, Conflict, Invalid
 from agentd.core.fields import SECRET_SCHEMES, validated
 from agentd.core.rows import Loop, Task, Then
 from agentd.core.specs import LoopSpec
@@ -27,6 +29,8 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
         raise Invalid("every: the shortest interval is 1s")
     if spec.ask and not {"judge", "main"} & runtime.settings.models.keys():
         raise Invalid("ask: that needs a model; add [models.judge] to config.toml, or use `when`")
+    if misplaced := (spec.options.keys() - kind.model_fields.keys()) & LoopSpec.model_fields.keys():
+        raise Invalid(f"options: {min(misplaced)} is the Loop's own field; put it beside `kind`")
     if spec.when:
         filters.check(spec.when)
     loop = Loop(
@@ -89,13 +93,24 @@ def changed(db: Db, loop: Loop, changes: dict[str, Any]) -> LoopSpec:
     return validated(LoopSpec, fields | changes)
 
 
-async def stow_secrets(runtime: Runtime, spec: LoopSpec) -> LoopSpec:
-    """Move secrets that were typed in full to the secret store, so that no row holds them."""
-    options = dict(spec.options)
-    for option in plugins.kind(spec.kind).secrets:
-        value = options.get(option)
-        if value and isinstance(value, str) and not value.startswith(SECRET_SCHEMES):
-            name = f"loop-{spec.name[:40]}-{secrets.token_hex(4)}"
-            await runtime.secrets.set(name, value)
-            options[option] = f"secret:{name}"
-    return spec.model_copy(update={"options": options})
+def typed_secrets(spec: LoopSpec) -> list[str]:
+    """The options that hold a secret itself, and not its reference."""
+    values = {option: spec.options.get(option) for option in plugins.kind(spec.kind).secrets}
+    texts = {option: value for option, value in values.items() if value and isinstance(value, str)}
+    return [option for option, text in texts.items() if not text.startswith(SECRET_SCHEMES)]
+
+
+@asynccontextmanager
+async def secrets_stowed(runtime: Runtime, spec: LoopSpec) -> AsyncIterator[LoopSpec]:
+    """Move typed secrets to the secret store, so that no row holds them. A refusal undoes that."""
+    names = {o: f"loop-{spec.name[:40]}-{secrets.token_hex(4)}" for o in typed_secrets(spec)}
+    references = {option: f"secret:{name}" for option, name in names.items()}
+    try:
+        for option, name in names.items():
+            await runtime.secrets.set(name, spec.options[option])
+        yield spec.model_copy(update={"options": spec.options | references})
+    except AgentdError:
+        for name in names.values():
+            with suppress(AgentdError):  # the refusal is what the owner needs to hear
+                await runtime.secrets.delete(name)
+        raise

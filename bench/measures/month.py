@@ -90,7 +90,7 @@ async def live(home, way, entries, encoding):
         return [*told, call("wait", **waits)]
 
     def judge(request):
-        events = list(map(json.loads, request.last.partition("Events:\n")[2].splitlines()))
+        events = list(map(json.loads, request.last.partition("Events:\n")[2].splitlines()[:-1]))
         verdicts = [
             {"id": e["id"], "reason": "going by its title", "match": bool(RECALL.match(e["title"]))}
             for e in events

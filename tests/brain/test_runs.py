@@ -189,3 +189,54 @@ async def test_a_run_that_a_timer_woke_starts_with_fewer_tools(agent, model):
     await start(agent)
     await agent.advance("2h")
     assert ["load_tools" in request.tools for request in model.requests] == [False, True]
+
+
+async def test_a_task_is_shown_the_seldom_needed_tools_that_it_has_used(agent, model):
+    await standing(agent)
+    model.script(call("load_tools"), call("recall", words="ping"), WAIT, WAIT)
+    await fire(agent)
+    await fire(agent)
+    assert ["recall" in request.tools for request in model.requests] == [False, True, True, True]
+    assert "run_command" not in model.requests[-1].tools
+
+
+async def test_an_empty_first_reply_is_asked_for_once_more(agent, model):
+    model.script(say(""), say("Hello."), say(""), say(""))
+    assert await agent.chat("hi") == "Hello."
+    assert "by its exact name" in model.requests[1].last
+    assert await agent.chat("hi") == "(The model gave no answer.)"
+
+
+async def test_control_asks_what_is_meant_only_if_a_loop_and_a_task_share_the_name(agent, model):
+    await standing(agent)
+    await start(agent, "other", start=False)
+    pauses = [call("control", name=name, action="pause") for name in ("hello", "other", "job")]
+    model.script(pauses, say("Done."))
+    await agent.chat("Pause them")
+    assert (await agent.get("/loops/hello"))["state"] == await state(agent, "other") == "paused"
+    assert 'write "loop" or "task"' in model.requests[-1].last
+    assert await state(agent) == "monitoring"
+
+
+async def test_a_temperature_is_sent_only_if_it_is_set(agent, model):
+    model.respond = say("Hello.")
+    await agent.chat("hi")
+    await agent.restart(models={"main": model.settings(temperature=0)})
+    await agent.chat("hi")
+    assert [request.body.get("temperature") for request in model.requests] == [None, 0]
+
+
+async def test_a_repeat_is_noticed_whatever_the_order_of_its_keys(agent, model):
+    orders = itertools.permutations({"path": "none", "device": "local", "offset": 0}.items())
+    model.respond = lambda _: call("read_file", **dict(next(orders)))
+    assert "kept repeating one call of read_file" in await agent.chat("Read it")
+    assert len(model.requests) == 3
+
+
+async def test_a_set_up_that_failed_is_shown_whatever_the_model_claims(agent, model):
+    misplaced = call("create_loop", name="it", kind="webhook", options={"when": "true"})
+    model.script(call("create_loop", title="It"), misplaced, say("All is set up."))
+    reply = await agent.chat("Watch it")
+    assert "title: unknown key; create_loop takes name, kind, source" in model.requests[1].last
+    assert "when is the Loop's own field" in model.requests[2].last
+    assert reply.endswith("create_loop failed, so nothing changed.")

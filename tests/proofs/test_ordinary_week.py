@@ -27,7 +27,7 @@ class Day(NamedTuple):
 
 def sensible(request):
     if not request.tools:
-        events = map(json.loads, request.last.partition("Events:\n")[2].splitlines())
+        events = map(json.loads, request.last.partition("Events:\n")[2].splitlines()[:-1])
         verdicts = [{"id": e["id"], "reason": "title", "match": "?" in e["title"]} for e in events]
         return say(json.dumps({"verdicts": verdicts}))
     if "Task: drafts" in request.text:
@@ -36,7 +36,7 @@ def sensible(request):
         return steps[len(request.results)]
     assert "Task: ci" in request.text
     if request.results:
-        return [call("notify", text=f"CI broke: {request.last.splitlines()[-1]}"), WAIT]
+        return [call("notify", text=f"CI broke: {request.last.splitlines()[-2]}"), WAIT]
     repo, run = re.search(r"(http://\S+/team/app)/runs/(\d+)", request.text).groups()
     return call("read_ci_log", repo=repo, run=int(run))
 

@@ -31,7 +31,7 @@ def apply(agent, request):
 
 def judge_by(word):
     def judge(request):
-        events = map(json.loads, request.last.partition("Events:\n")[2].splitlines())
+        events = map(json.loads, request.last.partition("Events:\n")[2].splitlines()[:-1])
         verdicts = [{"id": e["id"], "reason": "title", "match": word in e["title"]} for e in events]
         return say(json.dumps({"verdicts": verdicts}))
 

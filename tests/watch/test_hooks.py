@@ -103,3 +103,11 @@ async def test_a_repeated_delivery_starts_one_run_for_each_loop(agent, model):
     await deliver("one")
     await deliver("two")
     assert [run["task"] for run in await agent.items("/runs")] == ["one", "two"]
+
+
+async def test_a_refused_loop_leaves_no_secret_behind(agent):
+    wrong = {"when": "event.titel", "options": {"secret": "a-planted-secret"}}
+    created = await agent.request("POST", "/loops", {"name": "in", "kind": "webhook", **wrong})
+    changed = await agent.request("PATCH", "/loops/hello", wrong)
+    assert (created.status, changed.status) == (400, 400)
+    assert not agent.runtime.secrets.names()

@@ -7,7 +7,7 @@ ASK = "Is it about cats?"
 
 
 def events_in(request):
-    return [json.loads(line) for line in request.last.partition("Events:\n")[2].splitlines()]
+    return list(map(json.loads, request.last.partition("Events:\n")[2].splitlines()[:-1]))
 
 
 def judge(request):

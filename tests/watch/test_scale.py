@@ -9,7 +9,8 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
-from agentd.core.rows import Loop, Task
+from agentd.brain.timers import Timers
+from agentd.core.rows import Alarm, Grant, Loop, Task
 from tests.support.model import call
 from tests.support.waiting import until
 from tests.support.web import rss
@@ -71,3 +72,32 @@ async def test_a_check_makes_no_query_for_each_that_is_under_way(agent, site, wa
     agent.runtime.db._connection.set_trace_callback(queries.append)
     await agent.post("/loops/news/poll")
     assert 0 < len(queries) < 100
+
+
+async def test_a_check_reads_no_other_loops_of_its_task(agent, watch):
+    await agent.post("/tasks", name="reader", goal="Report news", start=False)
+    await watch(task="reader")
+
+    async def cost():
+        with instructions(agent) as counted:
+            await agent.post("/loops/news/poll")
+            await agent.settle()
+        return len(counted)
+
+    alone = await cost()
+    await crowd(agent, agent.runtime.db.named(Loop, "news"))
+    assert await cost() < alone + CROWD
+
+
+async def test_timers_read_nothing_that_is_over_or_has_no_time(agent):
+    await agent.post("/tasks", name="old", goal="Be done", start=False)
+    past, task = agent.clock.time - timedelta(days=1), agent.runtime.db.named(Task, "old")
+    await crowd(agent, task, outcome="done", deadline=past)
+    async with agent.runtime.store.write() as tx:
+        for n in range(CROWD):
+            tx.add(Alarm(key=f"loop:{n}", text="It is failing"))
+            tx.add(Grant(task=task.id, kind="host", name=f"{n}", expires=past, revoked=True))
+    await agent.settle()
+    with instructions(agent) as counted:
+        await agent.runtime.worker(Timers).step()
+    assert 0 < len(counted) < CROWD

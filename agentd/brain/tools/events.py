@@ -19,6 +19,7 @@ class ReadEvents(Tool[Scope]):
     """Read one stored event in full, or the latest, or those after an id or with some words."""
 
     tool = "read_events"
+    on_demand = True
 
     id: int | None = None
     loop: str | None = None
@@ -56,6 +57,7 @@ class Look(Tool[Scope]):
     """Read what a Loop's source holds now. For a calendar, query is a day or a range."""
 
     tool = "look"
+    on_demand = True
 
     loop: str
     query: Line = ""
@@ -77,6 +79,7 @@ class NotRelevant(RowTool):
     """The owner did not want this event; teach its Loop's judge."""
 
     tool = "not_relevant"
+    on_demand = True
     result_source = "outside"
 
     event: int

@@ -18,11 +18,9 @@ from agentd.watch import drafts, loops, previews, sources, wakes
 
 
 class CreateLoop(LoopSpec, RowTool):
-    """Watch a source at no cost until something new passes the filter. kind (source): inbox (mail
-    account), feed, page, calendar, mqtt (URL), repo (git URL; options.watch for CI, issues), files
-    (path), webhook (none), command, script, schedule (cron line, local ISO time or "in 20m";
-    options.text is the reminder). `when` sees event.title, text, url, author and data:
-    event.title.lowerAscii().contains("invoice"); for a price, event.data.new < 40. then=brief on a
+    """Set a reminder, or watch a source for news. kind (source): schedule (cron line, local ISO
+    time or "in 20m"), inbox (mail account), feed, page, calendar, mqtt (URL), repo (git URL;
+    options.watch for CI, issues), files (path), webhook (none), command, script. then=brief on a
     schedule sends what `record` Loops gathered."""
 
     tool = "create_loop"

@@ -24,7 +24,7 @@ from agentd.watch import drafts, loops
 
 
 class CreateTask(TaskSpec, RowTool):
-    """Take on a responsibility that outlives this chat."""
+    """Take on work that outlives this chat. Not for reminders or alerts."""
 
     tool = "create_task"
 
@@ -72,14 +72,15 @@ class Control(RowTool):
 
     tool = "control"
 
-    what: Literal["loop", "task"]
     name: str
     action: Literal["pause", "resume", "end"]
+    what: Literal["loop", "task"] | None = None
     until: str | None = Field(None, description="local ISO time, or: in 2h")
 
     async def assess(self, call: Scope) -> Need:
-        summary = f"{self.action.capitalize()} {self.what.capitalize()} {self.name}"
         db = call.runtime.db
+        self.what = self.what or self._bearer(db)
+        summary = f"{self.action.capitalize()} {self.what.capitalize()} {self.name}"
         row = db.named(Loop, self.name) if self.what == "loop" else db.named(Task, self.name)
         resumes = self.action == "resume" or (self.until and row.state == "paused")
         grave = resumes or (self.what, self.action) == ("task", "end")
@@ -113,6 +114,13 @@ class Control(RowTool):
             tasks.stop(tx, task, "cancelled")
         settle(tx)
         return describe.task(runtime, tx, tx.get(Task, task.id))
+
+    def _bearer(self, db: Db) -> Literal["loop", "task"]:
+        if not db.find(Task, "name = ? AND outcome IS NULL", self.name):
+            return "loop"
+        if db.find(Loop, "name = ? AND state != 'ended'", self.name):
+            raise Invalid('what: a Loop and a Task have this name; write "loop" or "task"')
+        return "task"
 
 
 class Show(RowTool):

@@ -35,7 +35,7 @@ class Wait(RowTool):
 
     tool = "wait"
 
-    reason: Line
+    reason: Line = "what comes next"
     until: str | None = Field(None, description="local ISO time, or a delay: in 2h")
     children: list[str] | None = Field(None, description="wake when these have ended; default all")
 

@@ -13,6 +13,7 @@ CREATE TABLE alarm (
     id INTEGER PRIMARY KEY, created REAL NOT NULL, key TEXT NOT NULL UNIQUE, text TEXT NOT NULL,
     expires REAL
 );
+CREATE INDEX alarm_expires ON alarm (expires) WHERE expires IS NOT NULL;
 
 CREATE TABLE task (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
@@ -35,7 +36,8 @@ CREATE INDEX task_state ON task (state);
 CREATE INDEX task_wake_at ON task (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX task_resume_at ON task (resume_at) WHERE resume_at IS NOT NULL;
 CREATE INDEX task_parent ON task (parent) WHERE parent IS NOT NULL;
-CREATE INDEX task_deadline ON task (deadline) WHERE deadline IS NOT NULL;
+CREATE INDEX task_deadline ON task (deadline)
+    WHERE deadline IS NOT NULL AND NOT overdue AND outcome IS NULL;
 
 CREATE TABLE planitem (
     id INTEGER PRIMARY KEY, created REAL NOT NULL,
@@ -139,6 +141,8 @@ CREATE TABLE approval (
     targets TEXT NOT NULL, outside TEXT NOT NULL, summary TEXT NOT NULL, detail TEXT NOT NULL
 );
 CREATE INDEX approval_action ON approval (action);
+CREATE INDEX approval_expires ON approval (expires) WHERE state = 'pending';
+CREATE INDEX approval_remind_at ON approval (remind_at) WHERE state = 'pending';
 CREATE INDEX approval_pending ON approval (task) WHERE state = 'pending';
 
 CREATE TABLE "grant" (
@@ -146,7 +150,7 @@ CREATE TABLE "grant" (
     task INTEGER NOT NULL REFERENCES task, kind TEXT NOT NULL, name TEXT NOT NULL,
     expires REAL, rate TEXT, revoked INTEGER NOT NULL
 );
-CREATE INDEX grant_expires ON "grant" (expires) WHERE expires IS NOT NULL;
+CREATE INDEX grant_expires ON "grant" (expires) WHERE expires IS NOT NULL AND NOT revoked;
 CREATE INDEX grant_task ON "grant" (task);
 
 CREATE TABLE rule (

@@ -183,7 +183,7 @@ class World:
         if self.mishap(0.15):
             self.note("unreadable verdict")
             return "Perhaps."
-        events = map(json.loads, text.partition("Events:\n")[2].splitlines())
+        events = map(json.loads, text.partition("Events:\n")[2].splitlines()[:-1])
         verdicts = [{"id": e["id"], "reason": "-", "match": "match" in e["title"]} for e in events]
         return json.dumps({"verdicts": verdicts})
 
