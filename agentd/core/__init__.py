@@ -1,1 +1,4 @@
-"""Types, state machines and plug-in contracts. Nothing here does I/O."""
+"""Types, plug-in contracts, and what plug-ins share with the daemon.
+
+docs/compatibility.md lists the names that are public.
+"""
