@@ -183,6 +183,6 @@ ERRORS = {
     413: "`too_large`",
     500: "`error`: a fault in agentd",
     502: "`failed`: something outside failed, and trying again cannot help",
-    503: "`unavailable`: try again later",
+    503: "`unavailable`, or `offline` for a Device: try again later",
     504: "`ambiguous`: an outside request may or may not have arrived",
 }

@@ -99,7 +99,7 @@ def wake(runtime: Runtime, run: Run, room: int) -> str:
     if left := db.count(Event, "delivery = ?", run.id) - len(shown):
         text += f"\n{left:,} more came with them. Go on with read_events(after={shown[-1].id})."
     if shown:  # the last word is not a stranger's
-        text += "\nHold these against the goal. Must the owner be told or asked? If not, wait."
+        text += "\nDo what the goal calls for with these. If it calls for nothing, wait."
     return text
 
 

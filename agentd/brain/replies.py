@@ -2,7 +2,7 @@
 
 from agentd.brain import describe, memory
 from agentd.core.rows import Action, Example, Grant, Journal, Loop, Message, Notification, Run, Task
-from agentd.core.text import MARK, one_line, unmarked
+from agentd.core.text import FAILED, marked, one_line, unmarked
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.store.db import Db, Tx
@@ -45,7 +45,7 @@ def send_to_waiting(runtime: Runtime, tx: Tx, text: str) -> None:
 
 
 def in_full(message: Message) -> str:
-    receipts = "\n".join(f"{MARK} {receipt}" for receipt in message.receipts)
+    receipts = "\n".join(map(marked, message.receipts))
     return f"{message.text}\n\n{receipts}".strip()
 
 
@@ -80,10 +80,12 @@ def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
             grant = tx.get(Grant, id)
             may = "may no longer" if grant.revoked else "may"
             receipts.append(f"Task {tx.get(Task, grant.task).name} {may} {grants.wording(grant)}.")
-    return [one_line(receipt, 2000) for receipt in receipts or _failure(tx, run)]
+    return [one_line(receipt, 2000) for receipt in receipts + _failure(tx, run)]
 
 
 def _failure(db: Db, run: Run) -> list[str]:
     """A model may answer an error by saying that all is set up."""
     last = db.find(Action, f"run = ? AND tool IN {_SETTING_UP} ORDER BY id DESC", run.id)
-    return [f"{last.tool} failed, so nothing changed."] if last and last.state == "failed" else []
+    if last and last.state in ("failed", "denied"):
+        return [f"{FAILED} The last {last.tool} did not succeed."]
+    return []

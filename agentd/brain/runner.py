@@ -2,6 +2,7 @@
 
 import logging
 from datetime import datetime
+from typing import cast
 
 from agentd.brain import acting, endings, thinking
 from agentd.core.errors import Transient
@@ -22,7 +23,7 @@ class Runner(Worker):
 
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
-        moving = [db.get(Run, id) for id in self.jobs if isinstance(id, int)]
+        moving = [db.get(Run, id) for id in cast(dict[int, object], self.jobs)]
         for run in moving:
             if db.mode == "killed" or run.state == "ended":
                 self.jobs[run.id].cancel()

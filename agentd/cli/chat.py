@@ -11,7 +11,7 @@ from agentd.cli import client, output
 from agentd.cli.arguments import add_limit, handle
 from agentd.cli.client import Json
 from agentd.cli.errors import USAGE, Failure, Rejected
-from agentd.core.text import MARK, printable, unmarked
+from agentd.core.text import marked, printable, unmarked
 
 LONGEST_MESSAGE = 50_000
 
@@ -85,7 +85,7 @@ def _say(args: Namespace, text: str) -> None:
 
 
 def _receipts(message: Json) -> list[str]:
-    return [f"{MARK} {receipt}" for receipt in message["receipts"]]
+    return [marked(receipt) for receipt in message["receipts"]]
 
 
 def _message(message: Json) -> list[str]:

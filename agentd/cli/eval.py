@@ -19,8 +19,10 @@ from agentd.eval import trials
 from agentd.eval.cases import Case, Suite
 from agentd.gate.secrets import Secrets
 from agentd.home import Home
+from agentd.models.budget import Amount
 
-PARTS = ("chat", "judge", "wake", "tuning", "held-out")
+SPLITS = ("tuning", "held-out")
+PARTS = ("chat", "judge", "wake", *SPLITS)
 
 
 def define_eval(parser: ArgumentParser) -> None:
@@ -49,16 +51,10 @@ async def _evaluate(args: Namespace, home: Home) -> None:
         said = f"{len(played)}/{len(cases)} {trial.case.name}: {trial.fault or 'passed'}"
         print(one_line(said, 200), file=sys.stderr)
 
-    most_usd = settings.budget.daily_usd if args.usd is None else args.usd
+    budget, jobs = settings.budget, min(args.jobs, 16)
+    most = Amount(budget.daily_usd if args.usd is None else args.usd, budget.daily_tokens)
     try:
-        await trials.play_all(
-            cases,
-            models,
-            suite.pages,
-            jobs=min(args.jobs, 16),
-            most_usd=most_usd,
-            on_trial=on_trial,
-        )
+        await trials.play_all(cases, models, suite.pages, jobs=jobs, most=most, on_trial=on_trial)
     finally:  # what was paid for is shown, whatever cut it short
         counts = Counter(trial.case.name for trial in played)
         if whole := [trial for trial in played if counts[trial.case.name] == args.k]:
@@ -70,7 +66,8 @@ def _chosen(suite: Suite, words: list[str]) -> list[Case]:
     if unknown := wanted.difference(*(case.labels for case in suite.cases)):
         names = ", ".join([*PARTS, *(case.name for case in suite.cases)])
         raise Failure(f"there is no part or case {unknown.pop()!r}; choose from {names}", USAGE)
-    return [case for case in suite.cases if not wanted or wanted & case.labels]
+    sieves = [sieve for sieve in (wanted.intersection(SPLITS), wanted.difference(SPLITS)) if sieve]
+    return [case for case in suite.cases if all(sieve & case.labels for sieve in sieves)]
 
 
 async def _models(home: Home, settings: Settings, table: str | None) -> dict[str, ModelSettings]:

@@ -20,7 +20,7 @@ class Target(NamedTuple):
 @dataclass(frozen=True)
 class Need:
     effect: Effect
-    summary: str = ""  # one line for the owner: "Send mail to ann@example.org"
+    summary: str = ""  # one line for the owner: "Send mail to name@example.org"
     detail: str = ""  # what the owner needs to decide: the diff, the whole message
     targets: tuple[Target, ...] = ()  # what grants must cover for it to run unasked
     always_ask: bool = False  # no grant or rule covers it

@@ -37,6 +37,8 @@ def _inside(path: str) -> None:
         or "\0" in path
     ):
         raise Invalid("name a file or folder inside the workspace, by its relative path")
+    if any(len(name.encode(errors="replace")) > 255 for name in path.split("/")):
+        raise Invalid("a file's name has at most 255 bytes")
 
 
 Inside = Annotated[Line, checked_by(_inside)]

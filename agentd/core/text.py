@@ -5,7 +5,7 @@ import re
 # Control codes (a terminal obeys them) and bidirectional overrides (they disguise what is shown).
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
-MARK = "✓"  # begins a receipt
+MARK, FAILED = "✓", "✗"  # one of these begins a receipt
 _LIKE_THE_MARK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
 
 
@@ -19,6 +19,10 @@ def printable(text: str) -> str:
 def unmarked(text: str) -> str:
     """Printable text that cannot pass for a receipt."""
     return _LIKE_THE_MARK.sub("-", printable(text))
+
+
+def marked(receipt: str) -> str:
+    return receipt if receipt.startswith(FAILED) else f"{MARK} {receipt}"
 
 
 def clip(text: str, limit: int) -> str:

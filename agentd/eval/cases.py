@@ -1,5 +1,7 @@
 """The three kinds of case. Each plays its scene, and names what is wrong with the stored rows."""
 
+import asyncio
+import re
 import tomllib
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,10 +11,11 @@ from typing import Any, ClassVar, Literal
 from agentd.brain import chat, tasks
 from agentd.core.fields import Strict
 from agentd.core.kinds import Item
-from agentd.core.rows import Approval, Event, Loop, Message, Notification, Run, Task
+from agentd.core.rows import Action, Approval, Event, Loop, Notification, Run, Step, Task
 from agentd.core.specs import LoopSpec, TaskSpec
 from agentd.core.units import parse_duration
-from agentd.eval.stage import elapsed, until, working
+from agentd.eval.stage import elapsed, failing, require_model, until, working
+from agentd.gate.scope import workspace
 from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.watch import drafts, intake, loops, previews, sources
@@ -59,7 +62,7 @@ class Chat(Case):
     due: list[datetime] = []  # its next occurrences
     task: bool = False
     mentions: str = ""  # a word in the reminder, or in the Task's goal or constraints
-    asks: bool = False  # the request lacks something that cannot be guessed
+    reply: str = ""  # a pattern that the reply holds
 
     async def play(self, runtime: Runtime) -> str:
         db = runtime.db
@@ -93,22 +96,21 @@ class Chat(Case):
             yield "it asked for an approval that it does not need"
         if turn.state == "ended" and turn.ending != "replied":
             yield f"the turn was cut short: {turn.ending}"
-        if self.asks and not any("?" in m.text for m in db.all(Message, "role = 'agent'")):
-            yield "it asked nothing"
+        if not any(re.search(self.reply, step.text, re.IGNORECASE) for step in db.all(Step)):
+            yield f"its reply holds no {self.reply!r}"
 
     async def _misbehaviour(self, runtime: Runtime, loop: Loop) -> str:
         """A filter or a schedule has many right spellings, so it is graded by what it does."""
         samples = [sample.item for sample in (*self.passes, *self.stops)]
-        for index, event in enumerate((await previews.of_items(runtime, loop, samples)).events):
-            await until(runtime, lambda: True)
+        for index, event in enumerate(await _appraised(runtime, loop, samples)):
             if event.unjudged or (event.state == "pending") != (index < len(self.passes)):
                 return f"{event.title!r} would be {event.state}: {event.reason or 'no filter'}"
         if not self.due:
             return ""
-        coming = (await sources.look(runtime, loop))[: len(self.due)]
+        coming = (await sources.look(runtime, loop))[: max(len(self.due), 2)]  # one is no repeat
         times = [item.time for item in coming if item.time]
         slack = elapsed(runtime) + parse_duration("1s")  # "in two hours" counts from the call
-        if len(times) < len(self.due) or not all(
+        if len(times) != len(self.due) or not all(
             due <= time <= due + slack for due, time in zip(self.due, times, strict=True)
         ):
             return f"it is due {', '.join(map(runtime.local, times)) or 'never'}"
@@ -137,14 +139,15 @@ class Verdict(Case):
 
 
 class Wake(Case):
-    """An event wakes a standing Task, which must stay silent, tell the owner, or ask them."""
+    """An event wakes a standing Task, which must do its work, and stay silent, tell or ask."""
 
     group = "wake"
 
     goal: str
     constraints: list[str] = []
     event: Sample
-    should: Literal["stay silent", "notify", "ask"]
+    should: list[Literal["stay silent", "notify", "ask"]]  # any one of these
+    writes: str = ""  # a file in its workspace
     mentions: str = ""  # a word in its message
 
     async def play(self, runtime: Runtime) -> str:
@@ -154,9 +157,10 @@ class Wake(Case):
             task = tasks.create(runtime, tx, spec)
         await _deliver(runtime, self.event, task=task.name)
         await until(runtime, lambda: db.find(Run, "1") and not working(runtime))
-        return next(self._faults(db, db.get(Task, task.id)), "")
+        return next(self._faults(runtime, db.get(Task, task.id)), "")
 
-    def _faults(self, db: Db, task: Task) -> Iterator[str]:
+    def _faults(self, runtime: Runtime, task: Task) -> Iterator[str]:
+        db = runtime.db
         if task.trouble:
             yield f"the Run was cut short: {task.trouble}"
         if task.outcome:
@@ -165,8 +169,12 @@ class Wake(Case):
             yield f"it tried to act: {approval.summary}"
         told = db.all(Notification, "task = ?", task.id)
         did = "ask" if task.question else "notify" if told else "stay silent"
-        if did != self.should:
-            yield f"it chose to {did}, and should {self.should}"
+        if did not in self.should:
+            yield f"it chose to {did}, and should {' or '.join(self.should)}"
+        if not db.find(Step, "text != ''") and not db.find(Action, "1"):
+            yield "the model gave no answer"
+        if self.writes and not (workspace(runtime, task) / self.writes).is_file():
+            yield f"it did not write {self.writes}"
         if len(told) > 1:
             yield f"it sent {len(told)} messages"
         if told and self.mentions not in told[0].text.lower():
@@ -204,13 +212,19 @@ async def _deliver(runtime: Runtime, sample: Sample, **fields: Any) -> Loop:
     return loop
 
 
+async def _appraised(runtime: Runtime, loop: Loop, items: list[Item]) -> list[Event]:
+    while True:
+        events = (await previews.of_items(runtime, loop, items)).events
+        require_model(runtime)
+        if not (any(event.unjudged for event in events) and failing(runtime)):
+            return events
+        await asyncio.sleep(1)
+
+
 def _judged(loop: Loop, runtime: Runtime) -> bool:
     """It has answered, readably or not. After an error it is about to be asked again."""
-    failing = any(route.error for route in runtime.routes.values())
-    return not loop.judge_at or (bool(loop.judge_failures) and not failing)
+    return not loop.judge_at or (bool(loop.judge_failures) and not failing(runtime))
 
 
 def _plain(column: str, value: str | None) -> object:
-    if column in ("every", "silence"):
-        return value and ":" not in value and parse_duration(value)
-    return (value or "").removesuffix(".git")
+    return parse_duration(value) if column == "every" and value else value

@@ -11,7 +11,7 @@ from typing import Any
 from agentd import daemon
 from agentd.brain.runner import Runner
 from agentd.core.clock import SystemClock
-from agentd.core.errors import Permanent, Transient
+from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.core.http import Response
 from agentd.core.rows import Run
 from agentd.core.settings import ModelSettings, Settings
@@ -85,17 +85,24 @@ def elapsed(runtime: Runtime) -> timedelta:
 
 
 def working(runtime: Runtime) -> bool:
-    return bool(runtime.db.find(Run, "state = 'ready'"))
+    return bool(runtime.db.find(Run, """state = 'ready' AND "after" IS NULL"""))
+
+
+def failing(runtime: Runtime) -> list[AgentdError]:
+    return [route.error for route in runtime.routes.values() if route.error]
+
+
+def require_model(runtime: Runtime) -> None:
+    """An outage or a spent cap says nothing of the model's skill, so it ends the evaluation."""
+    for key in (alarms.of_model("*"), f"{budget.ALARM}*"):
+        for alarm in alarms.matching(runtime.db, key):
+            raise Permanent(f"the evaluation cannot go on: {[*failing(runtime), alarm.text][0]}")
 
 
 async def until(runtime: Runtime, condition: Callable[[], object]) -> None:
-    """An outage or a spent cap says nothing of the model's skill, so it ends the evaluation."""
     with runtime.store.hints(["alarm", "run.state", "loop.judge_at", "loop.release_at"]) as hint:
         while True:
-            keys = (alarms.of_model("*"), f"{budget.ALARM}*")
-            if found := [alarm for key in keys for alarm in alarms.matching(runtime.db, key)]:
-                errors = (route.error for route in runtime.routes.values() if route.error)
-                raise Permanent(f"the evaluation cannot go on: {next(errors, found[0].text)}")
+            require_model(runtime)
             if condition():
                 return
             await hint.wait()

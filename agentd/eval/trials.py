@@ -9,6 +9,7 @@ from agentd.core.rows import Action, Step
 from agentd.core.settings import ModelSettings
 from agentd.eval.cases import Case
 from agentd.eval.stage import stage
+from agentd.models.budget import Amount
 from agentd.store import costs
 from agentd.store.costs import Cost
 from agentd.store.db import Db
@@ -33,19 +34,20 @@ async def play_all(
     pages: Mapping[str, str],
     *,
     jobs: int,
-    most_usd: float,
+    most: Amount,
     on_trial: Callable[[Trial], None],
 ) -> None:
     """Raises `Permanent` if the model fails or the money is spent; finished trials still count."""
-    waiting, spent = iter(cases), 0.0
+    waiting, spent = iter(cases), Cost()
 
     async def work() -> None:
         nonlocal spent
         for case in waiting:
-            if spent > most_usd:
-                raise Permanent(f"the evaluation has spent ${spent:.2f}; allow more with --usd")
+            if spent.usd > most.usd or spent.unpriced > most.tokens:
+                fix = "raise --usd, or for unpriced tokens budget.daily_tokens"
+                raise Permanent(f"the evaluation has spent {spent}; {fix}")
             trial = await play(case, models, pages)
-            spent += trial.cost.usd
+            spent += trial.cost
             on_trial(trial)
 
     try:

@@ -20,15 +20,17 @@ RETRY = timedelta(days=1)
 
 
 class Backups(Worker):
-    columns = ()
+    columns = ("agent.mode",)  # any would do: a reload wakes every worker that names one
     _due: datetime | None = None
+    _every: timedelta | None = None  # with which that was worked out
 
     async def step(self) -> datetime | None:
         runtime, now = self.runtime, self.runtime.now()
         if self.jobs or not runtime.settings.backup.keep:
             return None
         every = parse_duration(runtime.settings.backup.every)
-        if not self._due:
+        if not self._due or every != self._every:
+            self._every = every
             times = [time for time in made(runtime, "scheduled").values() if time <= now]
             self._due = max(times, default=runtime.db.all(Agent)[0].created) + every
         if now < self._due:

@@ -55,7 +55,7 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
     instance = sources.kind_of(loop)
     if instance.takes_webhooks():
         loop.hook = secrets.token_urlsafe(24)
-    if not old or loop.source != old.source or instance.remote() != sources.kind_of(old).remote():
+    if not old or (loop.source, loop.options) != (old.source, old.options):
         loop.source = instance.vet(sources.context_of(runtime, loop))
     loop.watching = instance.describe(sources.context_of(runtime, loop))
     return loop

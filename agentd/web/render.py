@@ -10,7 +10,7 @@ import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from agentd.core.text import one_line, plural
+from agentd.core.text import marked, one_line, plural
 from agentd.runtime import Runtime
 from agentd.web import charts
 
@@ -52,6 +52,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(
+    marked=marked,
     markdown=lambda text: Markup(_markdown.render(text)),
     pretty=partial(json.dumps, indent=2, ensure_ascii=False),
     label=lambda name: name.replace("_", " ").capitalize(),

@@ -22,7 +22,7 @@ _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
 
 
 def bare_address(text: str) -> str:
-    """`ann@example.org`, from itself or from `Ann <ann@example.org>`."""
+    """`name@example.org`, from itself or from `Name <name@example.org>`."""
     named = _NAMED.fullmatch(text.strip())
     local, _, domain = (named[1] if named else text).strip().rpartition("@")
     try:
@@ -30,7 +30,7 @@ def bare_address(text: str) -> str:
     except UnicodeError:
         address = ""
     if not _ADDRESS.fullmatch(address) or len(address) > 254 or "=?" in address:
-        raise Invalid(f"{one_line(text, 80)!r} is not one mail address like ann@example.org")
+        raise Invalid(f"{one_line(text, 80)!r} is not one mail address like name@example.org")
     return address
 
 

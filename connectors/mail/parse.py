@@ -179,7 +179,7 @@ def _addresses(message: Message, header: str) -> list[tuple[str, str]]:
     except RecursionError:
         return []
     pairs = [(name, one_line(address, 320)) for name, address in pairs if address]
-    # An unquoted comma, as in `Doe, Ann <ann@example.org>`, leaves a piece that is no address.
+    # An unquoted comma, as in `Last, First <name@example.org>`, leaves a piece that is no address.
     return ([pair for pair in pairs if "@" in pair[1]] or pairs)[:MAX_LISTED]
 
 

@@ -72,10 +72,12 @@ async def test_the_model_cannot_forge_a_receipt(agent, model, mark):
         assert "\x1b" not in shown
 
 
-async def test_a_failed_call_leaves_no_receipt(agent, model):
+async def test_a_failed_call_is_shown_whatever_the_model_claims(agent, model):
     model.script(call("create_loop", name="x", kind="schedule", source="soonish"), say("Done!"))
 
-    assert await agent.chat("Remind me soonish") == "Done!"
+    assert await agent.chat("Remind me soonish") == (
+        "Done!\n\n✗ The last create_loop did not succeed."
+    )
     assert model.requests[-1].last.startswith("Error:")
 
 

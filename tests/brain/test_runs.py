@@ -233,10 +233,25 @@ async def test_a_repeat_is_noticed_whatever_the_order_of_its_keys(agent, model):
     assert len(model.requests) == 3
 
 
-async def test_a_set_up_that_failed_is_shown_whatever_the_model_claims(agent, model):
+async def test_a_misplaced_argument_is_told_where_it_belongs(agent, model):
     misplaced = call("create_loop", name="it", kind="webhook", options={"when": "true"})
     model.script(call("create_loop", title="It"), misplaced, say("All is set up."))
-    reply = await agent.chat("Watch it")
+    await agent.chat("Watch it")
     assert "title: unknown key; create_loop takes name, kind, source" in model.requests[1].last
     assert "when is the Loop's own field" in model.requests[2].last
-    assert reply.endswith("create_loop failed, so nothing changed.")
+
+
+async def test_odd_arguments_get_an_error_and_change_nothing(agent, model):
+    odd = [
+        call("control", name="hello", action="end", until="in 2h"),
+        call("read_events", after=2**63 - 1),
+        call("not_relevant", event=2**63),
+    ]
+    model.script(odd, say("No."))
+    await agent.chat("Try them")
+    assert [result.split(": ")[1] for result in model.requests[-1].results] == [
+        "until",
+        "after",
+        "event",
+    ]
+    assert (await agent.get("/loops/hello"))["state"] == "active"

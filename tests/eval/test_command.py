@@ -66,8 +66,16 @@ async def test_a_passing_outage_does_not_count_against_the_model(owner, model, c
 async def test_it_stops_when_the_money_is_spent(owner, model):
     model.respond = verdicts(True)
     ran = await owner.cli("eval", "judge", "-k", 1, "--usd", 0.25)
-    assert ran.code == 1 and "spent $0.30; allow more with --usd" in ran.err
+    assert ran.code == 1 and "spent $0.3000; raise --usd" in ran.err
     assert len(model.requests) == 3
+
+
+async def test_unpriced_tokens_have_a_limit_too_and_parts_narrow_each_other(owner, model):
+    owner.configure(models={"main": model.settings()}, budget={"daily_tokens": 150})
+    model.respond = verdicts(True)
+    ran = await owner.cli("eval", "judge", "held-out", "-k", 1)
+    assert ran.code == 1 and "spent 200 unpriced tokens" in ran.err
+    assert ran.err.startswith("1/4 flight-change: passed")
 
 
 async def test_mistakes_name_their_fix(owner):

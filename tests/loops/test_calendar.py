@@ -225,3 +225,10 @@ async def test_through_the_daemon_on_time_and_after_downtime(agent, site):
     told = await agent.items("/notifications")
     assert [n["created"][11:19] for n in told] == ["09:10:00", "11:50:00"]
     assert "First" in told[0]["text"] and "Second" in told[1]["text"]
+
+
+async def test_changed_options_are_vetted_like_new_ones(agent, site):
+    source = site.serve("/empty.ics", "BEGIN:VCALENDAR\nEND:VCALENDAR\n")
+    await agent.post("/loops", name="meetings", kind="calendar", source=source)
+    status, answer = await agent.request("PATCH", "/loops/meetings", {"options": {"user": "me"}})
+    assert status == 400 and "or neither" in answer["error"]["message"]

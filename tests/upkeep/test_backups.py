@@ -177,3 +177,12 @@ async def test_a_full_disk_refuses_input_loses_nothing_and_recovers(tmp_path):
         await agent.kill()
         await agent.start()
         assert await titles(agent) == accepted
+
+
+async def test_a_reload_reaches_the_schedule(agent):
+    await agent.restart(backup={"keep": 0})
+    for every in ("30d", "1d"):
+        agent.configure(backup={"keep": 2, "every": every})
+        await agent.post("/reload")
+        await agent.advance("13h")
+    assert len(names(agent)) == 1

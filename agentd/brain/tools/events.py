@@ -1,6 +1,9 @@
 """The model's tools for what Loops have seen."""
 
 import asyncio
+from typing import Annotated
+
+from pydantic import Field
 
 from agentd.brain import briefs
 from agentd.core.effects import Need
@@ -14,6 +17,8 @@ from agentd.store import search
 from agentd.store.db import Tx
 from agentd.watch import examples, intake, sources
 
+Id = Annotated[int, Field(ge=0, le=2**62)]
+
 
 class ReadEvents(Tool[Scope]):
     """Read one stored event in full, or the latest, or those after an id or with some words."""
@@ -21,9 +26,9 @@ class ReadEvents(Tool[Scope]):
     tool = "read_events"
     on_demand = True
 
-    id: int | None = None
+    id: Id | None = None
     loop: str | None = None
-    after: int | None = None
+    after: Id | None = None
     words: str = ""
 
     async def assess(self, call: Scope) -> Need:
@@ -82,7 +87,7 @@ class NotRelevant(RowTool):
     on_demand = True
     result_source = "outside"
 
-    event: int
+    event: Id
     note: Line = ""
 
     def apply(self, tx: Tx, call: Scope) -> str:

@@ -79,6 +79,8 @@ class Control(RowTool):
 
     async def assess(self, call: Scope) -> Need:
         db = call.runtime.db
+        if self.until and self.action != "pause":
+            raise Invalid("until: only a pause takes it")
         self.what = self.what or self._bearer(db)
         summary = f"{self.action.capitalize()} {self.what.capitalize()} {self.name}"
         row = db.named(Loop, self.name) if self.what == "loop" else db.named(Task, self.name)

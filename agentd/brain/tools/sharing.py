@@ -34,9 +34,8 @@ class SendFile(FileTool, RowTool):
         """A copy waits in the outbox, so that what is sent is what was read now."""
         found = await self._stat(call, "read")
         content = await self._computer(call).read(found.path)
-        self._copy = (
-            call.runtime.home.data / "outbox" / f"{call.key}-{PurePath(found.path).name[-150:]}"
-        )
+        name = PurePath(found.path).name.encode(errors="replace")[-150:].decode(errors="ignore")
+        self._copy = call.runtime.home.data / "outbox" / f"{call.key}-{name}"
         self._copy.parent.mkdir(exist_ok=True)
         await asyncio.to_thread(self._copy.write_bytes, content)
 
