@@ -8,8 +8,6 @@ What is denied stays denied."""
 
 # Small models follow examples where they miss a rule. `agentd eval` shows what a change does.
 _LOOPS = """\
-On Sundays at 9:15, say Run: {"name": "create_loop", "arguments": \
-{"name": "run", "kind": "schedule", "source": "15 9 * * 0", "options": {"text": "Run"}}}
 Remind me in 2 hours to swim: {"name": "create_loop", "arguments": \
 {"name": "swim", "kind": "schedule", "source": "in 2h", "options": {"text": "Swim"}}}
 Say when https://a.example/lamp is under $40: {"name": "create_loop", "arguments": {"name": \

@@ -36,7 +36,7 @@ def sensible(request):
         return steps[len(request.results)]
     assert "Task: ci" in request.text
     if request.results:
-        return [call("notify", text=f"CI broke: {request.last.splitlines()[-2]}"), WAIT]
+        return [call("notify", text=f"CI broke: {request.last.splitlines()[-1]}"), WAIT]
     repo, run = re.search(r"(http://\S+/team/app)/runs/(\d+)", request.text).groups()
     return call("read_ci_log", repo=repo, run=int(run))
 
