@@ -43,11 +43,11 @@ class CreateLoop(LoopSpec, RowTool):
         loop = loops.create(tx, self._loop, self._first)
         marks.spread(tx, call.run, loop.task)
         marks.quote(tx, call.run, loop, previewed=bool(self._preview))
-        lines = [describe.loop(call.runtime, tx, loop)]
+        lines = [f"Created {describe.loop(call.runtime, tx, loop)}"]
         if self._preview:
             lines.append(self._preview.summary)
             tx.note(loop, self._preview.summary)
-        return "\n".join(lines)
+        return "\n".join([*lines, "That worked, so nothing is left to do for this Loop."])
 
 
 class ChangeLoop(RowTool):
