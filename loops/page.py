@@ -61,7 +61,7 @@ class Page(Kind):
         if b"price" not in response.body.lower():
             return 20
         try:
-            reading = await cls()._read(response.text(), _media(response), None)
+            reading = await cls()._read(response.text(), response.media, None)
         except (Invalid, Transient):
             return 20
         return 60 if reading.form == "price" else 20
@@ -83,7 +83,7 @@ class Page(Kind):
         services = context.services
         old = Reading.load(checkpoint["reading"]) if checkpoint else None
         response = await _get(services, context.source)
-        document, media = response.text(), _media(response)
+        document, media = response.text(), response.media
         if self.render and "html" in media:
             from connectors.pages.browser import render
 
@@ -124,13 +124,9 @@ class Page(Kind):
 async def _get(services: Services, url: str) -> Response:
     response = await services.http.request(url, headers={"Accept": _ACCEPT})
     response.raise_for_status(services.now())
-    if not _READABLE.fullmatch(media := _media(response)):
+    if not _READABLE.fullmatch(media := response.media):
         raise Invalid(f"the address serves {one_line(media, 60)}; give one of HTML, JSON or text")
     return response
-
-
-def _media(response: Response) -> str:
-    return response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
 
 
 def _title(name: str, old: Reading | None, new: Reading) -> str:

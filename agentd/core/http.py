@@ -24,6 +24,11 @@ class Response:
     url: str  # after redirects
     moved: bool = False  # there were redirects, and all were permanent
 
+    @property
+    def media(self) -> str:
+        """Such as "text/html", without parameters."""
+        return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
     def text(self) -> str:
         """The body, in the charset that a browser would choose."""
         media = self.headers.get("Content-Type", "")

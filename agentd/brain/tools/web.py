@@ -85,7 +85,7 @@ class HttpRequest(Tool[Scope]):
 
 
 async def _text(response: Response) -> str:
-    media = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    media = response.media
     if "\0" in (text := response.text())[:1000]:
         return f"({len(response.body):,} bytes of {one_line(media, 80) or 'an unknown type'})"
     if "html" not in media:
