@@ -114,12 +114,21 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
         async with runtime.store.write() as tx:
             runs.retry_delayed(tx)
             lines.register(runtime, tx)
-        tasks = [asyncio.create_task(worker.run()) for worker in runtime.workers]
-        stack.push_async_callback(asyncio.wait, tasks)
-        for task in tasks:
-            stack.callback(task.cancel)
+        await stack.enter_async_context(at_work(runtime))
         runtime.home.announce(runtime.url)
         yield
+
+
+@asynccontextmanager
+async def at_work(runtime: Runtime) -> AsyncIterator[None]:
+    """The runtime's workers alone."""
+    tasks = [asyncio.create_task(worker.run()) for worker in runtime.workers]
+    try:
+        yield
+    finally:
+        for task in reversed(tasks):
+            task.cancel()
+        await asyncio.wait(tasks)
 
 
 async def _serve(home: Home, settings: Settings) -> None:

@@ -1,6 +1,5 @@
 """The scratch home of one trial: the real brain and judge, with no way out but the model."""
 
-import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -71,13 +70,8 @@ async def stage(
         home = Home(Path(folder))
         async with daemon.opened(home, settings, _Clock(), lambda _: _Web(pages)) as runtime:
             runtime.workers = [worker(runtime) for worker in (Judge, Dispatcher, Runner)]
-            tasks = [asyncio.create_task(worker.run()) for worker in runtime.workers]
-            try:
+            async with daemon.at_work(runtime):
                 yield runtime
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
 
 
 def elapsed(runtime: Runtime) -> timedelta:
