@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestServer as Server
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.model import call, fail, say
-from tests.support.waiting import free_port
+from tests.support.ports import free_port
 
 KEY = "Bearer otlp-key-123456"
 

@@ -11,7 +11,7 @@ import tiktoken
 from bench.rows import Row, require
 from tests.support.daemon import Process
 from tests.support.model import ScriptedModel, say
-from tests.support.waiting import free_port
+from tests.support.ports import free_port
 
 O200K = "fb374d419588a4632f3f557e76b4b70aebbca790"  # its name in tiktoken's cache
 

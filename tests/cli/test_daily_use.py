@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.daemon import COMMAND
 from tests.support.model import call, say
+from tests.support.ports import free_port
 from tests.support.telegram import BotApi
-from tests.support.waiting import free_port
 from tests.support.web import rss
 
 

@@ -16,7 +16,8 @@ from yarl import URL
 
 from tests.support.daemon import COMMAND, Client
 from tests.support.model import call, hang, say
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 MANUAL = Path(__file__).parents[2] / "docs" / "exposure.md"
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or "nginx"

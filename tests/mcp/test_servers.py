@@ -11,7 +11,8 @@ from agentd.core.settings import Settings
 from tests.brain.helpers import WAIT, act, decide, fire, standing
 from tests.support.daemon import Process
 from tests.support.model import call, say
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 SUPPORT = Path(__file__).parents[1] / "support"
 SDK = [sys.executable, str(SUPPORT / "mcp_sdk_server.py")]

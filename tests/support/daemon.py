@@ -18,7 +18,8 @@ from agentd.core.units import parse_duration
 from agentd.gate.network import Network
 from agentd.home import Home
 from tests.support.clock import VirtualClock
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 COMMAND = str(Path(sys.executable).with_name("agentd"))
 

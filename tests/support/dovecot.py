@@ -16,7 +16,7 @@ from pathlib import Path
 
 from imapclient import IMAPClient
 
-from tests.support.waiting import free_port
+from tests.support.ports import free_port
 
 PASSWORD = "test-mail-password"
 SEARCH_PATH = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/usr/local/sbin"])

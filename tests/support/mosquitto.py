@@ -7,7 +7,8 @@ import subprocess
 
 import aiomqtt
 
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 USER, PASSWORD = "owner", "correct horse"
 

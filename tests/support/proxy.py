@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from tests.support.waiting import free_port
+from tests.support.ports import free_port
 
 
 class Proxy:

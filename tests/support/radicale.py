@@ -6,7 +6,8 @@ import sys
 
 from agentd.core.errors import Transient
 from agentd.gate.network import Network
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 
 class Radicale:

@@ -14,7 +14,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from tests.support.dovecot import PASSWORD
-from tests.support.waiting import free_port
+from tests.support.ports import free_port
 
 
 @dataclass

@@ -13,7 +13,8 @@ from urllib.parse import quote
 
 from agentd.core.errors import Transient
 from agentd.gate.network import Network
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 PYTHON = Path(sys.prefix, "synapse", "bin", "python")
 _FREELY = {"per_second": 10_000, "burst_count": 10_000}

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import socket
 import time
 
 
@@ -17,9 +16,3 @@ async def until(condition, timeout=30):
             return result
         assert time.monotonic() < deadline, f"still {result!r} after {timeout} s"
         await asyncio.sleep(0.02)
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]

@@ -12,8 +12,9 @@ from connectors.mail.tools import SendEmail
 from loops.inbox import Inbox
 from tests.support.dovecot import PASSWORD, Dovecot, compose
 from tests.support.plugins import Watcher, make_services
+from tests.support.ports import free_port
 from tests.support.smtp import SmtpServer
-from tests.support.waiting import free_port, until
+from tests.support.waiting import until
 
 ME, ANN, BOB = "me@example.org", "ann@example.org", "bob@example.org"
 

@@ -28,7 +28,8 @@ from tests.support.model import (
     verbatim,
 )
 from tests.support.plugins import make_services
-from tests.support.waiting import free_port, until
+from tests.support.ports import free_port
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
