@@ -23,6 +23,12 @@ def end(tx: Tx, run: Run, ending: str) -> None:
         tx.set(held, after=None)
 
 
+def rest(tx: Tx, run: Run, ending: str) -> None:
+    """End a Task's Run as it should end, which settles any trouble of the last one."""
+    end(tx, run, ending)
+    tx.set(tx.get(Task, run.task or 0), trouble="")
+
+
 def cut_short(runtime: Runtime, tx: Tx, run: Run, why: str) -> None:
     """End a Run that cannot go on, and put that before the owner."""
     end(tx, run, why)

@@ -49,6 +49,8 @@ async def think(runtime: Runtime, run: Run) -> None:
         read = marks.of_context(db, run)
         outcome, _ = await router.complete(runtime, built.purpose, built.request, on_text)
     except AgentdError as error:
+        if isinstance(error, Transient) and not isinstance(error, router.Outage):
+            raise  # the database cannot be written
         outcome = error
     async with runtime.store.write(run.id) as tx:
         run = tx.get(Run, run.id)
@@ -105,8 +107,7 @@ def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
         cut = " [cut off at max_output_tokens]" if reply.truncated else ""
         replies.send(runtime, tx, run, message.text + cut)
     elif _may_rest(tx, run) and not reply.truncated:
-        endings.end(tx, run, "nothing more to do")
-        tx.set(tx.get(Task, run.task), trouble="")
+        endings.rest(tx, run, "nothing more to do")
     elif tx.count(
         Step, "run = ? AND nudge != '' AND id > ?", run.id, shifts.last_progress(tx, run)
     ):

@@ -29,6 +29,10 @@ async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
         return
     try:
         need = await tool.assess(scope)
+    except AgentdError as error:
+        await _fail(scope, action, error)
+        return
+    try:
         if isinstance(tool, RowTool):
             await _apply(scope, action, tool, need)
             return
@@ -36,17 +40,12 @@ async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
             if not _admitted(tx, scope, action, tool, need):
                 return
             tx.set(action, "started", state="started", attempts=action.attempts + 1)
-    except Offline as error:
-        await _await_device(scope, action, error)
+    except Transient:
+        raise  # the database cannot be written, so the action stays as it was
     except AgentdError as error:
-        await fail(scope, action, error)
+        await _fail(scope, action, error)
     else:
         await _perform(scope, action, tool)
-
-
-async def fail(scope: Scope, action: Action, error: AgentdError) -> None:
-    state: ActionState = "denied" if isinstance(error, Refused) else "failed"
-    await _record(scope, action, state, f"Error: {error}")
 
 
 async def abandon(scope: Scope, action: Action, error: AgentdError) -> None:
@@ -54,7 +53,7 @@ async def abandon(scope: Scope, action: Action, error: AgentdError) -> None:
     if action.state == "started" and action.effect == "change":
         await _doubt(scope, action, "it was interrupted, and its tool is no longer there")
     else:
-        await fail(scope, action, error)
+        await _fail(scope, action, error)
 
 
 def result_limit(scope: Scope) -> int:
@@ -79,10 +78,11 @@ async def _apply(scope: Scope, action: Action, tool: RowTool, need: Need) -> Non
                 return
         try:
             await tool.prepare(scope)
-        except AgentdError:
+        except AgentdError as error:
             async with store.write(action.id) as tx:
                 tx.set(action, source="outside")  # the error may quote what it read
-            raise
+            await _fail(scope, action, error)
+            return
     async with store.write(action.id) as tx:
         if _admitted(tx, scope, action, tool, need):
             # Done first, since a tool that ends the Run withdraws the actions that are left.
@@ -104,7 +104,7 @@ async def _perform(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
     except Transient as error:
         await _try_later(scope, action, error)
     except AgentdError as error:
-        await fail(scope, action, error)
+        await _fail(scope, action, error)
     except Exception as error:
         log.exception("the tool %s crashed", action.tool)
         await _recover(scope, action, tool, f"the tool crashed ({type(error).__name__})")
@@ -129,9 +129,18 @@ async def _recover(scope: Scope, action: Action, tool: Tool[Scope], why: str) ->
     elif happened is False:
         await _try_later(scope, action, Transient(why, timedelta(0)))
     elif action.effect == "own":
-        await fail(scope, action, Ambiguous(f"{why}; it may have been done in part"))
+        await _fail(scope, action, Ambiguous(f"{why}; it may have been done in part"))
     else:
         await _doubt(scope, action, why)
+
+
+async def _fail(scope: Scope, action: Action, error: AgentdError) -> None:
+    """The model hears why, unless a Device is only offline."""
+    if isinstance(error, Offline):
+        await _await_device(scope, action, error)
+    else:
+        state: ActionState = "denied" if isinstance(error, Refused) else "failed"
+        await _record(scope, action, state, f"Error: {error}")
 
 
 async def _await_device(scope: Scope, action: Action, error: Offline, unsent: bool = False) -> None:
@@ -160,7 +169,7 @@ async def _doubt(scope: Scope, action: Action, why: str) -> None:
 async def _try_later(scope: Scope, action: Action, error: Transient) -> None:
     """Nothing happened. A change keeps its approval and is tried again; a read just once more."""
     if action.attempts >= (MOST_ATTEMPTS if action.effect == "change" else 2):
-        await fail(scope, action, error)
+        await _fail(scope, action, error)
         return
     wait = error.retry_after
     if wait is None:

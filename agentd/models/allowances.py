@@ -1,6 +1,5 @@
 """A Task's own budget. What its children spend counts against it too."""
 
-from collections.abc import Iterator
 from datetime import datetime
 
 from agentd.core.errors import AgentdError
@@ -19,9 +18,10 @@ class Exhausted(AgentdError):
         self.task = task
 
 
-def exhausted(db: Db, task: Task | None, now: datetime) -> Exhausted | None:
-    reached = (Exhausted(t, limit) for t in family.lineage(db, task) for limit in _reached(t, now))
-    return next(reached, None)
+def require_room(tx: Tx, task: Task | None) -> None:
+    for each in family.lineage(tx, task):
+        if limit := _reached(each, tx.now):
+            raise Exhausted(each, limit)
 
 
 def pays(db: Db, task: Task | None, priced: bool) -> bool:
@@ -30,7 +30,20 @@ def pays(db: Db, task: Task | None, priced: bool) -> bool:
     return any("tokens" in budget or (priced and "usd" in budget) for budget in budgets)
 
 
-def charge(tx: Tx, usage: Usage, sign: int = 1) -> None:
+def book(tx: Tx, usage: Usage) -> Usage:
+    """Store a call's estimate before it is made, so that a crash loop cannot spend past a limit."""
+    _charge(tx, tx.add(usage), 1)
+    return usage
+
+
+def correct(tx: Tx, usage: Usage, read: int, written: int, usd: float | None) -> None:
+    """Replace the estimate by what the call has used."""
+    _charge(tx, usage, -1)
+    tx.set(usage, input_tokens=read, output_tokens=written, usd=usd)
+    _charge(tx, usage, 1)
+
+
+def _charge(tx: Tx, usage: Usage, sign: int) -> None:
     """Add a call to the totals of its Task and that Task's ancestors, or with -1 take it out."""
     if usage.task is None:
         return
@@ -44,12 +57,11 @@ def charge(tx: Tx, usage: Usage, sign: int = 1) -> None:
         )
 
 
-def _reached(task: Task, now: datetime) -> Iterator[str]:
+def _reached(task: Task, now: datetime) -> str:
     budget = task.budget
     if "usd" in budget and task.usd >= budget["usd"]:
-        yield f"its budget of ${budget['usd']:.2f}"
+        return f"its budget of ${budget['usd']:.2f}"
     for unit in ("tokens", "steps"):
         if unit in budget and getattr(task, unit) >= budget[unit]:
-            yield f"its budget of {budget[unit]:,} {unit}"
-    if task.deadline and task.deadline <= now:
-        yield "its deadline"
+            return f"its budget of {budget[unit]:,} {unit}"
+    return "its deadline" if task.deadline and task.deadline <= now else ""

@@ -1,7 +1,7 @@
 """The daily cap: in dollars, and in tokens for calls whose price is unknown."""
 
 from datetime import datetime, time, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agentd.core.errors import AgentdError
 from agentd.core.rows import Extension
@@ -10,6 +10,7 @@ from agentd.store import alarms, runs
 from agentd.store.db import Db, Tx
 
 ALARM, JUDGE_ALARM = "budget", "budget:judge"
+Purse = Literal["cap", "reserve", "allowance"]
 
 
 class OverBudget(AgentdError):
@@ -45,8 +46,8 @@ def today(runtime: Runtime, db: Db) -> Day:
         budget.daily_usd + sum(extension.usd for extension in more),
         budget.daily_tokens + sum(extension.tokens for extension in more),
     )
-    spent, reserve = _spent(db, start, "purse = 'cap'"), _spent(db, start, "purse != 'cap'")
-    return Day(spent, cap, reserve, start, start + timedelta(days=1))
+    spent, apart = _spent(db, start, "purse = 'cap'"), _spent(db, start, "purse != 'cap'")
+    return Day(spent, cap, apart, start, start + timedelta(days=1))
 
 
 def _spent(db: Db, start: datetime, where: str) -> Amount:
@@ -58,32 +59,29 @@ def _spent(db: Db, start: datetime, where: str) -> Amount:
     return Amount(usd, int(tokens))
 
 
-def check(runtime: Runtime, tx: Tx, role: str, chat: bool) -> bool | OverBudget:
-    """Whether the next call is paid from the reserve for chat, or why it cannot be made."""
+def purse(runtime: Runtime, tx: Tx, role: str, chat: bool = False) -> Purse | OverBudget:
+    """What pays for the next call. A refusal is returned, so that its alarm gets committed."""
     day, budget = today(runtime, tx), runtime.settings.budget
-    if not day.spent.reaches(day.cap):
-        # A flood at one source must leave something for the work itself.
-        share = Amount(day.cap.usd * budget.judge_share, int(day.cap.tokens * budget.judge_share))
-        if role != "judge" or not _spent(tx, day.start, "role = 'judge' AND purse = 'cap'").reaches(
-            share
-        ):
-            return False
-        text = (
-            f"The judge has used its share of today's cap. Its events wait {_until(runtime, day)}"
-        )
-        alarms.sound(tx, JUDGE_ALARM, text, expires=day.resets)
+
+    def refusal(alarm: str, why: str) -> OverBudget:
+        how = "To go on now, run `agentd budget extend`, or say /extend in chat."
+        text = f"{why} until {runtime.local(day.resets)}. {how}"
+        alarms.sound(tx, alarm, text, expires=day.resets)
         return OverBudget(text, day.resets)
-    in_dollars = day.spent.usd >= day.cap.usd
-    cap = f"${day.cap.usd:.2f}" if in_dollars else f"{day.cap.tokens:,} tokens"
-    text = (
-        f"Today's cap of {cap} is reached. Loops keep watching; work waits {_until(runtime, day)}"
-    )
-    alarms.sound(tx, ALARM, text, expires=day.resets)
-    if chat and not _spent(tx, day.start, "purse = 'reserve'").reaches(
-        Amount(budget.reserve_usd, budget.reserve_tokens)
-    ):
-        return True
-    return OverBudget(text, day.resets)
+
+    if day.spent.reaches(day.cap):
+        cap = (
+            f"${day.cap.usd:.2f}" if day.spent.usd >= day.cap.usd else f"{day.cap.tokens:,} tokens"
+        )
+        over = refusal(ALARM, f"Today's cap of {cap} is reached. Loops keep watching; work waits")
+        reserve = Amount(budget.reserve_usd, budget.reserve_tokens)
+        has_reserve = chat and not _spent(tx, day.start, "purse = 'reserve'").reaches(reserve)
+        return "reserve" if has_reserve else over
+    # A flood at one source must leave something for the work itself.
+    share = Amount(day.cap.usd * budget.judge_share, int(day.cap.tokens * budget.judge_share))
+    if role == "judge" and _spent(tx, day.start, "role = 'judge' AND purse = 'cap'").reaches(share):
+        return refusal(JUDGE_ALARM, "The judge has used its share of today's cap. Its events wait")
+    return "cap"
 
 
 def extend(runtime: Runtime, tx: Tx, usd: float | None = None, tokens: int | None = None) -> None:
@@ -94,8 +92,3 @@ def extend(runtime: Runtime, tx: Tx, usd: float | None = None, tokens: int | Non
     alarms.clear(tx, ALARM)
     alarms.clear(tx, JUDGE_ALARM)
     runs.retry_delayed(tx)
-
-
-def _until(runtime: Runtime, day: Day) -> str:
-    how = "To go on now, run `agentd budget extend`, or say /extend in chat."
-    return f"until {runtime.local(day.resets)}. {how}"

@@ -16,11 +16,14 @@ from agentd.core.units import backoff
 from agentd.models import allowances, budget
 from agentd.runtime import Runtime
 from agentd.store import alarms, runs
-from agentd.store.db import Tx
 
 FAILURES_BEFORE_NOTICE = 5
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
 _FIX = "Once that is fixed, run `agentd resume`."
+
+
+class Outage(Transient):
+    """No model answers now. Any other `Transient` from here is the database's."""
 
 
 class Purpose(NamedTuple):
@@ -71,7 +74,7 @@ async def complete(
     request: Request,
     on_text: Callable[[str], None] = lambda _: None,
 ) -> Answer:
-    """Try each model once. A `Transient` says when to come back; nothing here sleeps."""
+    """Try each model once. An `Outage` says when to come back; nothing here sleeps."""
     errors: list[AgentdError] = []
     for name in _chain(runtime, purpose.model or purpose.role):
         if name not in runtime.settings.models:  # a reload took it away during the last attempt
@@ -79,19 +82,16 @@ async def complete(
         route = _route(runtime, name)
         if not route.error or (route.until and route.until <= runtime.now()):
             try:
-                return await _attempt(runtime, name, purpose, request, on_text)
+                if answer := await _attempt(runtime, name, purpose, request, on_text):
+                    return answer
             except (Rejected, budget.OverBudget) as error:
                 errors.append(error)
                 continue
-            except (Transient, Permanent) as error:
-                if runtime.routes.get(name) is not route:  # reloaded: the new one is not to blame
-                    raise Transient(str(error), FIRST_RETRY) from None
-                await _trip(runtime, name, error)
         if route.until:
-            errors.append(Transient(str(route.error), route.until - runtime.now()))
+            errors.append(Outage(str(route.error), route.until - runtime.now()))
         else:
             errors.append(Permanent(str(route.error)))
-    passing = [error for error in errors if isinstance(error, Transient)]
+    passing = [error for error in errors if isinstance(error, Outage)]
     # The cap resets by itself, so it is worth waiting for even if an earlier model is broken.
     lasting = next((error for error in errors if isinstance(error, budget.OverBudget)), errors[0])
     raise min(passing, key=lambda error: error.retry_after or timedelta(0), default=lasting)
@@ -125,31 +125,37 @@ def _route(runtime: Runtime, name: str) -> Route:
 
 async def _attempt(
     runtime: Runtime, name: str, purpose: Purpose, request: Request, on_text: Callable[[str], None]
-) -> Answer:
+) -> Answer | None:
+    """None if the model has failed, which its Route then records."""
     settings, route = runtime.settings.models[name], _route(runtime, name)
-    usage = await _book(runtime, name, purpose, estimate(request))
+    usage = await _book(runtime, settings, route, purpose, estimate(request))
     try:
         with runtime.traces.chat(usage, request) as answered:
             answered(reply := await route.model.complete(request, on_text))
-    except AgentdError:
+    except AgentdError as error:
         async with runtime.store.write() as tx:
-            _correct(tx, usage, 0, 0, 0)
-        raise
+            allowances.correct(tx, usage, 0, 0, 0)
+        if isinstance(error, Rejected) or not isinstance(error, Transient | Permanent):
+            raise  # this request is at fault
+        if runtime.routes.get(name) is not route:  # reloaded: the new one is not to blame
+            raise Outage(str(error), FIRST_RETRY) from None
+        await _trip(runtime, name, error)
+        return None
     route.failures, route.error = 0, None
     async with runtime.store.write(usage.id) as tx:
         read = usage.input_tokens if reply.input_tokens is None else reply.input_tokens
         written = weight(reply.message) if reply.output_tokens is None else reply.output_tokens
         usd = price(settings, read, written) if reply.usd is None else reply.usd
-        _correct(tx, usage, read, written, usd)
+        allowances.correct(tx, usage, read, written, usd)
         route.priced = usd is not None
         if alarms.clear(tx, alarms.of_model(name), f"The model {settings.model} works again."):
             runs.retry_delayed(tx)
     return Answer(reply, usage)
 
 
-async def _book(runtime: Runtime, name: str, purpose: Purpose, tokens: int) -> Usage:
-    """The estimate is stored first, so that a crash loop cannot spend past the cap."""
-    settings, route = runtime.settings.models[name], _route(runtime, name)
+async def _book(
+    runtime: Runtime, settings: ModelSettings, route: Route, purpose: Purpose, tokens: int
+) -> Usage:
     usage = Usage(
         role=purpose.role,
         model=settings.model,
@@ -162,24 +168,17 @@ async def _book(runtime: Runtime, name: str, purpose: Purpose, tokens: int) -> U
     )
     async with runtime.store.write(purpose.run or purpose.loop) as tx:
         task = tx.get(Task, purpose.task) if purpose.task else None
-        verdict: bool | AgentdError = allowances.exhausted(tx, task, tx.now) or False
+        allowances.require_room(tx, task)
+        purse: budget.Purse | budget.OverBudget = "cap"
         # The price of a model that the settings do not price may still come with its answer.
-        priced = usage.usd is not None or route.priced
-        if not verdict and allowances.pays(tx, task, priced):
-            usage.purse = "allowance"
-        elif not verdict and price(settings, 1, 1) != 0:
-            verdict = budget.check(runtime, tx, purpose.role, purpose.chat)
-            usage.purse = "reserve" if verdict else "cap"
-        if isinstance(verdict, bool):
-            allowances.charge(tx, tx.add(usage))
-            return usage
-    raise verdict
-
-
-def _correct(tx: Tx, usage: Usage, read: int, written: int, usd: float | None) -> None:
-    allowances.charge(tx, usage, -1)
-    tx.set(usage, input_tokens=read, output_tokens=written, usd=usd)
-    allowances.charge(tx, usage)
+        if allowances.pays(tx, task, priced=usage.usd is not None or route.priced):
+            purse = "allowance"
+        elif price(settings, 1, 1) != 0:  # a free model is never held
+            purse = budget.purse(runtime, tx, purpose.role, purpose.chat)
+        if not isinstance(purse, budget.OverBudget):
+            usage.purse = purse
+            return allowances.book(tx, usage)
+    raise purse
 
 
 def price(settings: ModelSettings, read: int, written: int) -> float | None:

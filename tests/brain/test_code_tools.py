@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from agentd.core.errors import Transient
+from agentd.core.rows import Usage
+from agentd.models import allowances
 from tests.brain.helpers import FINISH, decide, start, write
 from tests.brain.test_code import code, done, files, repo, sh
 from tests.support.git import ISOLATED, Repository
@@ -60,6 +63,25 @@ async def test_an_agent_works_within_the_budget(agent, model, repo, tmp_path, na
     task = await agent.get("/tasks/job")
     assert task["state"] == "needs_review"
     assert task["tokens"] >= 10**6 if name == "codex" else task["cost"] >= 2.5
+
+
+async def test_work_whose_cost_cannot_be_stored_is_not_done_again(
+    agent, model, repo, tmp_path, monkeypatch
+):
+    correct = allowances.correct
+
+    def refuse(tx, usage, *used):
+        if usage.role == "coder":
+            raise Transient("cannot write to the database (database is locked)")
+        correct(tx, usage, *used)
+
+    monkeypatch.setattr(allowances, "correct", refuse)
+    model.script([WORK], done("a"), FINISH)
+    spec = installed(tmp_path, repo, "codex", STAND_INS["codex"])
+    await start(agent, code=spec, items=["a"], check="test -f made")
+
+    assert agent.runtime.db.count(Usage, "role = 'coder'") == 1
+    assert "it may have been done in part" in model.requests[1].last
 
 
 async def test_kill_ends_an_agent_and_its_estimate_stands(agent, model, repo, tmp_path):

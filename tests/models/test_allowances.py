@@ -1,3 +1,5 @@
+import pytest
+
 from agentd.core.rows import Task, Usage
 from agentd.models import allowances
 
@@ -8,6 +10,7 @@ async def test_an_estimate_that_is_taken_back_leaves_no_trace_in_the_total(agent
         call = {"role": "main", "model": "m", "run": None, "task": task.id, "loop": None}
         for tokens in range(2000, 2050):
             estimate = Usage(**call, input_tokens=tokens, output_tokens=0, usd=tokens / 1000)
-            allowances.charge(tx, estimate)
-            allowances.charge(tx, estimate, -1)
-            assert allowances.exhausted(tx, tx.get(Task, task.id), tx.now)
+            allowances.book(tx, estimate)
+            allowances.correct(tx, estimate, 0, 0, 0)
+            with pytest.raises(allowances.Exhausted):
+                allowances.require_room(tx, tx.get(Task, task.id))

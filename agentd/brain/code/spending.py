@@ -1,7 +1,7 @@
 """A coding agent's cost, booked like a model call."""
 
 from agentd.brain.code.agents import Report
-from agentd.core.errors import AgentdError
+from agentd.core.errors import Ambiguous, Transient
 from agentd.core.rows import Run, Task, Usage
 from agentd.models import allowances, budget
 from agentd.runtime import Runtime
@@ -17,14 +17,15 @@ async def book(runtime: Runtime, run: Run, task: Task) -> tuple[Usage, float]:
     priced = agent == "claude"
     async with runtime.store.write(run.id) as tx:
         task = tx.get(Task, task.id)
-        line, paid = family.lineage(tx, task), allowances.pays(tx, task, priced)
+        allowances.require_room(tx, task)
+        line = family.lineage(tx, task)
         usd = [each.budget["usd"] - each.usd for each in line if "usd" in each.budget]
         tokens = [each.budget["tokens"] - each.tokens for each in line if "tokens" in each.budget]
-        verdict: bool | AgentdError = allowances.exhausted(tx, task, tx.now) or False
-        if not (verdict or paid):
-            verdict, day = budget.check(runtime, tx, "coder", False), budget.today(runtime, tx)
+        purse: budget.Purse | budget.OverBudget = "allowance"
+        if not allowances.pays(tx, task, priced):
+            purse, day = budget.purse(runtime, tx, "coder"), budget.today(runtime, tx)
             usd.append(day.cap.usd - day.spent.usd)
-        if isinstance(verdict, bool):
+        if not isinstance(purse, budget.OverBudget):
             most = min([MOST_USD, *usd])
             # At most half of what is left, so that a mere estimate parks no other Run.
             usage = Usage(
@@ -36,17 +37,17 @@ async def book(runtime: Runtime, run: Run, task: Task) -> tuple[Usage, float]:
                 input_tokens=min([ESTIMATE.tokens, *(left // 2 for left in tokens)]),
                 output_tokens=0,
                 usd=min(ESTIMATE.usd, most / 2) if priced else None,
-                purse="allowance" if paid else "cap",
+                purse=purse,
             )
-            allowances.charge(tx, tx.add(usage))
-            return usage, max(most, 0.0001)
-    raise verdict
+            return allowances.book(tx, usage), max(most, 0.0001)
+    raise purse
 
 
 async def settle(runtime: Runtime, usage: Usage, report: Report) -> None:
-    if report.tokens:
+    if not report.tokens:
+        return
+    try:
         async with runtime.store.write(usage.id) as tx:
-            allowances.charge(tx, usage, -1)
-            read, written = report.tokens
-            tx.set(usage, input_tokens=read, output_tokens=written, usd=report.usd)
-            allowances.charge(tx, usage)
+            allowances.correct(tx, usage, *report.tokens, report.usd)
+    except Transient as error:  # which would say that nothing happened, and have the work redone
+        raise Ambiguous(str(error)) from None

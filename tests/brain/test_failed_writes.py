@@ -1,0 +1,51 @@
+"""A write that the database refuses is no fault of the model or the tool: the Run just goes on."""
+
+import asyncio
+import itertools
+from contextlib import asynccontextmanager
+
+from agentd import worker
+from agentd.brain.runner import Runner
+from agentd.core.errors import Transient
+from agentd.core.rows import Journal, Run
+from tests.brain.helpers import FINISH, start, states, write
+from tests.support.model import call
+
+WORK = [call("notify", text="Begun"), write("notes.txt"), FINISH]
+
+
+def refuse(runtime, patch, number):
+    """Of the writes that Runs make from now on, this one is rolled back. Returns whether it was."""
+    real, writes, refused = runtime.store.write, itertools.count(), []
+
+    @asynccontextmanager
+    async def unsteady(cause=None):
+        async with real(cause) as tx:
+            yield tx
+            moving = asyncio.current_task() in runtime.worker(Runner).jobs.values()
+            if moving and next(writes) == number:
+                refused.append(cause)
+                raise Transient("cannot write to the database (database is locked)")
+
+    patch.setattr(runtime.store, "write", unsteady)
+    return refused
+
+
+async def test_whichever_write_fails_the_work_is_done_at_once(agent, model, monkeypatch, caplog):
+    monkeypatch.setattr(worker, "PAUSE_AFTER_FAULT", 0)
+    model.respond, db = WORK, agent.runtime.db
+    for number in itertools.count():
+        with monkeypatch.context() as patch:
+            refused = refuse(agent.runtime, patch, number)
+            await start(agent, f"job{number}")
+        assert not db.find(Journal, "what LIKE 'waits for the model%'"), number
+        await agent.advance("10s")  # for an action that is tried again
+        assert (await agent.get(f"/tasks/job{number}"))["outcome"] == "done", number
+        assert await states(agent, "/actions") == ["done"] * len(WORK) * (number + 1), number
+        if not refused:
+            break
+
+    assert number >= 8
+    assert (await agent.told()).count("Begun") == number + 1
+    assert not db.find(Run, "failures")
+    caplog.clear()
