@@ -16,8 +16,9 @@ from agentd.store.db import Tx
 def columns(runtime: Runtime, budget: Budget | None) -> dict[str, Any]:
     limits, deadline = budget.model_dump(exclude_none=True) if budget else {}, None
     if "deadline" in limits:
-        deadline = parse_time(limits["deadline"], runtime.now(), runtime.settings.zone)
-        if not limits["deadline"][:4].isdecimal():  # a delay counts from now, once
+        text, zone = limits["deadline"], runtime.settings.zone
+        deadline = parse_time(text, runtime.now(), zone)
+        if parse_time(text, deadline, zone) != deadline:  # a delay, which counts from now, once
             limits["deadline"] = deadline.isoformat(timespec="seconds")
     return {"budget": limits, "deadline": deadline, "overdue": False}
 
@@ -59,9 +60,14 @@ def extend(runtime: Runtime, tx: Tx, task: Task, more: Budget) -> None:
     release(tx, task)
 
 
+def is_allowance(task: Task) -> bool:
+    """A child's budget is none: a model wrote its amounts."""
+    return not task.parent and bool(task.budget.keys() & {"usd", "tokens"})
+
+
 def release(tx: Tx, task: Task) -> None:
-    """The owner has set the budget anew. A child's is no allowance: a model wrote its amounts."""
-    tx.set(task, allowance=not task.parent and bool(task.budget.keys() & {"usd", "tokens"}))
+    """The owner has set the budget anew."""
+    tx.set(task, allowance=is_allowance(task))
     alarms.clear(tx, alarms.of_task(task))
     runs.retry_delayed(tx)
     for run in tx.all(Run, "state = 'parked' AND over_budget"):

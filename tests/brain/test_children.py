@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from agentd.core.rows import Usage
 from tests.support.model import call, say
 from tests.support.web import rss
@@ -143,6 +145,15 @@ async def test_a_deadline_reaches_a_sleeping_task(agent, model):
     await agent.cli("task", "extend", "top", "--deadline", "1d")
     await agent.settle()
     assert (await agent.get("/tasks/top"))["outcome"] == "done"
+
+
+@pytest.mark.parametrize("delay", ["in 1d", "1440m", "86400s"])
+async def test_a_deadline_given_as_a_delay_does_not_move_with_other_changes(agent, delay):
+    await start(agent, start=False, budget={"deadline": delay, "steps": 1})
+    await agent.advance("20h")
+    await agent.post("/tasks/top/extend", steps=5)
+    await agent.advance("5h")
+    assert "has reached its deadline" in (await agent.told())[-1]
 
 
 async def test_extending_a_child_makes_no_allowance_of_what_the_model_wrote(agent, model):
