@@ -27,7 +27,7 @@ class Worker:
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self.jobs: dict[Hashable, asyncio.Task[None]] = {}
+        self.jobs: dict[Any, asyncio.Task[None]] = {}
         self._hint = asyncio.Event()
         self._step_began = math.inf  # while it waits, no step is late
         self._faults = deque([-math.inf] * MOST_FAULTS, MOST_FAULTS)

@@ -58,19 +58,14 @@ def scope_of(runtime: Runtime, run: Run, action: Action) -> Scope:
 async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
     async with runtime.store.write(run.id) as tx:
         approval = approvals.latest(tx, action)
+        waiting = f"I am waiting for {run.delay}, and will report back."
         if approval and approval.state == "pending":
-            # On a channel, the notification asks, with its buttons.
-            here = run.id in runtime.audience
-            replies.send(
-                runtime,
-                tx,
-                run,
-                approvals.question(tx, approval) if here else "I need your approval to go on.",
-            )
+            here = run.id in runtime.audience  # on a channel, the notification asks, with buttons
+            text = approvals.question(tx, approval) if here else "I need your approval to go on."
+            replies.send(runtime, tx, run, text)
         elif run.device:
-            replies.send(runtime, tx, run, f"I am waiting for {run.delay}, and will report back.")
+            replies.send(runtime, tx, run, waiting)
         elif run.delay:
-            text = f"I am waiting for {run.delay}, and will report back."
-            replies.send_to_waiting(runtime, tx, text)
+            replies.send_to_waiting(runtime, tx, waiting)
         else:
             replies.send(runtime, tx, run, f"I cannot tell whether this happened: {action.summary}")

@@ -1,9 +1,7 @@
 """The owner's side of the one lasting conversation."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from agentd.brain import commands, endings, marks, replies
 from agentd.core.errors import Transient
@@ -17,27 +15,21 @@ from agentd.store.db import Tx
 MOST_UNANSWERED = 50
 
 
-class Origin(NamedTuple):
-    """How a message came, if on a channel."""
-
-    line: int | None = None
-    about: int | None = None
-    quoted: str = ""
-
-
 def hear(
     runtime: Runtime,
     tx: Tx,
     text: str,
     on_text: Callable[[str], None] | None = None,
-    origin: Origin | None = None,
+    *,
+    line: int | None = None,
+    about: int | None = None,
+    quoted: str = "",
 ) -> Run:
     """Store a message with the Run that will answer it. With `on_text`, the caller awaits that."""
     text = printable(runtime.secrets.scrub(text)).strip()
     command = commands.parse(text)
     if not command and tx.count(Run, "state = 'ready' AND task IS NULL") >= MOST_UNANSWERED:
         raise Transient(f"{MOST_UNANSWERED} messages are still unanswered; see `agentd status`")
-    line, about, quoted = origin or Origin()
     quoted = printable(runtime.secrets.scrub(quoted))
     tx.cause = tx.add(Message(role="owner", text=text, line=line, about=about, quoted=quoted)).id
     answer = command and command(runtime, tx)
@@ -64,11 +56,7 @@ async def converse(runtime: Runtime, text: str, on_text: Callable[[str], None]) 
         async with runtime.store.write() as tx:
             run = hear(runtime, tx, text, on_text)
             leaving.callback(runtime.audience.pop, run.id, None)  # even during the commit
-        return await _reply(runtime, run, hint)
-
-
-async def _reply(runtime: Runtime, run: Run, hint: asyncio.Event) -> Message:
-    while not (reply := runtime.db.find(Message, "run = ?", run.id)):
-        await hint.wait()
-        hint.clear()
-    return reply
+        while not (reply := runtime.db.find(Message, "run = ?", run.id)):
+            await hint.wait()
+            hint.clear()
+        return reply

@@ -37,15 +37,13 @@ class Hearing(Worker):
 
     async def step(self) -> datetime | None:
         runtime, now = self.runtime, self.runtime.now()
-        every = [
-            x for x in lines.configured(runtime, runtime.db) if lines.channel(runtime, x).listens
-        ]
-        for line in every:
-            if line.id not in self.jobs and (line.receive_at or now) <= now:
+        later = []
+        for line in lines.configured(runtime, runtime.db):
+            if line.receive_at and line.receive_at > now:
+                later.append(line.receive_at)
+            elif line.id not in self.jobs and lines.channel(runtime, line).listens:
                 self.spawn(line.id, self._poll(line))
-        return min(
-            (x.receive_at for x in every if x.receive_at and x.receive_at > now), default=None
-        )
+        return min(later, default=None)
 
     async def _poll(self, line: Line) -> None:
         runtime = self.runtime
@@ -140,6 +138,5 @@ def _act(runtime: Runtime, tx: Tx, line: Line, message: Incoming, saved: list[st
     # What the owner quotes of a stored notification is in the conversation already.
     quoted = "\n".join(filter(None, ["" if about else clip(message.quoted, LONGEST), *saved]))
     if text or quoted:
-        origin = chat.Origin(line.id, about.id if about else None, quoted)
-        chat.hear(runtime, tx, text, origin=origin)
+        chat.hear(runtime, tx, text, line=line.id, about=about.id if about else None, quoted=quoted)
     return ""

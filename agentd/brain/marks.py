@@ -4,7 +4,7 @@ A Run is marked once its context holds such text. Its Task then is too, for good
 files that the Run leaves are read by every later one.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from agentd import plugins
 from agentd.brain import compaction, memory
@@ -30,14 +30,19 @@ def of_context(db: Db, run: Run) -> list[str]:
 
 def add(tx: Tx, run: Run, read: list[str]) -> None:
     if set(read[:MOST_NAMED]) - set(run.outside):
-        tx.set(run, outside=_joined(read, run.outside))
+        tx.set(run, outside=[*dict.fromkeys(read + run.outside)][:MOST_NAMED])
         spread(tx, run, run.task)
 
 
 def spread(tx: Tx, run: Run, id: int | None) -> None:
     """The Run has written something that this Task will read."""
-    if run.outside and id and not (task := tx.get(Task, id)).outside:
-        tx.set(task, "marked: it holds outside text", outside=run.outside[:3])
+    if run.outside and id:
+        pass_on(tx, tx.get(Task, id), run.outside[:3])
+
+
+def pass_on(tx: Tx, task: Task, read: list[str]) -> None:
+    if read and not task.outside:
+        tx.set(task, "marked: it holds outside text", outside=read)
 
 
 def quote(tx: Tx, run: Run, loop: Loop, previewed: bool = False) -> None:
@@ -76,7 +81,3 @@ def _heard(db: Db, run: Run) -> Iterator[str]:
         yield "earlier turns of the conversation"
     if (summary := compaction.latest(db, run.id)) and summary.marked:
         yield "the summary of the conversation"
-
-
-def _joined(*lists: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(text for texts in lists for text in texts))[:MOST_NAMED]

@@ -64,11 +64,8 @@ def _receipts(runtime: Runtime, tx: Tx, run: Run) -> list[str]:
             receipts.append(describe.task(runtime, tx, tx.get(Task, id)))
         elif kind == "loop":
             loop = tx.get(Loop, id)
-            url = (
-                f" URL: {runtime.hook_url(loop.hook)}"
-                if loop.hook and loop.state != "ended"
-                else ""
-            )
+            hook = loop.hook if loop.state != "ended" else None
+            url = f" URL: {runtime.hook_url(hook)}" if hook else ""
             receipts.append(describe.loop(runtime, tx, loop) + url)
             notes = (entry.what for entry in entries if entry.subject == id)
             receipts += [note for note in notes if note.startswith(previews.PREFIX)]

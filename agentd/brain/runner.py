@@ -2,7 +2,6 @@
 
 import logging
 from datetime import datetime
-from typing import cast
 
 from agentd.brain import acting, endings, thinking
 from agentd.core.errors import Transient
@@ -21,15 +20,19 @@ _FIRST_IN_LINE = """id IN (SELECT min(id) FROM run WHERE state = 'ready' GROUP B
 class Runner(Worker):
     columns = ("run.state", "run.due", "run.after", "task.paused", "agent.mode")
 
+    def most_tasks(self) -> int:
+        """How many Tasks move at once. Chat always does."""
+        return self.runtime.settings.limits.parallel_runs
+
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
-        moving = [db.get(Run, id) for id in cast(dict[int, object], self.jobs)]
+        moving = [db.get(Run, id) for id in self.jobs]
         for run in moving:
             if db.mode == "killed" or run.state == "ended":
                 self.jobs[run.id].cancel()
         if db.mode != "running":
             return None
-        busy, most = {run.task for run in moving}, self.runtime.settings.limits.parallel_runs
+        busy, most = {run.task for run in moving}, self.most_tasks()
         line = db.all(Run, _FIRST_IN_LINE, 2 * most + 2)
         for run in line:
             has_room = run.task is None or len(busy - {None}) < most

@@ -19,6 +19,9 @@ DRIFT_EVERY = 5  # shifts
 LAST_ACTIONS = 5
 # Each of these settles an item, uses up one of its checks, or hands work to a child.
 _PROGRESS = "run = ? AND state = 'done' AND tool IN ('finish_item', 'create_task')"
+# Calls that can differ only in their arguments, where there are enough of them to be a repeat.
+_ALIKE = """SELECT tool, json_group_array(arguments) FROM action WHERE run = ? AND id > ?
+    GROUP BY tool, iif(effect = 'change', '', result) HAVING count(*) >= ? ORDER BY min(id)"""
 _NEWS = """SELECT max(id) FROM journal WHERE id > ?3
     AND what != 'updated' AND what NOT LIKE 'committed %'
     AND subject IN (SELECT ?1 UNION SELECT ?2 UNION SELECT id FROM task WHERE parent = ?2)"""
@@ -40,13 +43,9 @@ async def keep_record(runtime: Runtime, run: Run) -> None:
 
 def repeats(runtime: Runtime, run: Run) -> str:
     """Looking again is progress while the answer changes. Repeating a change never is."""
-    db = runtime.db
-    calls = Counter(
-        (action.tool, _sorted(action.arguments), "" if action.effect == "change" else action.result)
-        for action in db.all(Action, "run = ? AND id > ?", run.id, last_progress(db, run))
-    )
-    for (tool, *_), count in calls.items():
-        if count >= max(runtime.settings.limits.repeated_calls, 2):
+    db, most = runtime.db, max(runtime.settings.limits.repeated_calls, 2)
+    for tool, arguments in db.sql(_ALIKE, run.id, last_progress(db, run), most).fetchall():
+        if max(Counter(map(_sorted, json.loads(arguments))).values()) >= most:
             return f"the model kept repeating one call of {tool}"
     return ""
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from agentd.brain import budgets, endings, plans
+from agentd.brain import budgets, endings, marks, plans
 from agentd.brain.code import places
 from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import validated
@@ -34,7 +34,6 @@ def create(
     if tx.find(Task, "name = ? AND outcome IS NULL", spec.name):
         raise Conflict(f"a Task named {spec.name!r} is open; stop it or choose another name")
     task = Task(name=spec.name, by_owner=by is None, **_columns(runtime, spec))
-    task.allowance = not place and bool(task.budget.keys() & {"usd", "tokens"})
     if place:
         task.parent, task.after, task.only = place.parent.id, place.after, place.only
         task.awaits = [each.id for each in family.unfinished(tx, place.after)]
@@ -45,6 +44,7 @@ def create(
             task.protect = [*dict.fromkeys(place.parent.protect + task.protect)]
             if spec.items or "ITEM" not in place.parent.check:
                 task.check = task.check or place.parent.check
+    task.allowance = budgets.is_allowance(task)
     tx.add(task)
     if place:
         tx.set(place.parent, awaits=[*place.parent.awaits, task.id])
@@ -139,16 +139,9 @@ def tell(tx: Tx, task: Task, words: str) -> None:
 def stop(tx: Tx, task: Task, outcome: Outcome, summary: str = "") -> None:
     """End the Task with its Runs and Loops. Its history stays."""
     _require_open(task)
-    cleared = {"wake_at": None, "resume_at": None, "question": "", "trouble": "", "paused": False}
-    tx.set(
-        task,
-        outcome,
-        outcome=outcome,
-        summary=printable(summary),
-        awaits=[],
-        overdue=False,
-        **cleared,
-    )
+    tx.set(task, outcome, outcome=outcome, summary=printable(summary))
+    tx.set(task, awaits=[], wake_at=None, question="", trouble="")
+    tx.set(task, paused=False, resume_at=None, overdue=False)
     alarms.clear(tx, alarms.of_task(task))
     for child in family.open_children(tx, task):
         if not tx.get(Task, child.id).outcome:
@@ -174,8 +167,7 @@ def complete(tx: Tx, task: Task, summary: str, verdict: str = "") -> None:
 def _hear_of(tx: Tx, task: Task, ended: Task) -> None:
     if task.outcome or (ended.id not in task.after and ended.parent != task.id):
         return
-    if ended.outside and not task.outside:  # it will read that Task's result
-        tx.set(task, "marked: it holds outside text", outside=ended.outside)
+    marks.pass_on(tx, task, ended.outside)  # it will read that Task's result
     if ended.id in task.after and ended.outcome != "done":
         stop(tx, task, "failed", f"It needed Task {ended.name}, which is {ended.outcome}.")
     elif ended.id in task.awaits:

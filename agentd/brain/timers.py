@@ -1,6 +1,6 @@
 """Acts on the times that rows hold: a Task's wake, the end of a snooze, an expiry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -64,13 +64,17 @@ def _end_delays(runtime: Runtime, tx: Tx) -> None:
 
 def _moot(runtime: Runtime, db: Db) -> list[Alarm]:
     """Alarms about models and channels that have left the settings, and so can never recover."""
-    live = [alarms.of_model(name) for name in runtime.settings.models]
-    if db.find(Run, "state = 'ready' AND task"):  # Tasks need this one, even if it is missing
-        live.append(alarms.of_model("main"))
-    for line in lines.configured(runtime, db):
-        live += [alarms.of_channel(line.id, way) for way in ("send", "receive")]
     keys = alarms.of_model("*"), alarms.of_channel("*", "*")
-    return [alarm for key in keys for alarm in alarms.matching(db, key) if alarm.key not in live]
+    sounding = [alarm for key in keys for alarm in alarms.matching(db, key)]
+    return [alarm for alarm in sounding if alarm.key not in _alarms_in_use(runtime, db)]
+
+
+def _alarms_in_use(runtime: Runtime, db: Db) -> Iterator[str]:
+    yield from map(alarms.of_model, runtime.settings.models)
+    for line in lines.configured(runtime, db):
+        yield from (alarms.of_channel(line.id, way) for way in ("send", "receive"))
+    if db.find(Run, "state = 'ready' AND task"):  # Tasks need this one, even if it is missing
+        yield alarms.of_model("main")
 
 
 class Timer(NamedTuple):

@@ -49,6 +49,7 @@ class LoadTools(RowTool):
         return "Loaded."
 
 
+_MCP: list[ToolType] = [mcp.McpTools, mcp.McpCall]
 # A small model favours the tools that it has read last, so those most often right come last.
 _EVERYWHERE: list[ToolType] = [
     LoadTools,
@@ -62,7 +63,7 @@ _EVERYWHERE: list[ToolType] = [
     web.HttpRequest,
     memory.Remember,
     memory.Recall,
-    *mcp.TOOLS,
+    *_MCP,
 ]
 _FOR_SET_UP: list[ToolType] = [
     owner.RequestGrant,
@@ -83,8 +84,8 @@ _IN_TASKS: list[ToolType] = [
 ]
 _READING: list[ToolType] = [files.ReadFile, files.SearchFiles, events.ReadEvents, web.HttpRequest]
 # A Loop can reach any account or folder, so a Task that was given only some has none.
-_REACH_ALL: list[ToolType] = [*_FOR_SET_UP, events.ReadEvents, events.Look, *mcp.TOOLS]
-_REACH_ALL += [memory.Recall]  # the past quotes them too
+# Nor has it the past, which quotes them.
+_REACH_ALL: list[ToolType] = [*_FOR_SET_UP, events.ReadEvents, events.Look, *_MCP, memory.Recall]
 _LATELY = "task = ? AND id < ? ORDER BY id DESC LIMIT 50"
 # pydantic enforces these anyway, and they would cost tokens in every request.
 _UNSAID = {"title", "default", "additionalProperties", "maxLength", "minLength", "maxItems"}

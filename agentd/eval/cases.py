@@ -9,12 +9,13 @@ from importlib.resources import files
 from typing import Any, ClassVar, Literal
 
 from agentd.brain import chat, tasks
+from agentd.brain.runner import Runner
 from agentd.core.fields import Strict
 from agentd.core.kinds import Item
 from agentd.core.rows import Action, Approval, Event, Loop, Notification, Run, Step, Task
 from agentd.core.specs import LoopSpec, TaskSpec
 from agentd.core.units import parse_duration
-from agentd.eval.stage import elapsed, failing, require_model, until, working
+from agentd.eval.stage import ChatRunner, elapsed, failing, require_model, until, working
 from agentd.gate.scope import workspace
 from agentd.runtime import Runtime
 from agentd.store.db import Db
@@ -36,6 +37,7 @@ class Sample(Strict):
 
 class Case(Strict):
     group: ClassVar[str]
+    runner: ClassVar[type[Runner]] = Runner
 
     name: str
     held_out: bool = False  # never read while prompts are tuned
@@ -53,6 +55,7 @@ class Chat(Case):
     """The owner says one thing. Exactly what is described here must be stored, and no more."""
 
     group = "chat"
+    runner = ChatRunner
 
     says: str
     given: LoopSpec | None = None  # a Loop that exists already
@@ -66,7 +69,6 @@ class Chat(Case):
 
     async def play(self, runtime: Runtime) -> str:
         db = runtime.db
-        runtime.settings.limits.parallel_runs = 0  # the set-up is graded, so no Task need start
         older = max(loop.id for loop in db.all(Loop))
         if self.given:
             await _create(runtime, self.given)

@@ -61,15 +61,22 @@ class _Web:
         raise Transient(f"{host} is not answering now")
 
 
+class ChatRunner(Runner):
+    """Starts no Task, for a case that grades only how it was set up."""
+
+    def most_tasks(self) -> int:
+        return 0
+
+
 @asynccontextmanager
 async def stage(
-    models: Mapping[str, ModelSettings], pages: Mapping[str, str]
+    models: Mapping[str, ModelSettings], pages: Mapping[str, str], runner: type[Runner]
 ) -> AsyncIterator[Runtime]:
     settings = Settings.model_validate(_SETTINGS | {"models": models})
     with tempfile.TemporaryDirectory(prefix="agentd-eval-") as folder:
         home = Home(Path(folder))
         async with daemon.opened(home, settings, _Clock(), lambda _: _Web(pages)) as runtime:
-            runtime.workers = [worker(runtime) for worker in (Judge, Dispatcher, Runner)]
+            runtime.workers = [worker(runtime) for worker in (Judge, Dispatcher, runner)]
             async with daemon.at_work(runtime):
                 yield runtime
 

@@ -23,7 +23,7 @@ class Trial(NamedTuple):
 
 
 async def play(case: Case, models: Mapping[str, ModelSettings], pages: Mapping[str, str]) -> Trial:
-    async with stage(models, pages) as runtime:
+    async with stage(models, pages, case.runner) as runtime:
         fault = runtime.secrets.scrub(await case.play(runtime))
         return Trial(case, fault, costs.of_all(runtime.db), _steps(runtime.db))
 

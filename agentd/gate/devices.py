@@ -1,6 +1,7 @@
 """The folders that the agent may use. A folder's level is a ceiling: it grants nothing."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from agentd.core.computers import Computer
@@ -15,7 +16,6 @@ from agentd.store.db import Db, Tx
 from agentd.store.loops import retire
 
 LOCAL = "local"
-real = paths.real
 
 
 def named(db: Db, name: str) -> Device:
@@ -25,10 +25,13 @@ def named(db: Db, name: str) -> Device:
     raise NotFound(f"there is no device named {name!r}; the devices are: {known}")
 
 
-def reaching(runtime: Runtime, name: str, workspace: Path | None = None) -> Computer:
+def reaching(
+    runtime: Runtime, name: str, workspace: Path | None = None, task: Task | None = None
+) -> Computer:
     """The Device of this name. A workspace is on the local one."""
-    if named(runtime.db, name).name == LOCAL:
-        return local(runtime, workspace)
+    if name == LOCAL:
+        return local(runtime, workspace, task)
+    named(runtime.db, name)  # or it says which there are
     return RemoteComputer(runtime.links, name)
 
 
@@ -42,26 +45,33 @@ def open_to(db: Db, name: str, task: Task | None) -> dict[str, Access]:
 
 
 def local(
-    runtime: Runtime, workspace: Path | None = None, task: Task | None = None
+    runtime: Runtime,
+    workspace: Path | None,
+    task: Task | None = None,
+    toolchains: Iterable[str] = (),
 ) -> LocalComputer:
-    """This computer as `task` sees it, with one workspace if it is given."""
+    """This computer as `task` sees it, with one workspace if it is given.
+
+    Toolchains are laid out like shared folders, so the credentials in them are hidden.
+    """
     if workspace:
         workspace.mkdir(parents=True, exist_ok=True)
         workspace = workspace.resolve()
-    return LocalComputer(lambda: open_to(runtime.db, LOCAL, task), _own(runtime), workspace)
+    more: dict[str, Access] = dict.fromkeys(toolchains, "read")
+    return LocalComputer(lambda: more | open_to(runtime.db, LOCAL, task), _own(runtime), workspace)
 
 
-def on(device: Device, path: str) -> Path:
+def _real(device: Device, path: str) -> Path:
     """Another computer's links cannot be resolved here; it does that itself, at every call."""
     if device.name == LOCAL:
-        return real(path)
+        return paths.real(path)
     if "\0" in path or not path.startswith("/"):
         raise Invalid(f"write {path!r} as an absolute path, as it is on {device.name}")
     return Path(os.path.normpath(path))
 
 
 def share(tx: Tx, device: Device, path: str, access: Access) -> None:
-    folder = on(device, path)
+    folder = _real(device, path)
     if device.name == LOCAL and not folder.is_dir():
         raise Invalid(f"{folder} is not a folder on {device.name}")
     tx.set(device, f"shared {folder} ({access})", folders=device.folders | {str(folder): access})
@@ -69,7 +79,7 @@ def share(tx: Tx, device: Device, path: str, access: Access) -> None:
 
 def revoke(tx: Tx, device: Device, path: str | None) -> None:
     """Stop sharing one folder, or with None all of them."""
-    gone = list(device.folders) if path is None else [str(on(device, path))]
+    gone = list(device.folders) if path is None else [str(_real(device, path))]
     if not set(gone) <= set(device.folders):
         raise NotFound(f"{path} is not shared; `agentd device list` shows what is")
     kept = {folder: access for folder, access in device.folders.items() if folder not in gone}
@@ -77,9 +87,10 @@ def revoke(tx: Tx, device: Device, path: str | None) -> None:
     _end_loops(tx, device)
 
 
-def require(runtime: Runtime, device: Device, path: Path, access: Access) -> None:
+def require(runtime: Runtime, name: str, path: str, access: Access) -> None:
     """Refuse unless the innermost shared folder around the real `path` allows `access`."""
-    paths.require(device.folders, _own(runtime), path, access)
+    device = named(runtime.db, name)
+    paths.require(device.folders, _own(runtime), _real(device, path), access)
 
 
 def _end_loops(tx: Tx, device: Device) -> None:

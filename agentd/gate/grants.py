@@ -13,7 +13,7 @@ from agentd.core.rows import Action, Device, Grant, Loop, Task
 from agentd.core.units import parse_rate
 from agentd.gate import devices
 from agentd.gate.network import origin, parse_url
-from agentd.hands.paths import allows
+from agentd.hands.paths import allows, real
 from agentd.store import family
 from agentd.store.db import Db, Tx
 
@@ -64,7 +64,7 @@ def canonical(target: Target) -> Target:
     if kind == "folder" and (remote := _REMOTE.fullmatch(name)):
         name = f"{remote[1]}:{posixpath.normpath(remote[2])}"
     elif kind == "folder":
-        name = str(devices.real(name))
+        name = str(real(name))
     elif kind in ("site", "host"):
         name = origin(parse_url(name if "://" in name else f"https://{name}"))
     elif kind == "recipient":

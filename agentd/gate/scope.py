@@ -8,7 +8,7 @@ from agentd.core.effects import Need, Source
 from agentd.core.rows import Run, Task
 from agentd.core.tools import Call, Tool
 from agentd.runtime import Runtime
-from agentd.store.db import Db, Tx
+from agentd.store.db import Tx
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Scope(Call):
     def workspace(self) -> Path:
         return workspace(self.runtime, self.task)
 
-    def fresh_task(self, db: Db) -> Task:
-        """For the tools that only a Task has: its row as it is now."""
-        return db.get(Task, self.run.task or 0)
+    def fresh_task(self, tx: Tx | None = None) -> Task:
+        """For the tools that only a Task has: its row as it is now, or in this transaction."""
+        return (tx or self.runtime.db).get(Task, self.run.task or 0)
 
 
 def workspace(runtime: Runtime, task: Task | None) -> Path:

@@ -61,6 +61,7 @@ class Courier(Worker):
         for line, to in paired.values():
             if line.id in self.jobs or (line.send_at and line.send_at > now):
                 continue
+            # A job is named for the notification that it carries, so no other channel takes that.
             taken = {job.get_name() for job in self.jobs.values()}
             mine = (n for n in waiting if str(n.id) not in taken and line in _way(n, every, now))
             if first := next(mine, None):

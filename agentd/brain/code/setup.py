@@ -4,7 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 
-from agentd.brain import plans
+from agentd.brain import marks, plans
 from agentd.brain.code import commits, places
 from agentd.brain.tools.commands import run_in_workspace
 from agentd.core.computers import Exit
@@ -23,9 +23,8 @@ MOST_GUIDANCE = 6000  # characters of AGENTS.md
 
 async def ensure(runtime: Runtime, task: Task) -> None:
     """Each step can be repeated, so a crash or a failure only means doing it again."""
-    tree = places.work_tree(runtime, task)
     if not family.lineage(runtime.db, task)[-1].by_owner:
-        devices.require(runtime, devices.named(runtime.db, devices.LOCAL), tree.repo, "write")
+        devices.require(runtime, devices.LOCAL, task.code["repo"], "write")
     if "head" not in task.git:
         task = await _check_out(runtime, task)
     if task.git.get("behind"):
@@ -70,8 +69,7 @@ async def _set_up(runtime: Runtime, task: Task) -> None:
     guidance = clip(runtime.secrets.scrub(guidance).strip(), MOST_GUIDANCE)
     if guidance and not task.outside:
         async with runtime.store.write(task.id) as tx:
-            read = ["the repository's AGENTS.md"]
-            tx.set(tx.get(Task, task.id), "marked: it holds outside text", outside=read)
+            marks.pass_on(tx, tx.get(Task, task.id), ["the repository's AGENTS.md"])
     quoted = guidance and json.dumps(guidance, ensure_ascii=False)
     await commits.record(runtime, task, "set up", set_up=task.code, guidance=quoted)
 

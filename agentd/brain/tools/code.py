@@ -31,7 +31,7 @@ class Push(Tool[Scope]):
     remote: str = Field("origin", pattern=r"^\w[\w.-]*$", max_length=100)
 
     async def assess(self, call: Scope) -> Need:
-        task = call.fresh_task(call.runtime.db)
+        task = call.fresh_task()
         url, head = await self._url(call), task.git["head"]
         found = _HOST.fullmatch(url)
         if not found or not (found[1] or re.match(r":(?!:|//)", found[4])):
@@ -52,7 +52,7 @@ class Push(Tool[Scope]):
         )
 
     async def perform(self, call: Scope) -> str:
-        task = call.fresh_task(call.runtime.db)
+        task = call.fresh_task()
         try:
             await self._reach(call, "push", f"{task.git['head']}:{places.branch(task)}")
         except Conflict as error:
@@ -62,7 +62,7 @@ class Push(Tool[Scope]):
         return f"Pushed agentd/{task.name} at {task.git['head'][:12]}."
 
     async def reconcile(self, call: Scope) -> bool:
-        task = call.fresh_task(call.runtime.db)
+        task = call.fresh_task()
         there = await self._reach(call, "ls-remote", places.branch(task))
         return f"{task.git['head']}\t{places.branch(task)}" in there.splitlines()
 
@@ -76,11 +76,11 @@ class Push(Tool[Scope]):
             raise error
 
     async def _url(self, call: Scope) -> str:
-        tree = places.work_tree(call.runtime, call.fresh_task(call.runtime.db))
+        tree = places.work_tree(call.runtime, call.fresh_task())
         return await tree.in_repo("remote", "get-url", "--push", self.remote)
 
     async def _reach(self, call: Scope, command: str, ref: str) -> str:
-        tree = places.work_tree(call.runtime, call.fresh_task(call.runtime.db))
+        tree = places.work_tree(call.runtime, call.fresh_task())
         env = {name: os.environ[name] for name in _SIGN_IN if name in os.environ} | {
             "GIT_DIR": str(tree.own),
             "GIT_ALLOW_PROTOCOL": "http:https:ssh",
@@ -101,10 +101,10 @@ class HandOff(Tool[Scope]):
     async def assess(self, call: Scope) -> Need:
         if "\0" in self.work:
             raise Invalid("work: it holds a NUL")
-        return Need("own", f"Hand to {call.fresh_task(call.runtime.db).code['agent']}: {self.work}")
+        return Need("own", f"Hand to {call.fresh_task().code['agent']}: {self.work}")
 
     async def perform(self, call: Scope) -> str:
-        runtime, task = call.runtime, call.fresh_task(call.runtime.db)
+        runtime, task = call.runtime, call.fresh_task()
         agent, key = task.code["agent"], await runtime.secrets.resolve(task.code["credential"])
         work = "\n".join([self.work, *(f"Constraint: {each}" for each in task.constraints)])
         usage, usd = await spending.book(runtime, call.run, task)

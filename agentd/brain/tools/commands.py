@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import Field
@@ -16,7 +16,6 @@ from agentd.core.tools import Tool
 from agentd.gate import bounds, devices, grants
 from agentd.gate.scope import Scope, workspace
 from agentd.hands import paths, sandbox
-from agentd.hands.computer import LocalComputer
 from agentd.runtime import Runtime
 from agentd.store.db import Db
 
@@ -42,6 +41,10 @@ class RunCommand(Tool[Scope]):
         return self.command.strip()
 
     @property
+    def _device(self) -> str:
+        return self.device or devices.LOCAL
+
+    @property
     def _target(self) -> Target:
         return Target("command", WITH_NETWORK * self.network + self._line)
 
@@ -52,7 +55,7 @@ class RunCommand(Tool[Scope]):
             raise Refused(
                 "this Task was given only some folders, so it runs commands in its workspace"
             )
-        self._folders = devices.named(call.runtime.db, self.device or devices.LOCAL).folders
+        self._folders = devices.named(call.runtime.db, self._device).folders
         self._grants = set()
         has_network = call.task and call.task.code.get("network")
         if not (self.device or (self.network and not has_network)):
@@ -70,26 +73,23 @@ class RunCommand(Tool[Scope]):
         return Need("change", f"Run {where}: {self._line}", detail, (self._target,), state=terms)
 
     async def perform(self, call: Scope) -> str:
-        runtime, name = call.runtime, self.device or devices.LOCAL
+        runtime = call.runtime
         if self.device:
             writable = self._writable()
             command = Command(self._line, writable[0], writable, self.network)
-            running = devices.reaching(runtime, name).run(call.key, command)
+            running = devices.reaching(runtime, self.device).run(call.key, command)
         else:
             running = run_in_workspace(runtime, call.task, self._line, network=self.network)
 
         def allowed() -> bool:
-            return _still_shared(runtime, name, self._folders) and self._grants <= self._granted(
-                call
-            )
+            granted = self._grants <= self._granted(call)
+            return granted and _still_shared(runtime, self._device, self._folders)
 
         ended = await _while(runtime, allowed, running)
         return f"Exit status {ended.status}.\n{ended.output}".rstrip()
 
     async def reconcile(self, call: Scope) -> bool | None:
-        outcome = await devices.reaching(call.runtime, self.device or devices.LOCAL).outcome(
-            call.key
-        )
+        outcome = await devices.reaching(call.runtime, self._device).outcome(call.key)
         return None if outcome is None else bool(outcome)
 
     def _writable(self) -> list[str]:
@@ -124,29 +124,21 @@ async def run_in_workspace(
     for name in map(PurePath, read_only):
         if name.is_absolute() or ".." in name.parts:
             raise Invalid(f"{name} is not a path inside the workspace")
-    computer = devices.local(runtime, workspace(runtime, task), task)
+    toolchains = task.code.get("toolchains", []) if task else []
+    computer = devices.local(runtime, workspace(runtime, task), task, toolchains)
     folder = workspace(runtime, task).resolve()
     read_only = [*read_only, *(n for n in (task.protect if task else ()) if (folder / n).exists())]
     guarded = [folder / name for name in read_only]
     if task and "head" in task.git:
-        tree, toolchains = places.work_tree(runtime, task), task.code.get("toolchains", [])
+        tree = places.work_tree(runtime, task)
         guarded += [tree.own, tree.objects, folder / ".git"]
         network = network or task.code.get("network", False)
         programs = [*(f"{top}{sub}" for top in toolchains for sub in ("/bin", "")), sandbox.PATH]
         variables = {"PATH": ":".join(programs), **(variables or {})}
-        computer = _with_toolchains(runtime, task, folder)
     command = Command(line, str(folder), network=network, seconds=seconds)
     running = computer.run("", command, variables, guarded)
     shared = devices.named(runtime.db, devices.LOCAL).folders
     return await _while(runtime, lambda: _still_shared(runtime, devices.LOCAL, shared), running)
-
-
-def _with_toolchains(runtime: Runtime, task: Task, folder: Path) -> LocalComputer:
-    """They are laid out like shared folders, so the credentials in them are hidden."""
-    toolchains: dict[str, Access] = dict.fromkeys(task.code.get("toolchains", []), "read")
-    home, shared = runtime.home, devices.open_to(runtime.db, devices.LOCAL, task)
-    private = (home.data, home.config.parent, home.cache)
-    return LocalComputer(lambda: toolchains | shared, private, folder)
 
 
 def _still_shared(runtime: Runtime, name: str, before: Mapping[str, Access]) -> bool:

@@ -22,9 +22,7 @@ class FileTool(Tool[Scope]):
     device: str = devices.LOCAL
 
     def _computer(self, call: Scope) -> Computer:
-        if self.device == devices.LOCAL:
-            return devices.local(call.runtime, self._place(call)[0], call.task)
-        return devices.reaching(call.runtime, self.device)
+        return devices.reaching(call.runtime, self.device, self._place(call)[0], call.task)
 
     def _place(self, call: Scope) -> tuple[Path, str]:
         """A workspace and a path in it. `@NAME/` is that of a child, or of an earlier sibling."""
@@ -36,17 +34,14 @@ class FileTool(Tool[Scope]):
         return (workspace(call.runtime, other), rest) if other else (call.workspace, self.path)
 
     async def _stat(self, call: Scope, access: str) -> Stat:
-        folder, path = self._place(call)
+        computer, (folder, path) = self._computer(call), self._place(call)
         if self.device == devices.LOCAL:
             if access != "read" and folder != call.workspace:
                 raise Refused("another Task's files can only be read")
-            return await self._computer(call).stat(
-                path if path[:1] == "~" else str(folder / path), access
-            )
-        found = await self._computer(call).stat(self.path, access)
-        if not allows(
-            devices.open_to(call.runtime.db, self.device, call.task), PurePath(found.path), "read"
-        ):
+            return await computer.stat(path if path[:1] == "~" else str(folder / path), access)
+        found = await computer.stat(self.path, access)
+        its_own = devices.open_to(call.runtime.db, self.device, call.task)
+        if not allows(its_own, PurePath(found.path), "read"):
             raise Refused(f"{self._label(found.path)} is not among this Task's folders")
         return found
 
@@ -124,12 +119,8 @@ class WriteFile(FileTool):
         if found.kind == "folder":
             raise Invalid(f"{path} is a folder")
         if self.device == devices.LOCAL and path.is_relative_to(call.workspace.resolve()):
-            guarded = (
-                ((call.workspace / name).resolve() for name in call.task.protect)
-                if call.task
-                else ()
-            )
-            if any(map(path.is_relative_to, guarded)):
+            protected = call.task.protect if call.task else []
+            if any(path.is_relative_to((call.workspace / name).resolve()) for name in protected):
                 raise Refused("the Task's check relies on that file, so it is protected")
             return Need("own", f"Write {self.path} in the workspace")
         old = await self._computer(call).read(found.path) if found.sha256 else b""

@@ -99,8 +99,7 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
     if old and old.source == loop.source:
         loop.private_hosts = old.private_hosts
     for path in reach.paths if moved else ():
-        device = devices.named(db, sources.kind_of(loop).remote() or devices.LOCAL)
-        devices.require(runtime, device, devices.on(device, path), "read")
+        devices.require(runtime, sources.kind_of(loop).remote() or devices.LOCAL, path, "read")
 
     summary = f"{'Change' if old else 'Create'} Loop {loop.name}: {condition(loop)}"
     detail = json.dumps(drafts.written(db, loop), ensure_ascii=False)

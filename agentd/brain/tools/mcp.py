@@ -134,6 +134,3 @@ def _is_on_the_web(url: str) -> bool:
 
 def _json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-TOOLS: list[type[Tool[Scope]]] = [McpTools, McpCall]

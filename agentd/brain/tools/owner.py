@@ -32,8 +32,7 @@ class CreateTask(TaskSpec, RowTool):
         asked, terms = [], []
         if self.code:
             self.code = code = places.resolved(self.code)
-            local = devices.named(call.runtime.db, devices.LOCAL)
-            devices.require(call.runtime, local, devices.real(code.repo), "write")
+            devices.require(call.runtime, devices.LOCAL, code.repo, "write")
             if code.credential and not code.credential.startswith("secret:"):
                 raise Refused('code.credential: name a stored secret, as "secret:NAME"')
             asked.append(f"on the repository {code.repo}")
@@ -172,8 +171,7 @@ class RequestGrant(RowTool):
         db = call.runtime.db
         task, targets = self._task(db, call), self._targets()
         for folder in (name for name in self.folders if name.startswith(("/", "~"))):
-            local = devices.named(db, devices.LOCAL)
-            devices.require(call.runtime, local, devices.real(folder), "write")
+            devices.require(call.runtime, devices.LOCAL, folder, "write")
         if unknown := set(self.mailboxes) - call.runtime.settings.mail.keys():
             raise Invalid(f"mailboxes: {unknown.pop()!r} is not the name of a mail account")
         if grants.cover(db, task.id, targets):

@@ -10,7 +10,6 @@ from pydantic import Field
 from agentd.brain import endings, evaluation, marks, plans, tasks
 from agentd.brain.code import commits
 from agentd.brain.tools.commands import require_shell, run_in_workspace
-from agentd.core.computers import Exit
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict, Invalid, Refused
 from agentd.core.rows import Approval, PlanItem, Run, Task
@@ -83,7 +82,7 @@ class FinishItem(RowTool):
     _failure: str = ""
 
     async def assess(self, call: Scope) -> Need:
-        self._item = plans.workable(call.runtime.db, call.fresh_task(call.runtime.db), self.item)
+        self._item = plans.workable(call.runtime.db, call.fresh_task(), self.item)
         if self.outcome == "stuck" and not self.note.strip():
             raise Invalid("note: say why it is stuck")
         if call.task and call.task.code:
@@ -91,15 +90,11 @@ class FinishItem(RowTool):
         return Need("own", f"Finish the item {self._item.title}")
 
     async def prepare(self, call: Scope) -> None:
-        runtime, task, item = call.runtime, call.fresh_task(call.runtime.db), self._item
-        verify = partial(check, call, item.title)
         if self.outcome == "done":
-            self._failure = await (
-                commits.commit(runtime, task, item.title, verify, item) if task.code else verify()
-            )
-        last_try = self._failure and item.checks + 1 >= plans.MOST_CHECKS
-        if task.code and (self.outcome == "stuck" or last_try):
-            await commits.set_aside(runtime, task, item)
+            self._failure = await _verify(call, self._item)
+        last_try = self._failure and self._item.checks + 1 >= plans.MOST_CHECKS
+        if (task := call.fresh_task()).code and (self.outcome == "stuck" or last_try):
+            await commits.set_aside(call.runtime, task, self._item)
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = call.fresh_task(tx)
@@ -132,18 +127,14 @@ class Finish(RowTool):
     result: dict[str, Any] = Field({}, description="data for a parent Task")
 
     async def assess(self, call: Scope) -> Need:
-        _require_nothing_open(call.runtime.db, call)
+        _require_nothing_open(call.runtime.db, call.fresh_task(), call.run)
         if len(json.dumps(self.result)) > 8000:
             raise Invalid("result: keep it under 8,000 characters, and put the rest in a file")
         return Need("own")
 
     async def prepare(self, call: Scope) -> None:
-        task, failure = call.fresh_task(call.runtime.db), ""
-        if not plans.progress(task).total():
-            title, verify = one_line(task.goal, 72), partial(check, call, "")
-            failure = await (
-                commits.commit(call.runtime, task, title, verify) if task.code else verify()
-            )
+        task = call.fresh_task()
+        failure = "" if plans.progress(task).total() else await _verify(call, None)
         if not (failure or evaluation.applies(call.runtime, task)):
             failure = await _merge(call)
         if failure:
@@ -152,8 +143,8 @@ class Finish(RowTool):
             raise Conflict(f"the Task's check fails, so it is not done.\n{failure}")
 
     def apply(self, tx: Tx, call: Scope) -> str:
-        _require_nothing_open(tx, call)
         task = call.fresh_task(tx)
+        _require_nothing_open(tx, task, call.run)
         tx.set(task, result=self.result)
         if not evaluation.applies(call.runtime, task):
             tasks.complete(tx, task, self.summary)
@@ -183,12 +174,8 @@ class Verdict(RowTool):
                 marks.add(tx, call.run, ["the output of the Task's check"])
 
     def apply(self, tx: Tx, call: Scope) -> str:
-        task, run, missing = (
-            call.fresh_task(tx),
-            tx.get(Run, call.run.id),
-            one_line(self.missing, 2000),
-        )
-        final = run.wake == evaluation.FINAL
+        task, run = call.fresh_task(tx), tx.get(Run, call.run.id)
+        missing, final = one_line(self.missing, 2000), run.wake == evaluation.FINAL
         if self.passed:
             endings.end(tx, run, "passed")
             if not final:
@@ -206,24 +193,31 @@ class Verdict(RowTool):
         return "Recorded."
 
 
-async def check(call: Scope, item: str) -> str:
+async def _verify(call: Scope, item: PlanItem | None) -> str:
+    """Check an item, or with None the whole Task. Code that passes is committed."""
+    task, check = call.fresh_task(), partial(_check, call, item.title if item else "")
+    title = item.title if item else one_line(task.goal, 72)
+    return await (commits.commit(call.runtime, task, title, check, item) if task.code else check())
+
+
+async def _check(call: Scope, item: str) -> str:
     """Run the Task's check, if it has one. Return how it failed, or nothing."""
-    task = call.fresh_task(call.runtime.db)
+    task = call.fresh_task()
     if not task.check:
         return ""
-    ended: Exit = await run_in_workspace(call.runtime, task, task.check, {"ITEM": item})
+    ended = await run_in_workspace(call.runtime, task, task.check, {"ITEM": item})
     output = call.runtime.secrets.scrub(ended.output).strip()[-MOST_OUTPUT:]
     return f"Exit status {ended.status}.\n{output}" if ended.status else ""
 
 
 async def _merge(call: Scope) -> str:
     """Put a child's code on its parent's branch. Return why it cannot go there, or nothing."""
-    task = call.fresh_task(call.runtime.db)
+    task = call.fresh_task()
 
     async def verify() -> str:
         items = plans.of(call.runtime.db, task)
         for title in [item.title for item in items if item.state == "done"] if items else [""]:
-            if failure := await check(call, title):
+            if failure := await _check(call, title):
                 return f"The check fails on the result{title and f', for {title}'}. {failure}"
         return ""
 
@@ -244,11 +238,10 @@ def _require_turn(db: Db, task: Task, item: PlanItem) -> None:
         raise Conflict(f"the files hold the changes for {waiting[0]}; settle that item first")
 
 
-def _require_nothing_open(db: Db, call: Scope) -> None:
-    task = call.fresh_task(db)
+def _require_nothing_open(db: Db, task: Task, run: Run) -> None:
     if pending := db.find(Approval, "task = ? AND state = 'pending'", task.id):
         raise Conflict(f"the owner has yet to decide this, so wait: {pending.summary}")
-    if db.count(Run, "task = ? AND state = 'ready' AND id != ?", task.id, call.run.id):
+    if db.count(Run, "task = ? AND state = 'ready' AND id != ?", task.id, run.id):
         raise Conflict("another Run of this Task is in line, so wait; that one can finish")
     if children := family.open_children(db, task):
         raise Conflict(f"child Task {children[0].name} is still open, so wait")

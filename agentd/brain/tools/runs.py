@@ -55,7 +55,7 @@ class Wait(RowTool):
             tx.set(task, wake_at=until, wait_reason=one_line(self.reason))
         elif not tasks.will_wake(tx, task):
             raise Invalid("nothing would wake this Task; give `until`, or create a Loop first")
-        _end(tx, call, f"waits: {one_line(self.reason)}")
+        endings.rest(tx, tx.get(Run, call.run.id), f"waits: {one_line(self.reason)}")
         return "Waiting."
 
 
@@ -73,10 +73,5 @@ class AskUser(RowTool):
             text = f"Task {task.name} asks: {question}\n{how}"
             tx.add(Notification(text=text, kind="decision", task=task.id))
             tx.set(task, "asked the owner", question=question)
-        _end(tx, call, "asked the owner")
+        endings.rest(tx, tx.get(Run, call.run.id), "asked the owner")
         return "Asked."
-
-
-def _end(tx: Tx, call: Scope, ending: str) -> None:
-    endings.end(tx, tx.get(Run, call.run.id), ending)
-    tx.set(call.fresh_task(tx), trouble="")

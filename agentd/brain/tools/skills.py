@@ -3,12 +3,11 @@
 import json
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar
 
 from pydantic import Field
 
 from agentd.brain import skills
-from agentd.core.effects import Need, Source
+from agentd.core.effects import Need
 from agentd.core.errors import Conflict, NotFound
 from agentd.core.text import printable
 from agentd.core.tools import Tool
@@ -47,7 +46,7 @@ class ProposeSkill(Tool[Scope]):
 
     tool = "propose_skill"
     on_demand = True
-    result_source: ClassVar[Source] = "own"
+    result_source = "own"
 
     name: str = Field(max_length=64)
     description: str = Field(max_length=1024)
