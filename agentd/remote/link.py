@@ -1,7 +1,6 @@
 """The Device's side of the link: it joins once, then connects outwards and keeps coming back."""
 
 import asyncio
-import ipaddress
 import logging
 import random
 import signal
@@ -14,6 +13,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from agentd.core.accounts import is_loopback
 from agentd.core.errors import AgentdError, Ambiguous, Invalid, Transient, Unauthorized
 from agentd.core.fields import Name, Strict, validated
 from agentd.core.nesting import parse_json
@@ -42,19 +42,12 @@ def address(text: str, insecure: bool) -> str:
     if url.scheme not in _SCHEMES or not url.host or url.user or url.query_string or url.fragment:
         raise Invalid("write the daemon's address like https://agent.example.org")
     url = url.with_scheme(_SCHEMES[url.scheme])
-    if url.scheme == "http" and not (insecure or _is_loopback(url.host or "")):
+    if url.scheme == "http" and not (insecure or is_loopback(url.host or "")):
         raise Invalid(
             f"{url} is not encrypted; use https, or add --insecure on a private network that "
             "you trust"
         )
     return str(url).rstrip("/")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 async def join(state: State, url: str, code: str, authorities: str) -> Membership:

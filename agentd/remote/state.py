@@ -4,25 +4,27 @@ They share one file, so that a key never outlives the ledger of what was done wi
 """
 
 import json
-import os
 import sqlite3
 import time
 from dataclasses import astuple, dataclass
-from pathlib import Path
 from typing import Any
 
 from agentd.core.errors import Invalid, NotFound
 from agentd.core.rows import Access
+from agentd.hands import paths
 from agentd.home import Home
 
 KEEP_OUTPUT = 30 * 86_400
-_SCHEMA = """
-PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+FORMAT = 1  # the file's `user_version`, which is 0 in a new one
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS membership (
     one INTEGER PRIMARY KEY, name TEXT, url TEXT, key TEXT, authorities TEXT
 );
 CREATE TABLE IF NOT EXISTS folder (path TEXT PRIMARY KEY, access TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS ledger (key TEXT PRIMARY KEY, began REAL NOT NULL, outcome TEXT);
+PRAGMA user_version = {FORMAT};
+COMMIT;
 """
 
 
@@ -43,9 +45,18 @@ class State:
         file.touch(mode=0o600)
         try:
             self._db = sqlite3.connect(file, isolation_level=None)
-            self._db.executescript(_SCHEMA)
+            self._db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+            [(version,)] = self._db.execute("PRAGMA user_version")
+            if not version:
+                self._db.executescript(_SCHEMA)
         except sqlite3.DatabaseError as error:
             raise Invalid(f"cannot open {file}: {error}; move it away and join again") from None
+        if version > FORMAT:
+            self.close()
+            raise Invalid(
+                f"{file} has format {version}, but this agentd reads only up to {FORMAT}; "
+                "upgrade agentd"
+            )
 
     def close(self) -> None:
         self._db.close()
@@ -62,13 +73,13 @@ class State:
         return dict(self._db.execute("SELECT path, access FROM folder ORDER BY path"))
 
     def allow(self, path: str, access: Access) -> None:
-        if not Path(folder := _real(path)).is_dir():
+        if not (folder := paths.real(path)).is_dir():
             raise Invalid(f"{folder} is not a folder")
-        self._db.execute("REPLACE INTO folder VALUES (?, ?)", (folder, access))
+        self._db.execute("REPLACE INTO folder VALUES (?, ?)", (str(folder), access))
 
     def disallow(self, path: str) -> None:
-        gone = self._db.execute("DELETE FROM folder WHERE path IN (?, ?)", (path, _real(path)))
-        if not gone.rowcount:
+        names = path, str(paths.real(path))
+        if not self._db.execute("DELETE FROM folder WHERE path IN (?, ?)", names).rowcount:
             allowed = ", ".join(self.folders()) or "none"
             raise NotFound(f"{path} is not one of the allowed folders, which are: {allowed}")
 
@@ -89,7 +100,3 @@ class State:
             "WHERE began < ? AND length(outcome) > 100",
             (time.time() - KEEP_OUTPUT,),
         )
-
-
-def _real(path: str) -> str:
-    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (no error for ~unknown)

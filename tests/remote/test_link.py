@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import sqlite3
 import ssl
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 import trustme
@@ -207,6 +208,20 @@ async def test_joining_needs_tls_that_is_trusted(laptop):
     with pytest.raises(Invalid, match="--insecure"):
         address("http://home.example", insecure=False)
     assert address("ws://home.example/", insecure=True) == "http://home.example"
+
+
+async def test_a_device_keeps_its_file_and_refuses_a_newer_format(tmp_path, folder):
+    laptop = Client(tmp_path / "laptop")
+    await laptop.cli("device", "allow", folder)
+    assert str(folder) in (await laptop.cli("device", "allow", tmp_path)).out
+    with closing(sqlite3.connect(file := laptop.home.data / "device/device.db")) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+        db.execute("PRAGMA user_version = 2")
+    newer = file.read_bytes()
+
+    ran = await laptop.cli("device", "disallow", folder)
+    assert ran.code == 1 and "has format 2" in ran.err and "upgrade agentd" in ran.err
+    assert file.read_bytes() == newer
 
 
 def test_the_lower_level_counts(tmp_path):
