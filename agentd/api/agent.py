@@ -34,7 +34,7 @@ class More(Strict):
     tokens: int | None = Field(None, gt=0, le=10**12)
 
 
-@route("GET", "/status")
+@route("GET", "/status", "The mode, counts, health and today's spend", "Status")
 async def status(runtime: Runtime) -> Json:
     """Counts of everything, and the Tasks, Loops and decisions that matter most."""
     db, most = runtime.db, f"LIMIT {MOST_SHOWN}"
@@ -80,17 +80,17 @@ async def status(runtime: Runtime) -> Json:
     }
 
 
-@route("POST", "/pause")
+@route("POST", "/pause", "Let the current step finish, then start nothing", "Mode")
 async def pause(runtime: Runtime) -> Json:
     return await _switch(runtime, "paused")
 
 
-@route("POST", "/resume")
+@route("POST", "/resume", "Go on after a pause or a kill", "Mode")
 async def resume(runtime: Runtime) -> Json:
     return await _switch(runtime, "running")
 
 
-@route("POST", "/kill")
+@route("POST", "/kill", "Cancel all work, and void pending approvals", "Mode")
 async def kill(runtime: Runtime) -> Json:
     return await _switch(runtime, "killed")
 
@@ -101,35 +101,35 @@ async def _switch(runtime: Runtime, mode: Mode) -> Json:
     return {"mode": runtime.db.mode}
 
 
-@route("POST", "/budget/extend")
+@route("POST", "/budget/extend", "Add to today's budget")
 async def extend(runtime: Runtime, given: More) -> Json:
     async with runtime.store.write() as tx:
         budget.extend(runtime, tx, given.usd, given.tokens)
     return dict((await status(runtime))["spend"])
 
 
-@route("POST", "/chat")
+@route("POST", "/chat", "Talk to the agent; answers when the turn ends or parks", "Reply")
 async def say(runtime: Runtime, given: Said) -> Json:
     return views.reply(await chat.converse(runtime, given.text, lambda _: None))
 
 
-@route("POST", "/chat/warm")
+@route("POST", "/chat/warm", "Start the model's worker ahead of a turn")
 async def warm(runtime: Runtime) -> Json:
     """A chat has opened, so the model's worker starts while the owner types."""
     await router.warm(runtime)
     return {}
 
 
-@route("GET", "/messages")
+@route("GET", "/messages", "List the conversation", "[]")
 async def list_messages(runtime: Runtime, given: Page) -> Json:
     return page(runtime, given, Message, views.message)
 
 
-@route("GET", "/notifications")
+@route("GET", "/notifications", "List what the agent has told the owner", "[Notification]")
 async def list_notifications(runtime: Runtime, given: Page) -> Json:
     return page(runtime, given, Notification, views.notification)
 
 
-@route("GET", "/journal")
+@route("GET", "/journal", "List every change", "[]")
 async def list_journal(runtime: Runtime, given: Page) -> Json:
     return page(runtime, given, Journal, views.entry)

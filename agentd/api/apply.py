@@ -20,7 +20,7 @@ from agentd.watch import drafts, loops, sources
 CHECKS_AT_ONCE = 20
 
 
-@route("POST", "/apply")
+@route("POST", "/apply", "Create or update Tasks and Loops, all or none")
 async def apply(runtime: Runtime, given: Document) -> Json:
     """All or nothing. A dry run contacts no source."""
     planner = Planner(runtime)

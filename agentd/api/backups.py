@@ -5,13 +5,13 @@ from agentd.runtime import Runtime
 from agentd.upkeep import backups
 
 
-@route("GET", "/backups")
+@route("GET", "/backups", "List the backups in the data folder", "[]")
 async def list_backups(runtime: Runtime) -> Json:
     files = sorted(backups.folder(runtime).glob("*.zip"), reverse=True)
     return {"items": [{"file": str(f), "bytes": f.stat().st_size} for f in files], "next": None}
 
 
-@route("POST", "/backups", 201)
+@route("POST", "/backups", "Take a backup", status=201)
 async def create_backup(runtime: Runtime) -> Json:
     """The daemon chooses the path, so that a token is no way to write files elsewhere."""
     file, left_out = await backups.take(runtime, "requested")

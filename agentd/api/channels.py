@@ -19,7 +19,7 @@ def view(runtime: Runtime, line: Line) -> Json:
     }
 
 
-@route("GET", "/channels")
+@route("GET", "/channels", "List channels and their health", "[]")
 async def list_channels(runtime: Runtime) -> Json:
     return {
         "items": [view(runtime, x) for x in lines.configured(runtime, runtime.db)],
@@ -27,7 +27,7 @@ async def list_channels(runtime: Runtime) -> Json:
     }
 
 
-@route("POST", "/channels/{name}/pair")
+@route("POST", "/channels/{name}/pair", "Make a pairing code")
 async def pair(runtime: Runtime, name: str) -> Json:
     """Whoever sends the code on that channel in time becomes its owner."""
     async with runtime.store.write() as tx:
@@ -35,14 +35,14 @@ async def pair(runtime: Runtime, name: str) -> Json:
     return {"code": code, "expires": line.code_expires}
 
 
-@route("POST", "/channels/{name}/unpair")
+@route("POST", "/channels/{name}/unpair", "Forget a channel's owner")
 async def unpair(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         tx.set(line := lines.named(runtime, tx, name), "unpaired", owner="", code="")
     return view(runtime, line)
 
 
-@route("POST", "/channels/{name}/test")
+@route("POST", "/channels/{name}/test", "Send a test message")
 async def send_test(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         tx.set(line := lines.named(runtime, tx, name), send_at=None)

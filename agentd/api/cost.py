@@ -16,7 +16,7 @@ class CostQuery(Strict):
     days: int = Field(30, ge=1, le=366, description="how many, with today as the last")
 
 
-@route("GET", "/cost")
+@route("GET", "/cost", "What watching and working have cost")
 async def get_cost(runtime: Runtime, given: CostQuery) -> Json:
     zone = runtime.settings.zone
     first = runtime.now().astimezone(zone).date() - timedelta(days=given.days - 1)

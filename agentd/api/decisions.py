@@ -69,18 +69,18 @@ class NewGrant(Terms):
     name: Line
 
 
-@route("GET", "/approvals")
+@route("GET", "/approvals", "List approvals", "[Approval]")
 async def list_approvals(runtime: Runtime, given: ApprovalQuery) -> Json:
     conditions = given.condition(runtime), ("state = ?", given.state)
     return page(runtime, given, Approval, views.approval, *conditions)
 
 
-@route("GET", "/approvals/{id}")
+@route("GET", "/approvals/{id}", "Show an approval", "Approval")
 async def get_approval(runtime: Runtime, id: int) -> Json:
     return views.approval(runtime, runtime.db, runtime.db.get(Approval, id))
 
 
-@route("POST", "/approvals/{id}/approve")
+@route("POST", "/approvals/{id}/approve", "Allow an action", "Approval")
 async def approve(runtime: Runtime, id: int, given: Consent) -> Json:
     if (given.expires or given.rate) and not given.always:
         raise Invalid("expires and rate are the terms of a grant; add `always`")
@@ -96,7 +96,7 @@ async def approve(runtime: Runtime, id: int, given: Consent) -> Json:
     return await get_approval(runtime, id) | {"grants": granted}
 
 
-@route("POST", "/approvals/decide")
+@route("POST", "/approvals/decide", "Decide several approvals", "[Approval]")
 async def decide(runtime: Runtime, given: Batch) -> Json:
     """All of them, or none."""
     ids, comment = dict.fromkeys(given.ids), runtime.secrets.scrub(given.comment)
@@ -107,38 +107,41 @@ async def decide(runtime: Runtime, given: Batch) -> Json:
     return {"items": [await get_approval(runtime, id) for id in ids], "next": None}
 
 
-@route("POST", "/approvals/{id}/deny")
+@route("POST", "/approvals/{id}/deny", "Refuse an action", "Approval")
 async def deny(runtime: Runtime, id: int, given: Denial) -> Json:
     async with runtime.store.write() as tx:
         approvals.decide(tx, tx.get(Approval, id), False, runtime.secrets.scrub(given.comment))
     return await get_approval(runtime, id)
 
 
-@route("GET", "/actions")
+@route("GET", "/actions", "List actions", "[Action]")
 async def list_actions(runtime: Runtime, given: ActionQuery) -> Json:
     conditions = given.condition(runtime), ("state = ?", given.state)
     return page(runtime, given, Action, views.action, *conditions)
 
 
-@route("POST", "/actions/{id}/settle")
+@route("POST", "/actions/{id}/settle", "Say what became of an unknown action", "Action")
 async def settle(runtime: Runtime, id: int, given: Settled) -> Json:
     async with runtime.store.write() as tx:
         approvals.settle(tx, action := tx.get(Action, id), given.outcome)
     return views.action(runtime, runtime.db, action)
 
 
-@route("POST", "/actions/{id}/undo")
+@route("POST", "/actions/{id}/undo", "Put back the file that an action wrote")
 async def undo_action(runtime: Runtime, id: int) -> Json:
-    return {"undone": [await undo.undo(runtime, runtime.db.get(Action, id))], "left": []}
+    """The id of its approval will do, since that is the one that the owner was shown."""
+    approval = runtime.db.find(Approval, "id = ?", id)
+    action = runtime.db.get(Action, approval.action if approval else id)
+    return {"undone": [await undo.undo(runtime, action)], "left": []}
 
 
-@route("GET", "/grants")
+@route("GET", "/grants", "List the grants of open Tasks", "[]")
 async def list_grants(runtime: Runtime, given: OfTask) -> Json:
     live = "revoked = ? AND task IN (SELECT id FROM task WHERE outcome IS NULL)", False
     return page(runtime, given, Grant, views.grant, given.condition(runtime), live)
 
 
-@route("POST", "/grants", 201)
+@route("POST", "/grants", "Let a Task reach something without asking", status=201)
 async def give_grant(runtime: Runtime, given: NewGrant) -> Json:
     async with runtime.store.write() as tx:
         task, target = tx.named(Task, given.task), Target(given.kind, given.name)
@@ -146,7 +149,7 @@ async def give_grant(runtime: Runtime, given: NewGrant) -> Json:
     return views.grant(runtime, runtime.db, grant)
 
 
-@route("DELETE", "/grants/{id}")
+@route("DELETE", "/grants/{id}", "Revoke a grant")
 async def revoke_grant(runtime: Runtime, id: int) -> Json:
     async with runtime.store.write() as tx:
         grants.revoke(tx, grant := tx.get(Grant, id))

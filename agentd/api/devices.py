@@ -22,12 +22,12 @@ class Unshare(Strict):
     path: Line | None = None  # None: every folder
 
 
-@route("GET", "/devices")
+@route("GET", "/devices", "List Devices", "[Device]")
 async def list_devices(runtime: Runtime, given: Page) -> Json:
     return page(runtime, given, Device, views.device)
 
 
-@route("POST", "/devices", 201)
+@route("POST", "/devices", "Invite a Device", "Device", status=201)
 async def invite(runtime: Runtime, given: Invite) -> Json:
     async with runtime.store.write() as tx:
         device, code = joining.invite(tx, given.name)
@@ -37,7 +37,7 @@ async def invite(runtime: Runtime, given: Invite) -> Json:
     }
 
 
-@route("DELETE", "/devices/{name}")
+@route("DELETE", "/devices/{name}", "Remove a Device")
 async def remove(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         joining.remove(tx, device := devices.named(tx, name))
@@ -45,14 +45,14 @@ async def remove(runtime: Runtime, name: str) -> Json:
     return {"name": device.name, "state": "removed"}
 
 
-@route("POST", "/devices/{name}/share")
+@route("POST", "/devices/{name}/share", "Share a folder", "Device")
 async def share(runtime: Runtime, name: str, given: Share) -> Json:
     async with runtime.store.write() as tx:
         devices.share(tx, device := devices.named(tx, name), given.path, given.access)
     return views.device(runtime, runtime.db, device)
 
 
-@route("POST", "/devices/{name}/revoke")
+@route("POST", "/devices/{name}/revoke", "Stop sharing one folder, or all", "Device")
 async def revoke(runtime: Runtime, name: str, given: Unshare) -> Json:
     async with runtime.store.write() as tx:
         devices.revoke(tx, device := devices.named(tx, name), given.path)

@@ -33,7 +33,7 @@ class Feedback(Strict):
     note: Line = ""
 
 
-@route("GET", "/events")
+@route("GET", "/events", "List events", "[Event]")
 async def list_events(runtime: Runtime, given: EventQuery) -> Json:
     conditions: list[tuple[Any, ...]] = [given.condition(runtime), ("state = ?", given.state)]
     if given.state in ("pending", "held"):
@@ -54,17 +54,17 @@ async def list_events(runtime: Runtime, given: EventQuery) -> Json:
     return {"items": items, "next": None}
 
 
-@route("GET", "/events/{id}")
+@route("GET", "/events/{id}", "Show an event", "Event")
 async def get_event(runtime: Runtime, id: int) -> Json:
     return views.event(runtime, runtime.db, runtime.db.get(Event, id))
 
 
-@route("GET", "/examples")
+@route("GET", "/examples", "List what judges were taught", "[]")
 async def list_examples(runtime: Runtime, given: OfLoop) -> Json:
     return page(runtime, given, Example, views.example, given.condition(runtime))
 
 
-@route("POST", "/examples", 201)
+@route("POST", "/examples", "Teach a judge that an event was not relevant", status=201)
 async def not_relevant(runtime: Runtime, given: Feedback) -> Json:
     async with runtime.store.write() as tx:
         match examples.events_behind(tx, given.id):
@@ -78,7 +78,7 @@ async def not_relevant(runtime: Runtime, given: Feedback) -> Json:
     return views.example(runtime, runtime.db, example)
 
 
-@route("DELETE", "/examples/{id}")
+@route("DELETE", "/examples/{id}", "Remove an example")
 async def remove_example(runtime: Runtime, id: int) -> Json:
     async with runtime.store.write() as tx:
         tx.remove(example := tx.get(Example, id), "removed")

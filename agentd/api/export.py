@@ -26,7 +26,7 @@ from agentd.watch import drafts
 Grants = dict[Target, tuple[datetime | None, str | None]]  # each one's expiry and rate
 
 
-@route("GET", "/export")
+@route("GET", "/export", "The open Tasks and live Loops")
 async def export(runtime: Runtime) -> Json:
     """The open Tasks and live Loops, as `POST /apply` takes them."""
     db, hooks = runtime.db, live_hooks(runtime)
@@ -50,7 +50,7 @@ async def export(runtime: Runtime) -> Json:
     return {table: shareable(runtime, hooks, rows) for table, rows in document.items()}
 
 
-@route("POST", "/tasks/{name}/export")
+@route("POST", "/tasks/{name}/export", "Pack a Task's record and workspace into a ZIP file")
 async def export_task(runtime: Runtime, name: str) -> Json:
     db = runtime.db
     task = db.named(Task, name)

@@ -52,7 +52,7 @@ class Trial(Strict):
     limit: int = Field(100, ge=1, le=1000)
 
 
-@route("GET", "/loops")
+@route("GET", "/loops", "List Loops", "[Loop]")
 async def list_loops(runtime: Runtime, given: LoopQuery) -> Json:
     hidden = None if given.all or given.state else "ended"
     return page(
@@ -60,7 +60,7 @@ async def list_loops(runtime: Runtime, given: LoopQuery) -> Json:
     )
 
 
-@route("POST", "/loops", 201)
+@route("POST", "/loops", "Create a Loop", "Loop", status=201)
 async def create_loop(runtime: Runtime, given: NewLoop) -> Json:
     loops.require_free_name(runtime.db, given.name)
     async with drafts.secrets_stowed(runtime, given) as spec:
@@ -74,12 +74,12 @@ async def create_loop(runtime: Runtime, given: NewLoop) -> Json:
     return view
 
 
-@route("GET", "/loops/{name}")
+@route("GET", "/loops/{name}", "Show a Loop", "Loop")
 async def get_loop(runtime: Runtime, name: str) -> Json:
     return views.loop(runtime, runtime.db, runtime.db.named(Loop, name))
 
 
-@route("PATCH", "/loops/{name}")
+@route("PATCH", "/loops/{name}", "Change a Loop's fields; `options` is replaced whole", "Loop")
 async def change_loop(runtime: Runtime, name: str, given: Changes) -> Json:
     old = runtime.db.named(Loop, name)
     async with drafts.secrets_stowed(runtime, drafts.changed(runtime.db, old, given.root)) as spec:
@@ -90,34 +90,34 @@ async def change_loop(runtime: Runtime, name: str, given: Changes) -> Json:
     return await get_loop(runtime, name)
 
 
-@route("DELETE", "/loops/{name}")
+@route("DELETE", "/loops/{name}", "End a Loop, and keep its history", "Loop")
 async def end_loop(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         loops.end(tx, tx.named(Loop, name))
     return await get_loop(runtime, name)
 
 
-@route("POST", "/loops/{name}/pause")
+@route("POST", "/loops/{name}/pause", "Pause or snooze a Loop", "Loop")
 async def pause_loop(runtime: Runtime, name: str, given: Pause) -> Json:
     async with runtime.store.write() as tx:
         loops.pause(tx, tx.named(Loop, name), given.time(runtime))
     return await get_loop(runtime, name)
 
 
-@route("POST", "/loops/{name}/resume")
+@route("POST", "/loops/{name}/resume", "Resume a Loop after a pause or a failure", "Loop")
 async def resume_loop(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         loops.resume(tx, tx.named(Loop, name))
     return await get_loop(runtime, name)
 
 
-@route("POST", "/loops/{name}/poll")
+@route("POST", "/loops/{name}/poll", "Check now; answers once the events are stored", "Loop")
 async def poll_loop(runtime: Runtime, name: str) -> Json:
     await runtime.worker(Poller).poll(runtime.db.named(Loop, name))
     return await get_loop(runtime, name)
 
 
-@route("POST", "/loops/{name}/rotate")
+@route("POST", "/loops/{name}/rotate", "Replace a Loop's webhook URL", "Loop")
 async def rotate_loop(runtime: Runtime, name: str) -> Json:
     """The old URL stops working at once."""
     async with runtime.store.write() as tx:
@@ -130,13 +130,13 @@ async def rotate_loop(runtime: Runtime, name: str) -> Json:
     return await get_loop(runtime, name)
 
 
-@route("POST", "/preview")
+@route("POST", "/preview", "List what a source holds now, and save nothing", "[UnsavedEvent]")
 async def preview(runtime: Runtime, given: Preview) -> Json:
     found = await previews.of_source(runtime, drafts.draft(runtime, given), given.limit)
     return views.preview(runtime, given.name, found)
 
 
-@route("POST", "/loops/{name}/test")
+@route("POST", "/loops/{name}/test", "Replay stored events under other rules", "[UnsavedEvent]")
 async def test_loop(runtime: Runtime, name: str, given: Trial) -> Json:
     """What the stored events would come to under another filter or question. Saves nothing."""
     db, loop = runtime.db, runtime.db.named(Loop, name)

@@ -26,14 +26,14 @@ class Search(Page):
     superseded: bool = False
 
 
-@route("GET", "/memories")
+@route("GET", "/memories", "List or search memories", "[]")
 async def list_memories(runtime: Runtime, given: Search) -> Json:
     matching = ("id IN (SELECT rowid FROM memory_terms(?))", index.query(given.search or ""))
     shown = ("superseded <= ?", given.superseded)
     return page(runtime, given, Memory, _view, shown, *([matching] if given.search else []))
 
 
-@route("POST", "/memories", 201)
+@route("POST", "/memories", "Add a memory", status=201)
 async def add_memory(runtime: Runtime, given: NewMemory) -> Json:
     if given.task and given.kind != "fact":
         raise Invalid(f"a {given.kind} holds everywhere, so leave out the Task")
@@ -43,7 +43,7 @@ async def add_memory(runtime: Runtime, given: NewMemory) -> Json:
         return _view(runtime, tx, memory.keep(runtime, tx, new))
 
 
-@route("PATCH", "/memories/{id}")
+@route("PATCH", "/memories/{id}", "Reword a memory")
 async def edit_memory(runtime: Runtime, id: int, given: Wording) -> Json:
     async with runtime.store.write() as tx:
         old = tx.get(Memory, id)
@@ -51,7 +51,7 @@ async def edit_memory(runtime: Runtime, id: int, given: Wording) -> Json:
         return _view(runtime, tx, memory.keep(runtime, tx, new, id))
 
 
-@route("DELETE", "/memories/{id}")
+@route("DELETE", "/memories/{id}", "Forget a memory")
 async def forget_memory(runtime: Runtime, id: int) -> Json:
     return {"forgotten": await forgetting.forget(runtime, id)}
 

@@ -10,19 +10,7 @@ from pydantic import BaseModel, create_model
 from pydantic.json_schema import SkipJsonSchema, WithJsonSchema, models_json_schema
 
 from agentd.api.agent import Said
-from agentd.api.catalogue import (
-    ABOUT,
-    ANY,
-    ERRORS,
-    FLAG,
-    ID,
-    OBJECT,
-    REF,
-    SHAPES,
-    TEXT,
-    having,
-    shape,
-)
+from agentd.api.catalogue import ANY, ERRORS, FLAG, ID, OBJECT, REF, SHAPES, TEXT, having, shape
 from agentd.api.routing import ROUTES, Json
 
 
@@ -35,9 +23,9 @@ def describe() -> Json:
     given = {model: refs[whole, "validation"] for model, whole in models.items()}
     paths = _raw_paths(given[Said])
     for route in ROUTES:
-        usual = route.handler.__name__.replace("_", " ").capitalize(), ""
-        summary, answer = ABOUT.get(f"{route.method} {route.path}", usual)
-        operation = _operation(route.path, summary, {route.status: _answer("Done", shape(answer))})
+        summary = route.summary or route.handler.__name__.replace("_", " ").capitalize()
+        answers = {route.status: _answer("Done", shape(route.answer))}
+        operation = _operation(route.path, summary, answers)
         if details := inspect.getdoc(route.handler):
             operation["description"] = details
         if route.given:

@@ -32,12 +32,12 @@ class NewPin(Strict):
     prefix: str | None = Field(None, pattern=r"^[ -~]{0,64}$")
 
 
-@route("GET", "/permissions")
+@route("GET", "/permissions", "List everything that the agent may do now", "[]")
 async def list_permissions(runtime: Runtime) -> Json:
     return {"items": list(_permissions(runtime)), "next": None}
 
 
-@route("DELETE", "/permissions/{id}")
+@route("DELETE", "/permissions/{id}", "Take back a grant, rule, pin or unused approval")
 async def revoke(runtime: Runtime, id: int) -> Json:
     listed = next((each for each in _permissions(runtime) if each["id"] == id), None)
     if listed is None:
@@ -55,7 +55,7 @@ async def revoke(runtime: Runtime, id: int) -> Json:
     return listed
 
 
-@route("POST", "/rules", 201)
+@route("POST", "/rules", "Add a rule that allows, asks or denies", status=201)
 async def add_rule(runtime: Runtime, given: NewRule) -> Json:
     rules.check(given.when)
     async with runtime.store.write() as tx:
@@ -63,7 +63,7 @@ async def add_rule(runtime: Runtime, given: NewRule) -> Json:
     return _rule(rule)
 
 
-@route("POST", "/pins", 201)
+@route("POST", "/pins", "Pin a secret to the one origin that may receive it", status=201)
 async def add_pin(runtime: Runtime, given: NewPin) -> Json:
     if (name := given.secret.removeprefix("secret:")) not in runtime.secrets.names():
         raise NotFound(f"no secret has that name; store it with `agentd secret set {name[:64]}`")

@@ -6,7 +6,7 @@ from agentd.runtime import Runtime
 from agentd.upkeep import reloading
 
 
-@route("POST", "/reload")
+@route("POST", "/reload", "Read config.toml again")
 async def reload(runtime: Runtime) -> Json:
     try:
         return (await reloading.reload(runtime))._asdict()

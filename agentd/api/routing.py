@@ -27,15 +27,19 @@ class Route:
     handler: Callable[..., Awaitable[Any]]
     given: type[BaseModel] | None
     status: int
+    summary: str = ""
+    answer: str = ""  # the name of its shape, for `catalogue.shape`
 
 
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, status: int = 200) -> Callable[[Handler], Handler]:
+def route(
+    method: str, path: str, summary: str = "", answer: str = "", *, status: int = 200
+) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         given = inspect.get_annotations(handler).get("given")
-        ROUTES.append(Route(method, path, handler, given, status))
+        ROUTES.append(Route(method, path, handler, given, status, summary, answer))
         return handler
 
     return register

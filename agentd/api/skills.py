@@ -5,7 +5,7 @@ from agentd.brain import skills
 from agentd.runtime import Runtime
 
 
-@route("GET", "/skills")
+@route("GET", "/skills", "List skills", "[]")
 async def list_skills(runtime: Runtime) -> Json:
     items = [
         {"name": skill.name, "description": skill.description, "error": skill.error}

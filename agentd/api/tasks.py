@@ -35,7 +35,7 @@ class Words(Strict):
     text: Paragraph = Field(pattern=r"\S")
 
 
-@route("GET", "/tasks")
+@route("GET", "/tasks", "List Tasks", "[Task]")
 async def list_tasks(runtime: Runtime, given: TaskQuery) -> Json:
     hidden = "stopped" if given.open else None
     return page(
@@ -43,33 +43,33 @@ async def list_tasks(runtime: Runtime, given: TaskQuery) -> Json:
     )
 
 
-@route("POST", "/tasks", 201)
+@route("POST", "/tasks", "Create a Task", "Task", status=201)
 async def create_task(runtime: Runtime, given: TaskSpec) -> Json:
     async with runtime.store.write() as tx:
         tasks.create(runtime, tx, given)
     return await get_task(runtime, given.name)
 
 
-@route("GET", "/tasks/{name}")
+@route("GET", "/tasks/{name}", "Show a Task", "Task")
 async def get_task(runtime: Runtime, name: str) -> Json:
     return views.task(runtime, runtime.db, runtime.db.named(Task, name))
 
 
-@route("PATCH", "/tasks/{name}")
+@route("PATCH", "/tasks/{name}", "Change a Task's fields", "Task")
 async def change_task(runtime: Runtime, name: str, given: Changes) -> Json:
     async with runtime.store.write() as tx:
         tasks.amend(runtime, tx, tx.named(Task, name), given.root)
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/extend")
+@route("POST", "/tasks/{name}/extend", "Add to a Task's budget", "Task")
 async def extend_task(runtime: Runtime, name: str, given: Budget) -> Json:
     async with runtime.store.write() as tx:
         budgets.extend(runtime, tx, drafts.open_task(tx, name), given)
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/retry")
+@route("POST", "/tasks/{name}/retry", "Try a Task's stuck items again", "Task")
 async def retry_items(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         plans.retry(tx, task := drafts.open_task(tx, name))
@@ -77,40 +77,40 @@ async def retry_items(runtime: Runtime, name: str) -> Json:
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/pause")
+@route("POST", "/tasks/{name}/pause", "Pause or snooze a Task", "Task")
 async def pause_task(runtime: Runtime, name: str, given: Pause) -> Json:
     async with runtime.store.write() as tx:
         tasks.pause(tx, tx.named(Task, name), given.time(runtime))
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/resume")
+@route("POST", "/tasks/{name}/resume", "Resume a Task", "Task")
 async def resume_task(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         tasks.resume(tx, tx.named(Task, name))
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/stop")
+@route("POST", "/tasks/{name}/stop", "Stop a Task for good", "Task")
 async def stop_task(runtime: Runtime, name: str, given: Stop) -> Json:
     async with runtime.store.write() as tx:
         tasks.stop(tx, tx.named(Task, name), given.outcome)
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/tell")
+@route("POST", "/tasks/{name}/tell", "Give a Task a direction or an answer", "Task")
 async def tell_task(runtime: Runtime, name: str, given: Words) -> Json:
     async with runtime.store.write() as tx:
         tasks.tell(tx, tx.named(Task, name), runtime.secrets.scrub(given.text))
     return await get_task(runtime, name)
 
 
-@route("POST", "/tasks/{name}/rollback")
+@route("POST", "/tasks/{name}/rollback", "Put back the files that a Task wrote")
 async def roll_task_back(runtime: Runtime, name: str) -> Json:
     undone, left = await undo.rollback(runtime, runtime.db.named(Task, name))
     return {"undone": undone, "left": left}
 
 
-@route("GET", "/runs")
+@route("GET", "/runs", "List Runs", "[]")
 async def list_runs(runtime: Runtime, given: OfTask) -> Json:
     return page(runtime, given, Run, views.run, given.condition(runtime))

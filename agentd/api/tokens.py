@@ -35,12 +35,12 @@ class NewToken(Strict):
     loop: Name | None = Field(None, description="the only Loop that a `post` token may send to")
 
 
-@route("GET", "/tokens")
+@route("GET", "/tokens", "List the tokens for scripts", "[Token]")
 async def list_tokens(runtime: Runtime, given: Page) -> Json:
     return page(runtime, given, Token, _view)
 
 
-@route("POST", "/tokens", 201)
+@route("POST", "/tokens", "Make a token; only this answer holds it", "IssuedToken", status=201)
 async def create_token(runtime: Runtime, given: NewToken) -> Json:
     if given.loop and given.scope != "post":
         raise Invalid("loop: only a `post` token can be pinned to a Loop; leave it out")
@@ -53,7 +53,7 @@ async def create_token(runtime: Runtime, given: NewToken) -> Json:
     return _view(runtime, runtime.db, token) | {"token": value}
 
 
-@route("DELETE", "/tokens/{name}")
+@route("DELETE", "/tokens/{name}", "Revoke a token", "Token")
 async def revoke_token(runtime: Runtime, name: str) -> Json:
     async with runtime.store.write() as tx:
         if not (token := tx.find(Token, "name = ?", name)):

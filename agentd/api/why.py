@@ -6,7 +6,7 @@ from agentd.brain import explain
 from agentd.runtime import Runtime
 
 
-@route("GET", "/why/{id}")
+@route("GET", "/why/{id}", "The causes of an event, action, approval or notification", "Why")
 async def get_why(runtime: Runtime, id: int) -> Json:
     found = explain.why(runtime, id)
     return {

@@ -90,7 +90,6 @@ async def test_every_route_is_described_in_valid_openapi(agent):
         for method, path in served
         if method != "HEAD" and path not in (frames.JOIN, frames.LINK)
     }
-    assert set(openapi.ABOUT) <= {f"{route.method} {route.path}" for route in ROUTES}
 
 
 def test_fields_that_tools_abridge_are_described_in_full():
