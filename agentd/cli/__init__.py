@@ -4,7 +4,8 @@ import os
 import sys
 
 from agentd.cli import commands, output
-from agentd.cli.errors import FAILED, Failure
+from agentd.cli.errors import BAD_CONFIG, FAILED, Failure
+from agentd.home import HomeInUse
 
 
 def main() -> int:
@@ -21,13 +22,29 @@ def main() -> int:
     except KeyboardInterrupt:
         print(file=sys.stderr)
         return FAILED
-    except (Failure, OSError) as error:
-        output.warn(str(error))
-        return error.exit_code if isinstance(error, Failure) else FAILED
+    except Exception as error:
+        return _report(error)
     return 0
 
 
+def _report(error: Exception) -> int:
+    if isinstance(error, Failure):
+        output.warn(str(error))
+        return error.exit_code
+    from agentd.core.errors import AgentdError, BadConfig
+
+    if isinstance(error, OSError) and error.filename:
+        output.warn(f"cannot use {error.filename}: {error.strerror}")
+    elif isinstance(error, AgentdError | HomeInUse | OSError):
+        output.warn(str(error))
+    else:
+        raise error
+    return BAD_CONFIG if isinstance(error, BadConfig) else FAILED
+
+
 def _dispatch(words: list[str]) -> None:
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     parser = commands.parser(words[:1])
     args = parser.parse_args(words)
     if args.version:

@@ -32,7 +32,7 @@ def _apply(args: Namespace) -> None:
         _list_recipes(args)
         return
     path, known = _find(args.file), list[str]()
-    if is_opml := path.suffix.lower() == ".opml":
+    if is_opml := path.suffix.lower() in (".opml", ".xml"):
         (document, known), inputs = opml.read(path, client.listing("/loops")["items"]), opml.INPUTS
     else:
         inputs = recipes.inputs(document := documents.read(path))

@@ -1,10 +1,35 @@
 """The pieces from which commands build their parsers."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+import os
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 Handler = Callable[[Namespace], None]
+
+
+class Parser(ArgumentParser):
+    """Says what a typo may have meant. Its subcommands are of this class too."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Refused here, they come with the subcommand's usage and not with that of `agentd`."""
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            fix = "" if unknown[0].startswith("-") else "; put text with spaces in quotes"
+            self.error(f"unrecognized arguments: {' '.join(unknown)}{fix}")
+        return parsed, unknown
+
+    def _check_value(self, action: Action, value: Any) -> None:
+        if action.choices and value not in action.choices:
+            from difflib import get_close_matches
+
+            if close := get_close_matches(value.lower(), action.choices, n=1):
+                self.error(f"there is no {value!r}; did you mean {close[0]}?")
+        super()._check_value(action, value)
 
 
 def handle(parser: ArgumentParser, handler: Handler, *words: str) -> ArgumentParser:
@@ -22,14 +47,18 @@ class Group:
     """A command with subcommands. With none named, `default` runs."""
 
     def __init__(self, parser: ArgumentParser, default: Handler) -> None:
-        self._commands = handle(parser, default).add_subparsers(title="commands", metavar="COMMAND")
+        self._parser, self._default = handle(parser, default), default
+        self._commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add_list(self, summary: str, flag: str, **how: Any) -> None:
+        """The default as `list`, with a flag that may stand before or after that word."""
+        self._parser.add_argument(flag, **how)
+        self.add("list", self._default, summary).add_argument(flag, **how, default=SUPPRESS)
 
     def add(self, usage: str, handler: Handler, summary: str) -> ArgumentParser:
         """`usage` is the name and its required words, such as "show NAME"."""
         name, *words = usage.lower().split()
-        parser = self._commands.add_parser(
-            name, help=summary, description=summary, allow_abbrev=False
-        )
+        parser = self._commands.add_parser(name, help=summary, description=summary)
         return handle(parser, handler, *words)
 
 
@@ -48,6 +77,11 @@ def add_terms(parser: ArgumentParser) -> None:
     parser.add_argument("--rate", metavar="RATE", help="how often it may be used, such as 5/d")
 
 
+def typed(args: Namespace, *names: str) -> dict[str, Any]:
+    """Those of the arguments that were given."""
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
 def number(text: str) -> int:
     if not (text.isdecimal() and len(text) <= 18 and int(text)):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
@@ -64,6 +98,10 @@ def pair(text: str) -> tuple[str, str]:
 def absolute(path: str) -> str:
     """The daemon has another working directory. It expands `~` itself."""
     return path if path.startswith("~") else str(Path(path).absolute())
+
+
+def expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
 def _word(text: str) -> str:

@@ -2,8 +2,9 @@
 
 import getpass
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from agentd.cli import output
 from agentd.cli.errors import USAGE, Failure
 from agentd.core.text import printable
 from agentd.gate.secrets import MAX_VALUE
@@ -39,11 +40,13 @@ class Asker:
             return getpass.getpass(f"{question} (not shown): ").strip()
         if not piped:
             return ""
-        line = b"" if sys.stdin.isatty() else sys.stdin.buffer.readline(MAX_VALUE + 1)
-        try:
-            value = line.decode("utf-8-sig").rstrip("\r\n")
-        except UnicodeDecodeError:
-            value = ""
-        if not value or len(line) > MAX_VALUE:
-            raise Failure(f"{question}: pipe in one line of UTF-8 text, of up to 64 KiB", USAGE)
+        if sys.stdin.isatty() or not (value := piped_secret(output.piped().readline)):
+            raise Failure(f"{question}: pipe in one line of text", USAGE)
         return value
+
+
+def piped_secret(read: Callable[[int], str]) -> str:
+    value = read(MAX_VALUE + 1)
+    if len(value) > MAX_VALUE or "\ufffd" in value:
+        raise Failure("a secret is text of up to 64 KiB; save it as UTF-8", USAGE)
+    return value.rstrip("\r\n")

@@ -2,11 +2,10 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from agentd.cli import output
-from agentd.cli.arguments import handle
-from agentd.cli.errors import Failure, daemon_errors
+from agentd.cli.arguments import expanded, handle
+from agentd.cli.errors import Failure
 from agentd.home import Home
 
 
@@ -21,15 +20,14 @@ def define_restore(parser: ArgumentParser) -> None:
 def _backup(args: Namespace) -> None:
     from agentd.store import archive
 
-    home, file = Home.find(), Path(args.file).expanduser().absolute()
+    home, file = Home.find(), expanded(args.file).absolute()
     if not home.database.exists():
         raise Failure(f"there is no database in {home.data} yet; `agentd run` makes one")
     if os.path.lexists(file):
         raise Failure(f"{file} exists; name a new file")
     if any(file.resolve().is_relative_to((home.data / n).resolve()) for n in archive.FOLDERS):
         raise Failure(f"{file} would be part of its own backup; name a file elsewhere")
-    with daemon_errors():
-        left_out = archive.write(home.database, file, home.config)
+    left_out = archive.write(home.database, file, home.config)
     lines = [f"Wrote and verified {file}.", *(f"Could not read {name!r}." for name in left_out)]
     output.show(args, {"file": str(file), "left_out": left_out}, lambda _: lines)
 
@@ -39,10 +37,9 @@ def _restore(args: Namespace) -> None:
 
     from agentd.upkeep.restoring import restore
 
-    home, file = Home.find(), Path(args.file).expanduser()
+    home, file = Home.find(), expanded(args.file)
     if not file.is_file():
         raise Failure(f"there is no file {file}; scheduled backups are in {home.data / 'backups'}")
-    with daemon_errors():
-        warning, aside = asyncio.run(restore(home, file))
+    warning, aside = asyncio.run(restore(home, file))
     lines = [warning, f"What was there before is in {aside}."]
     output.show(args, {"warning": warning, "replaced": str(aside)}, lambda _: lines)

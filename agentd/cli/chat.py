@@ -35,7 +35,7 @@ def _chat(args: Namespace) -> None:
     elif sys.stdin.isatty():
         _converse(args)
     else:
-        _say(args, sys.stdin.read(LONGEST_MESSAGE + 1).removeprefix("\ufeff"))
+        _say(args, output.piped().read(LONGEST_MESSAGE + 1))
 
 
 def _converse(args: Namespace) -> None:

@@ -73,7 +73,7 @@ def status() -> Json:
 def _response(method: str, path: str, body: Json | None, deadline: float) -> Iterator[HTTPResponse]:
     home = Home.find()
     if not (url := home.running_url()):
-        raise Failure("the daemon is not running; start it with `agentd run`")
+        raise Failure(f"the daemon is not running on {home.data}; start it with `agentd run`")
     headers = {"Authorization": f"Bearer {home.token()}", "Content-Type": "application/json"}
     data = None if body is None else json.dumps(body).encode()
     try:
@@ -92,5 +92,5 @@ def _answer(data: bytes) -> Json:
     except ValueError:
         raise Failure("the daemon's answer is cut short or is not JSON; see its log") from None
     if answer.keys() == {"error"}:  # a Loop has an `error` too, among its other fields
-        raise Rejected(answer["error"]["message"])
+        raise Rejected(answer["error"]["code"], answer["error"]["message"])
     return answer

@@ -4,6 +4,8 @@ from argparse import ArgumentParser
 from collections.abc import Container
 from importlib import import_module
 
+from agentd.cli.arguments import Parser
+
 COMMANDS = {
     "run": ("run", "run the daemon in the foreground"),
     "setup": ("setup", "choose a model, add mail and a chat app, and start the service"),
@@ -52,16 +54,15 @@ COMMANDS = {
 
 def parser(wanted: Container[str] = COMMANDS) -> ArgumentParser:
     """Every command is listed, but only the modules of the wanted ones are imported."""
-    root = ArgumentParser(
+    root = Parser(
         prog="agentd",
         description="A personal agent that keeps responsibilities alive when no chat is open.",
-        allow_abbrev=False,
     )
     root.add_argument("--version", action="store_true", help="print the version")
     root.set_defaults(handler=None, json=False)
     commands = root.add_subparsers(title="commands", metavar="COMMAND")
     for name, (module, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary, description=summary)
         if name in wanted:
             getattr(import_module(f"agentd.cli.{module}"), f"define_{name}")(command)
     return root

@@ -7,7 +7,7 @@ from typing import Literal
 
 from agentd.cli import client, output
 from agentd.cli.arguments import handle
-from agentd.cli.errors import Failure, daemon_errors
+from agentd.cli.errors import Failure
 from agentd.home import Home, HomeInUse
 
 Mode = Literal["running", "paused", "killed"]
@@ -38,7 +38,7 @@ def _switch(path: str, mode: Mode, args: Namespace) -> None:
             raise Failure(f"a process holds {home.lock_file} but does not listen; stop it")
         time.sleep(0.05)
     if stored:
-        down = f"The daemon is not running. When it starts, it will be {stored}."
+        down = f"The daemon is not running on {home.data}. When it starts, it will be {stored}."
         output.show(args, {"mode": stored}, lambda _: [down])
     else:
         output.show(args, client.post(path), lambda answer: [MEANINGS[answer["mode"]]])
@@ -48,8 +48,7 @@ def _store(home: Home, mode: Mode) -> Mode | None:
     """None if the database is taken, as by a daemon that is just starting."""
     from agentd import daemon
 
-    with daemon_errors():
-        try:
-            return daemon.switch(home, mode)
-        except HomeInUse:
-            return None
+    try:
+        return daemon.switch(home, mode)
+    except HomeInUse:
+        return None

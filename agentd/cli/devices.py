@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from agentd.cli import client, output
 from agentd.cli.arguments import Group, absolute
 from agentd.cli.client import Json
-from agentd.cli.errors import daemon_errors
 from agentd.home import Home
 
 if TYPE_CHECKING:
@@ -38,14 +37,14 @@ def define_device(parser: ArgumentParser) -> None:
 
 def folders(devices: list[Json]) -> list[str]:
     """Not a table, since a path that is cut short would hide what is shared."""
-    lines = []
+    lines = {}
     for device in devices:
         name = device["name"]
         shared = [f"{folder['access']:5}  {folder['path']}" for folder in device["folders"]]
         none = f"nothing is shared; `agentd device share {name} PATH` shares a folder"
         label = name if name == "local" else f"{name} ({device['state']})"
-        lines += output.fields({label: shared or none})
-    return lines
+        lines[label] = shared or none
+    return output.fields(lines)
 
 
 def _list(args: Namespace) -> None:
@@ -86,7 +85,7 @@ def _remove(args: Namespace) -> None:
 def _state() -> Iterator["State"]:
     from agentd.remote.state import State
 
-    with daemon_errors(), closing(State(Home.find())) as state:
+    with closing(State(Home.find())) as state:
         yield state
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentd.cli.client import Json
-from agentd.cli.errors import Failure, daemon_errors
+from agentd.cli.errors import Failure
 from agentd.core import saved
 from agentd.core.nesting import MAX_DEPTH
 
@@ -36,15 +36,9 @@ class Document:
         return f"{self.place(table, index, key)}: {entry[:80]}: {problem}"
 
 
-def read_text(path: Path, *, strict: bool = True) -> str:
-    with daemon_errors():
-        return saved.read_text(path, strict=strict)
-
-
 def read(path: Path) -> Document:
-    text = read_text(path)
-    with daemon_errors():
-        document = Document(path, _plain(saved.parse_toml(text, path), path), text)
+    text = saved.read_text(path)
+    document = Document(path, _plain(saved.parse_toml(text, path), path), text)
     for key, value in document.content.items():
         if key not in (*TABLES, "input", "description"):
             problem = "unknown key; the file holds [[task]], [[loop]] and [input.NAME] tables"

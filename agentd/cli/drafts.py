@@ -4,7 +4,7 @@ import json
 import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from agentd.cli.arguments import absolute, pair
+from agentd.cli.arguments import absolute, pair, typed
 from agentd.cli.client import Json
 
 FIELDS = {
@@ -37,8 +37,7 @@ def add_fields(parser: ArgumentParser) -> None:
 
 def given(args: Namespace, options: Json | None = None) -> Json:
     """The fields that were typed, with `options` kept. An empty value restores the default."""
-    typed = {name: getattr(args, name) for name in (*FIELDS, "urgent")}
-    fields = {name: _or_default(value) for name, value in typed.items() if value is not None}
+    fields = {k: None if v == "" else v for k, v in typed(args, *FIELDS, "urgent").items()}
     if args.option:
         merged = (options or {}) | dict(args.option)
         fields["options"] = {key: value for key, value in merged.items() if value != ""}
@@ -57,9 +56,5 @@ def option(text: str) -> tuple[str, object]:
         json.dumps(parsed, allow_nan=False)
     except (ValueError, RecursionError):
         return key, value
-    typed = key not in TEXT_OPTIONS and isinstance(parsed, list | dict | bool | int | float)
-    return key, parsed if typed else value
-
-
-def _or_default(value: object) -> object:
-    return None if value == "" else value
+    is_json = key not in TEXT_OPTIONS and isinstance(parsed, list | dict | bool | int | float)
+    return key, parsed if is_json else value

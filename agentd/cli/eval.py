@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from agentd.cli import output
 from agentd.cli.arguments import handle, number
 from agentd.cli.client import Json
-from agentd.cli.errors import USAGE, Failure, daemon_errors
+from agentd.cli.errors import USAGE, Failure
 from agentd.config import load_settings
 from agentd.core.errors import Permanent
 from agentd.core.settings import ModelSettings, Settings
@@ -26,7 +26,7 @@ PARTS = ("chat", "judge", "wake", *SPLITS)
 
 
 def define_eval(parser: ArgumentParser) -> None:
-    handle(parser, _eval)
+    handle(parser, lambda args: asyncio.run(_eval(args, Home.find())))
     parser.add_argument(
         "only", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} or a case's name; default: all"
     )
@@ -36,12 +36,7 @@ def define_eval(parser: ArgumentParser) -> None:
     parser.add_argument("--usd", type=float, help="stop past this cost (default: budget.daily_usd)")
 
 
-def _eval(args: Namespace) -> None:
-    with daemon_errors():
-        asyncio.run(_evaluate(args, Home.find()))
-
-
-async def _evaluate(args: Namespace, home: Home) -> None:
+async def _eval(args: Namespace, home: Home) -> None:
     suite, settings = Suite.load(), load_settings(home.config)
     cases = [case for case in _chosen(suite, args.only) for _ in range(args.k)]
     models, played = await _models(home, settings, args.model), list[trials.Trial]()

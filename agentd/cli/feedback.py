@@ -9,8 +9,7 @@ from agentd.cli.client import Json
 
 def define_feedback(parser: ArgumentParser) -> None:
     group = Group(parser, _list)
-    for listing in (parser, group.add("list", _list, "the examples that judges are shown")):
-        listing.add_argument("--loop", metavar="NAME", help="only this Loop's")
+    group.add_list("the judges' examples", "--loop", metavar="NAME", help="only this Loop's")
     add = group.add("not-relevant ID", _add, "a notification or an event was not worth telling")
     add.add_argument("note", metavar="NOTE", nargs="?", default="", help="why not")
     group.add("remove ID", _remove, "remove an example")
@@ -26,9 +25,8 @@ def _list(args: Namespace) -> None:
 
 
 def _add(args: Namespace) -> None:
-    output.show(
-        args, client.post("/examples", id=args.id, note=args.note), lambda e: [e["summary"]]
-    )
+    example = client.post("/examples", id=args.id, note=args.note)
+    output.show(args, example, lambda example: [example["summary"]])
 
 
 def _remove(args: Namespace) -> None:

@@ -14,8 +14,7 @@ NONE = "No Loops. Start one with `agentd watch SOURCE`."
 
 def define_loop(parser: ArgumentParser) -> None:
     group = Group(parser, _list)
-    for listing in (parser, group.add("list", _list, "list Loops")):
-        listing.add_argument("--all", action="store_true", help="also those that have ended")
+    group.add_list("list Loops", "--all", action="store_true", help="also those that have ended")
     group.add("show NAME", _show, "everything about a Loop")
     add = group.add("add NAME KIND", _add, "create a Loop")
     add.add_argument("source", metavar="SOURCE", nargs="?")

@@ -6,9 +6,8 @@ from argparse import ArgumentParser, Namespace
 
 from agentd.cli import output
 from agentd.cli.arguments import Group
-from agentd.cli.errors import Failure, daemon_errors
+from agentd.cli.errors import Failure
 from agentd.config import load_settings
-from agentd.core.accounts import MailSettings
 from agentd.core.oauth import REDIRECT, Attempt, Client
 from agentd.gate.network import Network
 from agentd.gate.secrets import Secrets
@@ -21,36 +20,30 @@ def define_mail(parser: ArgumentParser) -> None:
     group.add("login ACCOUNT", _login, "sign in to Gmail or Outlook with OAuth")
 
 
-def _accounts() -> dict[str, MailSettings]:
-    with daemon_errors():
-        return load_settings(Home.find().config).mail
-
-
 def _list(args: Namespace) -> None:
     items = [
         {"name": name, "address": account.address, "imap": account.imap, "smtp": account.smtp}
-        for name, account in _accounts().items()
+        for name, account in load_settings(Home.find().config).mail.items()
     ]
-    rows = [[value or "" for value in item.values()] for item in items]
-    table = output.table(("NAME", "ADDRESS", "IMAP", "SMTP"), rows)
+    table = output.table(("NAME", "ADDRESS", "IMAP", "SMTP"), [[*item.values()] for item in items])
     lines = table if items else ["No mail accounts. Add a [mail.NAME] table to config.toml."]
     output.show(args, {"items": items, "next": None}, lambda _: lines)
 
 
 def _login(args: Namespace) -> None:
-    name, accounts, secrets = args.account, _accounts(), Secrets(Home.find())
+    name, home = args.account, Home.find()
+    accounts, secrets = load_settings(home.config).mail, Secrets(home)
     if name not in accounts:
         raise Failure(f"config.toml has no [mail.{name}] table; `agentd mail` lists the accounts")
-    with daemon_errors():
-        client = asyncio.run(Client.of(name, accounts[name], Network(), secrets.resolve))
-        if client.service.device_flow:
-            tokens = asyncio.run(client.by_device(_show_code))
-        else:
-            attempt = Attempt()
-            tokens = asyncio.run(client.by_address(attempt, _ask(client.link(attempt))))
-        if not tokens.refresh:
-            raise Failure("the provider gave no refresh token; allow the app offline access")
-        place = asyncio.run(secrets.set(client.secret_name, tokens.refresh))
+    client = asyncio.run(Client.of(name, accounts[name], Network(), secrets.resolve))
+    if client.service.device_flow:
+        tokens = asyncio.run(client.by_device(_show_code))
+    else:
+        attempt = Attempt()
+        tokens = asyncio.run(client.by_address(attempt, _ask(client.link(attempt))))
+    if not tokens.refresh:
+        raise Failure("the provider gave no refresh token; allow the app offline access")
+    place = asyncio.run(secrets.set(client.secret_name, tokens.refresh))
     lines = [
         f"Signed in. The token is secret:{client.secret_name}, in {place}.",
         "If a Loop has stopped for want of it, run `agentd loop resume NAME`.",
@@ -69,4 +62,4 @@ def _ask(link: str) -> str:
         f"The browser then fails to load a page at {REDIRECT}. Paste that page's whole address:",
         file=sys.stderr,
     )
-    return sys.stdin.buffer.readline(2**14).decode("utf-8-sig", "replace")
+    return output.piped().readline(2**14)

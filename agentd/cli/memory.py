@@ -27,7 +27,8 @@ def define_memory(parser: ArgumentParser) -> None:
 def _list(args: Namespace) -> None:
     def row(item: Json) -> tuple[object, ...]:
         source = item["source"] + " (marked)" * bool(item["outside"])
-        return item["id"], item["created"][:10], item["kind"], source, item["task"], item["text"]
+        day = output.local(item["created"])[:10]
+        return item["id"], day, item["kind"], source, item["task"], item["text"]
 
     page = client.listing("/memories", search=args.words)
     output.show_list(args, page, "ID, DATE, KIND, FROM, ONLY FOR, TEXT", row, "No memories.")

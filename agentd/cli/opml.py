@@ -8,9 +8,10 @@ from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
 from agentd.cli.client import Json
-from agentd.cli.documents import Document, read_text
+from agentd.cli.documents import Document
 from agentd.cli.errors import Failure
 from agentd.cli.recipes import Input, slug
+from agentd.core.saved import read_text
 
 INPUTS = {"then": Input(description="notify, or record for a briefing", default="notify")}
 

@@ -2,12 +2,14 @@
 
 import io
 import json
+import os
 import shutil
 import sys
 import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from agentd.cli import client
@@ -24,6 +26,13 @@ def prepare() -> None:
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+
+
+@cache
+def piped() -> io.TextIOWrapper:
+    """Standard input as text: UTF-8, or the UTF-16 of a file saved on Windows."""
+    raw = os.fdopen(0, "rb", closefd=False)
+    return io.TextIOWrapper(raw, json.detect_encoding(raw.peek()), "replace", newline="\n")
 
 
 def show(args: Namespace, data: Json, render: Callable[[Json], Iterable[str]]) -> None:

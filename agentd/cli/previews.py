@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from agentd.cli import client, drafts, output
-from agentd.cli.arguments import Group, add_limit
+from agentd.cli.arguments import Group, add_limit, typed
 from agentd.cli.client import Json
 
 PASSED = ("pending", "held", "recorded", "delivered")
@@ -35,8 +35,7 @@ def _test(args: Namespace) -> None:
         was = "yes" if event["was"] in PASSED else "no"
         return event["id"], was, _verdict(event), event["title"] or event["text"], event["reason"]
 
-    typed = {name: getattr(args, name) for name in ("when", "ask", "limit")}
-    body = {name: value for name, value in typed.items() if value is not None}
+    body = typed(args, "when", "ask", "limit")
     page = client.call("POST", client.path("loops", args.name, "test"), body, client.CHECK)
     output.show_list(
         args, page, "ID, MATCHED, WOULD MATCH, TITLE, WHY", row, "It has no events yet."

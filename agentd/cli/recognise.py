@@ -1,10 +1,9 @@
 """Telling a source's kind. That loads every kind, so the command does it, not the daemon."""
 
 import asyncio
-from collections.abc import Iterable
 
 from agentd import plugins
-from agentd.cli.errors import Failure, daemon_errors
+from agentd.cli.errors import Failure
 from agentd.cli.probes import Prober
 from agentd.config import load_settings
 from agentd.core.errors import AgentdError
@@ -13,13 +12,9 @@ from agentd.home import Home
 DEADLINE = 120
 
 
-def recognise(readings: Iterable[str]) -> tuple[str, str]:
+async def recognise(readings: list[str]) -> tuple[str, str]:
     """The surest kind, and the reading of the source that it fits. The last reading wins a tie."""
-    with daemon_errors():
-        return asyncio.run(_recognise(Home.find(), list(readings)))
-
-
-async def _recognise(home: Home, readings: list[str]) -> tuple[str, str]:
+    home = Home.find()
     prober, settings = Prober(home, DEADLINE), load_settings(home.config)
     errors, names = [], plugins.names("kinds")
 

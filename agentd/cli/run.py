@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 
-from agentd.cli.errors import daemon_errors
 from agentd.home import Home
 
 
@@ -13,5 +12,4 @@ def define_run(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> None:
     from agentd import daemon
 
-    with daemon_errors():
-        daemon.main(Home.find())
+    daemon.main(Home.find())

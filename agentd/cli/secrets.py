@@ -7,8 +7,9 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from agentd.cli import client, output
 from agentd.cli.arguments import Group
-from agentd.cli.errors import USAGE, Failure, daemon_errors
-from agentd.gate.secrets import MAX_VALUE, Secrets
+from agentd.cli.asking import piped_secret
+from agentd.cli.errors import USAGE, Failure
+from agentd.gate.secrets import Secrets
 from agentd.home import Home
 
 
@@ -28,29 +29,22 @@ def _set(args: Namespace) -> None:
     if args.value:
         raise Failure("other users can see arguments; type the value when asked, or pipe it", USAGE)
     value = _read(args.name)
-    with daemon_errors():
-        place = asyncio.run(Secrets(Home.find()).set(args.name, value))
+    place = asyncio.run(Secrets(Home.find()).set(args.name, value))
     done = f"Stored in {place}. Refer to it as secret:{args.name}"
     output.show(args, {"name": args.name, "stored_in": place}, lambda _: [done])
 
 
 def _read(name: str) -> str:
+    if not sys.stdin.isatty():
+        return piped_secret(output.piped().read)
     try:
-        if sys.stdin.isatty():
-            return getpass.getpass(f"Value of {name} (not shown): ")
-        data = sys.stdin.buffer.read(MAX_VALUE + 1)
-        if len(data) > MAX_VALUE:
-            raise Failure("a secret must not be longer than 64 KiB")
-        return data.decode("utf-8-sig").rstrip("\r\n")
+        return getpass.getpass(f"Value of {name} (not shown): ")
     except EOFError:
         return ""
-    except UnicodeDecodeError:
-        raise Failure("the value is not UTF-8 text; save it as UTF-8") from None
 
 
 def _list(args: Namespace) -> None:
-    with daemon_errors():
-        places = Secrets(Home.find()).names()
+    places = Secrets(Home.find()).names()
     items = [{"name": name, "stored_in": place} for name, place in places.items()]
     table = output.table(("NAME", "STORED IN"), places.items())
     lines = table if places else ["No secrets. Store one with `agentd secret set NAME`."]
@@ -58,8 +52,7 @@ def _list(args: Namespace) -> None:
 
 
 def _remove(args: Namespace) -> None:
-    with daemon_errors():
-        asyncio.run(Secrets(Home.find()).delete(args.name))
+    asyncio.run(Secrets(Home.find()).delete(args.name))
     output.show(args, {"name": args.name}, lambda _: [f"Removed secret:{args.name}"])
 
 

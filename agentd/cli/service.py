@@ -8,8 +8,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import closing
 from pathlib import Path
 
-from agentd.cli.arguments import number
-from agentd.cli.errors import USAGE, Failure, daemon_errors
+from agentd.cli.arguments import expanded, number
+from agentd.cli.errors import USAGE, Failure
 from agentd.cli.managers import Launchd, Systemd, find_account
 from agentd.home import Home
 from agentd.upkeep import units
@@ -21,16 +21,12 @@ def define_service(parser: ArgumentParser) -> None:
     parser.set_defaults(handler=_status, system=False, device=False, user=None)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, handler, summary in (
-        (
-            "install",
-            _install,
-            "start now and at every login or boot; run it again after an upgrade",
-        ),
+        ("install", _install, "start now and at each login or boot; repeat it after an upgrade"),
         ("uninstall", _uninstall, "stop and remove the service; the data stays"),
         ("status", _status, "whether the service runs"),
         ("logs", _logs, "what the service has printed"),
     ):
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(handler=handler)
         add = command.add_argument
         add("--system", action="store_true", help="the system's service, not your own")
@@ -117,12 +113,11 @@ def _check(home: Home, device: bool) -> list[str]:
     from agentd.config import load_settings
     from agentd.remote.state import State
 
-    with daemon_errors():
-        if device:
-            with closing(State(home)) as state:
-                state.membership()
-            return []
-        settings = load_settings(home.config)
+    if device:
+        with closing(State(home)) as state:
+            state.membership()
+        return []
+    settings = load_settings(home.config)
     if names := sorted(set(re.findall(r'"env:(\w+)"', settings.model_dump_json()))):
         return [
             f"The service does not see your shell's {', '.join(names)}. Store each with "
@@ -135,7 +130,7 @@ def _credential(text: str) -> tuple[str, Path]:
     name, _, file = text.partition("=")
     if not (re.fullmatch(r"\w[\w.-]{0,127}", name, re.ASCII) and file):
         raise ArgumentTypeError("write a secret's name and its file, like mail=/etc/agentd/mail")
-    return name, Path(file).expanduser().absolute()
+    return name, expanded(file).absolute()
 
 
 def _need_root(args: Namespace) -> None:

@@ -6,9 +6,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from agentd.cli import channels, checkups, client, commands, drafts
 from agentd.cli.arguments import pair
 from agentd.cli.asking import Asker, say
-from agentd.cli.errors import USAGE, Failure, daemon_errors
+from agentd.cli.errors import USAGE, Failure
 from agentd.cli.guide import CHATS, Guide
 from agentd.config import load_settings
+from agentd.core.errors import AgentdError
 from agentd.core.fields import SECRET_SCHEMES
 from agentd.home import Home
 
@@ -51,11 +52,10 @@ def _setup(args: Namespace) -> None:
                 raise Failure(f"--{flag.replace('_', '-')} needs --{needed}", USAGE)
     home, ask = Home.find(), Asker(not args.no_input)
     try:
-        with daemon_errors():
-            guide = Guide(home, ask)
-            for step in (guide.model, guide.mail, guide.chat):
-                guide.take(step, args)
-            channels = list(load_settings(home.config).channels)
+        guide = Guide(home, ask)
+        for step in (guide.model, guide.mail, guide.chat):
+            guide.take(step, args)
+        channels = list(load_settings(home.config).channels)
         if _start(home, ask, not args.no_service):
             _finish(ask, channels, args.watch)
         elif args.watch:
@@ -100,7 +100,7 @@ def _finish(ask: Asker, channels: list[str], source: str | None) -> None:
             try:
                 _watch(source)
                 break
-            except Failure as error:
+            except (Failure, AgentdError) as error:
                 say(str(error))
     for name in paired:
         _command("channel", "test", "--", name)

@@ -5,23 +5,32 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from agentd.cli import client, contracts, output, permissions, progress, undo
-from agentd.cli.arguments import Group, absolute, add_terms, add_until
+from agentd.cli.arguments import Group, Handler, absolute, add_terms, add_until, typed
 from agentd.cli.client import Json
-from agentd.cli.errors import Failure
+from agentd.cli.errors import USAGE, Failure
 from agentd.core.text import one_line
 
 
 def define_task(parser: ArgumentParser) -> None:
     group = Group(parser, _list)
-    for listing in (parser, group.add("list", _list, "list Tasks")):
-        listing.add_argument("--all", action="store_true", help="also those that have stopped")
+    group.add_list("list Tasks", "--all", action="store_true", help="also those that have stopped")
     show = group.add("show NAME", _show, "everything about a Task")
     show.add_argument("--follow", action="store_true", help="then its progress, until it stops")
-    contracts.add_commands(group)
-    add_until(group.add("pause NAME", _pause, "pause or snooze a Task"))
-    group.add("resume NAME", _resume, "let a Task go on")
-    group.add("stop NAME", _stop, "stop a Task for good and keep its history")
-    group.add("tell NAME TEXT", _tell, "answer a Task, or give it directions")
+    add = group.add("add NAME GOAL", _add, "create a Task")
+    add.add_argument("--no-start", action="store_true", help="wait for a Loop that you add next")
+    contracts.add_fields(add)
+    change = group.add("set NAME", _set, "change its contract; a list replaces the old one")
+    change.add_argument("--goal", metavar="TEXT")
+    contracts.add_fields(change)
+    extend = _verb("extend", *contracts.LIMITS)
+    contracts.add_limits(
+        group.add("extend NAME", extend, "add to its budget; by default, double it")
+    )
+    group.add("retry NAME", _verb("retry"), "have it try its stuck items again")
+    add_until(group.add("pause NAME", _verb("pause", "until"), "pause or snooze a Task"))
+    group.add("resume NAME", _verb("resume"), "let a Task go on")
+    group.add("stop NAME", _verb("stop"), "stop a Task for good and keep its history")
+    group.add("tell NAME TEXT", _verb("tell", "text"), "answer a Task, or give it directions")
     group.add("rollback NAME", _rollback, "undo a stopped Task's changes to files, newest first")
     export = group.add("export NAME", _export, "save a Task's record and workspace as a zip file")
     export.add_argument("file", nargs="?", metavar="FILE", help="default: NAME.zip")
@@ -49,35 +58,42 @@ def _list(args: Namespace) -> None:
 
 
 def _show(args: Namespace) -> None:
-    output.show(args, client.get(client.path("tasks", args.name)), _in_full)
+    output.show(args, client.get(_path(args)), _in_full)
     if args.follow:
         progress.follow(args.name)
 
 
-def _pause(args: Namespace) -> None:
-    _change(args, "pause", until=args.until)
+def _add(args: Namespace) -> None:
+    task = client.post("/tasks", name=args.name, start=not args.no_start, **contracts.given(args))
+    output.show(args, task, brief)
 
 
-def _resume(args: Namespace) -> None:
-    _change(args, "resume")
+def _set(args: Namespace) -> None:
+    if not (changes := contracts.given(args)):
+        raise Failure("name what to change, such as --done-when TEXT; --help lists all", USAGE)
+    for table in changes.keys() & {"budget", "code"}:  # the API replaces these whole
+        changes[table] = (client.get(_path(args))[table] or {}) | changes[table]
+    output.show(args, client.call("PATCH", _path(args), changes), brief)
 
 
-def _stop(args: Namespace) -> None:
-    _change(args, "stop")
+def _verb(verb: str, *arguments: str) -> Handler:
+    """Posts these arguments to the Task's route of that name."""
 
+    def post(args: Namespace) -> None:
+        task = client.post(_path(args, verb), **typed(args, *arguments))
+        output.show(args, task, brief)
 
-def _tell(args: Namespace) -> None:
-    _change(args, "tell", text=args.text)
+    return post
 
 
 def _rollback(args: Namespace) -> None:
-    answer = client.call("POST", client.path("tasks", args.name, "rollback"), {}, client.CHECK)
+    answer = client.call("POST", _path(args, "rollback"), {}, client.CHECK)
     output.show(args, answer, undo.report)
 
 
 def _export(args: Namespace) -> None:
     file = Path(args.file or f"{args.name}.zip")
-    answer = client.call("POST", client.path("tasks", args.name, "export"), {}, client.CHECK)
+    answer = client.call("POST", _path(args, "export"), {}, client.CHECK)
     archive = Path(answer["file"])
     try:
         file.touch(mode=0o600, exist_ok=False)
@@ -90,8 +106,8 @@ def _export(args: Namespace) -> None:
     output.show(args, answer | {"file": str(file)}, lambda _: lines)
 
 
-def _change(args: Namespace, verb: str, **body: object) -> None:
-    output.show(args, client.post(client.path("tasks", args.name, verb), **body), brief)
+def _path(args: Namespace, *rest: str) -> str:
+    return client.path("tasks", args.name, *rest)
 
 
 def _grant(args: Namespace) -> None:

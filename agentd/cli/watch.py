@@ -4,7 +4,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from itertools import count
 
-from agentd.cli import client, drafts, loops, previews
+from agentd.cli import client, drafts, loops, output, previews
 from agentd.cli.arguments import handle
 
 LONGEST_NAME = 40
@@ -24,13 +24,19 @@ def _watch(args: Namespace) -> None:
     source = drafts.located(args.source, args.kind)
     kind = args.kind
     if not kind:
+        import asyncio
+
         from agentd.cli.recognise import recognise
 
         client.status()  # with no daemon, say so before anything is fetched
         # A mail account may have the name of a folder that happens to be here.
-        kind, source = recognise(dict.fromkeys([args.source, source]))
-    name = args.name or _free(name_for(source, kind))
+        kind, source = asyncio.run(recognise([*dict.fromkeys([args.source, source])]))
+    others = client.listing("/loops")["items"]
+    name = args.name or _free(name_for(source, kind), {loop["name"] for loop in others})
     (previews.show if args.preview else loops.create)(args, name, kind, source)
+    same = [loop["name"] for loop in others if (loop["kind"], loop["source"]) == (kind, source)]
+    if same and not args.preview:
+        output.warn(f"Loop {same[0]} watches that too; `agentd loop end {same[0]}` ends it")
 
 
 def name_for(source: str, kind: str) -> str:
@@ -45,7 +51,6 @@ def name_for(source: str, kind: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
 
 
-def _free(name: str) -> str:
-    taken = {loop["name"] for loop in client.listing("/loops")["items"]}
+def _free(name: str, taken: set[str]) -> str:
     candidates = (f"{name}-{n}" if n > 1 else name for n in count(1))
     return next(candidate for candidate in candidates if candidate not in taken)

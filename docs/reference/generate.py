@@ -16,11 +16,10 @@ JSON = "Commands that print data take `--json`."
 
 
 def pages():
+    described = (line for each in subcommands(commands.parser()) for line in command(each))
     return {
         "settings.md": "\n".join(["# Settings", "", NOTE, *table("", Settings), *channels(), ""]),
-        "commands.md": "\n".join(
-            ["# Commands", "", f"{NOTE} {JSON}", *command(commands.parser()), ""]
-        ),
+        "commands.md": "\n".join(["# Commands", "", f"{NOTE} {JSON}", *described, ""]),
     }
 
 
@@ -55,26 +54,31 @@ def channels():
 
 
 def command(parser):
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for sub in action.choices.values():
-                shown = [a for a in sub._actions if a.help != argparse.SUPPRESS]
-                plain = [a for a in shown if not isinstance(a, argparse._SubParsersAction)]
-                words = [word(a) for a in plain if not a.option_strings]
-                yield from (
-                    "",
-                    f"## `{' '.join([sub.prog, *words])}`",
-                    "",
-                    sentence(sub.description),
-                )
-                told = [
-                    a
-                    for a in plain
-                    if a.dest not in ("help", "json") and (a.option_strings or a.help)
-                ]
-                yield from [""] * bool(told)
-                yield from (f"- `{word(a)}`" + (f": {a.help}" if a.help else "") for a in told)
-                yield from command(sub)
+    yield from ("", f"## `{usage(parser)}`", "", sentence(parser.description))
+    lines = [*flags(parser)]
+    for sub in subcommands(parser):
+        lines += [f"- `{usage(sub)}`: {sub.description}", *(f"  {line}" for line in flags(sub))]
+    yield from ["", *lines] if lines else []
+
+
+def subcommands(parser):
+    groups = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+    return [sub for group in groups for sub in group.choices.values()]
+
+
+def arguments(parser):
+    shown = (a for a in parser._actions if a.help != argparse.SUPPRESS)
+    return [a for a in shown if a.dest not in ("help", "json", argparse.SUPPRESS)]
+
+
+def usage(parser):
+    return " ".join([parser.prog, *(word(a) for a in arguments(parser) if not a.option_strings)])
+
+
+def flags(parser):
+    for action in arguments(parser):
+        if action.option_strings or action.help:
+            yield f"- `{word(action)}`" + (f": {action.help}" if action.help else "")
 
 
 def word(action):

@@ -166,8 +166,8 @@ async def test_opml(agent, apply, site, encoding):
     <outline text="Café&nbsp;& co" xmlUrl="FEED"/></outline><outline text="Twin" xmlUrl="FEED/"/>
     </outline><outline title="Café & co" xmlurl="FEED?a=1&amp;b=2&c=3"/>
     <outline text="Dead" xmlUrl="{site.serve("/dead", "<p>For sale")}"/></body></opml>"""
-    for result in ("created", "unchanged"):
-        ran = await apply(text, "--set=then=record", name="a.OPML", encoding=encoding)
+    for name, result in ("a.OPML", "created"), ("a.xml", "unchanged"):
+        ran = await apply(text, "--set=then=record", name=name, encoding=encoding)
         assert results(ran) == [result] * 3
     loops = await agent.items("/loops")
     assert [(loop["name"], loop["state"], loop["then"]) for loop in loops] == [

@@ -26,11 +26,49 @@ def down(tmp_path):
 async def test_exit_codes(down):
     assert (await down.cli("--version")).out.startswith("agentd 0.")
     assert (await down.cli("approve", "x")).code == 2
-    message = "agentd: the daemon is not running; start it with `agentd run`\n"
+    message = f"agentd: the daemon is not running on {down.home.data}; start it with `agentd run`\n"
     assert await down.cli("status") == (1, "", message)
     down.configure(lisen="x")
     ran = await down.cli("run")
     assert ran.code == 78 and "lisen" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("line", "usage", "advice"),
+    [
+        ("stauts", "agentd [-h]", "did you mean status?"),
+        ("loop lst", "agentd loop [-h]", "did you mean list?"),
+        ("device allow . --access Write", "agentd device allow", "did you mean write?"),
+        ("loop xyz", "agentd loop [-h]", "choose from"),
+        ("loop list --al", "agentd loop list", "unrecognized arguments: --al\n"),
+        ("memory add I like tea", "agentd memory add", "like tea; put text with spaces in quotes"),
+    ],
+)
+def test_a_mistyped_line_gets_its_own_usage_and_advice(line, usage, advice, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        commands.parser(line.split()[:1]).parse_args(line.split())
+    said = capsys.readouterr().err
+    assert said.startswith(f"usage: {usage}") and advice in said
+
+
+async def test_help_is_a_command_too(down):
+    ran = await down.cli("help", "loop", "add")
+    assert ran.code == 0 and ran.out.startswith("usage: agentd loop add")
+
+
+@pytest.mark.parametrize("line", ["loop --all", "task --all", "feedback --loop=news"])
+def test_a_flag_counts_on_either_side_of_list(line):
+    name, flag = line.split()
+    parse = commands.parser([name]).parse_args
+    assert parse([name, flag, "list"]) == parse([name, "list", flag]) == parse([name, flag])
+    assert parse([name]) == parse([name, "list"]) != parse([name, flag])
+
+
+async def test_a_wrong_path_is_named(down):
+    ran = await down.cli("device", "join", "http://127.0.0.1:1", "CODE", "--ca-file", "ca.pem")
+    assert ran == (1, "", "agentd: cannot use ca.pem: No such file or directory\n")
+    ran = await down.cli("restore", "~no-such-user/a.zip")
+    assert ran.err.startswith("agentd: there is no file ~no-such-user/a.zip")
 
 
 async def test_a_kill_while_the_daemon_is_down_holds_once_it_starts(tmp_path):
@@ -53,6 +91,21 @@ async def test_a_secret_comes_from_stdin_and_never_from_an_argument(down):
     assert "mail" in listed and "hunter2" not in listed
     assert (await down.cli("secret", "remove", "mail")).code == 0
     assert (await down.cli("secret", "remove", "mail")).code == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+async def test_piped_text_may_be_utf_16(agent, model, encoding):
+    await agent.cli("secret", "set", "mail", stdin="pâss\r\n".encode(encoding))
+    assert json.loads(agent.home.secrets_file.read_text()) == {"mail": {"value": "pâss"}}
+    model.script(say("Hi"))
+    await agent.cli("chat", stdin="Café".encode(encoding))
+    assert (await agent.items("/messages"))[0]["text"] == "Café"
+
+
+async def test_a_secret_that_would_be_garbled_or_cut_is_refused(down):
+    for value in "pâss".encode("cp1252"), b"x" * 2**16 + b"\nmore":
+        assert "up to 64 KiB" in (await down.cli("secret", "set", "mail", stdin=value)).err
+    assert not down.home.secrets_file.exists()
 
 
 async def test_status_imports_nothing_of_the_daemon(agent):

@@ -60,8 +60,10 @@ async def test_watch_tells_the_kind_and_finds_a_free_name(run, agent, tmp_path):
     await git.wait()
 
     assert (await run("watch", "project", cwd=tmp_path)).startswith("Loop project:")
-    again = json.loads(await run("watch", ".", "--json", cwd=tmp_path / "project"))
+    ran = await agent.cli("watch", ".", "--json", cwd=tmp_path / "project")
+    again = json.loads(ran.out)
 
+    assert "Loop project watches that too" in ran.err
     assert (again["name"], again["kind"]) == ("project-2", "repo")
     assert again["source"] == str(tmp_path / "project")
 
@@ -125,6 +127,12 @@ async def test_a_loop_from_start_to_end(run, agent):
     assert len(json.loads(await run("log", "--limit", "3", "--json"))["items"]) == 3
 
 
+async def test_a_memory_is_dated_in_the_owners_zone(run, agent):
+    await agent.restart(timezone="Pacific/Honolulu")
+    await run("memory", "add", "Likes tea")
+    assert "2027-01-31" in await run("memory")
+
+
 async def test_setting_one_option_keeps_the_others(run, agent):
     await run("watch", "in 20m", "--option", "text=42", "--option", "late=30m")
     await run("loop", "set", "schedule", "--option", "late=1h")
@@ -173,6 +181,15 @@ async def test_review_names_the_command_that_decides(run, agent, model, tmp_path
     assert [file.name for file in docs.iterdir()] == ["b"]
     assert "Not that one" in model.requests[-1].text
     assert await run("review") == "Nothing needs you.\n"
+
+    await run("undo", (await agent.items("/approvals"))[-1]["id"])
+    assert not any(docs.iterdir())
+
+
+async def test_reloading_a_mistake_exits_as_bad_configuration(agent):
+    agent.configure(lisen="x")
+    ran = await agent.cli("reload")
+    assert ran.code == 78 and "did you mean listen?" in ran.err
 
 
 async def test_the_budget_can_be_extended(run):

@@ -35,7 +35,7 @@ def toml():
     from agentd.cli import documents, recipes
     from agentd.config import load_settings
 
-    for error, read in (BadConfig, load_settings), (Failure, documents.read):
+    for error, read in (BadConfig, load_settings), (Invalid, documents.read):
         refused(error, "1 MiB", read, Path("/dev/zero"))
         for deep in "a = " + "[" * 500_000, "a = " + "{a=" * 300_000, "a." * 400_000 + "a = 1":
             refused(error, "nested", read, saved(deep))
@@ -49,7 +49,7 @@ def toml():
 def opml():
     from agentd.cli.opml import read
 
-    refused(Failure, "1 MiB", read, Path("/dev/zero"), [])
+    refused(Invalid, "1 MiB", read, Path("/dev/zero"), [])
     for doctype in ENTITIES, f'<!ATTLIST outline xmlUrl CDATA "{"a" * 400_000}">':
         text = f"<!DOCTYPE opml [{doctype}]><opml>{'<outline/>' * 50_000}&e12;</opml>"
         refused(Failure, "never expanded", read, saved(text), [])

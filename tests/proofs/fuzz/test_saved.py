@@ -70,7 +70,7 @@ def test_a_recipe(path, content):
         document = documents.read(path)
         recipes.fill(document, recipes.values(recipes.inputs(document), {}))
         assert document.place("loop", 0, "source").startswith(f"{path}, line ")
-    except Failure as error:
+    except (Failure, Invalid) as error:
         assert str(error).startswith((str(path), "input "))
 
 
@@ -85,7 +85,7 @@ def test_opml(path, content):
     try:
         names = [loop["name"] for loop in opml.read(path, [])[0].content["loop"]]
         assert len(set(names)) == len(names) > 0
-    except Failure as error:
+    except (Failure, Invalid) as error:
         assert str(error).startswith(str(path))
 
 
