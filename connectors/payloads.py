@@ -7,7 +7,7 @@ from typing import Any
 from agentd.core.errors import Invalid
 from agentd.core.kinds import Item
 from connectors.forges import hooks
-from connectors.forges.rows import Row, dig, moment, number, rows, text
+from connectors.rows import Row, dig, moment, number, rows, text
 
 MAX_ALERTS = 1000
 _KUMA_STATES = {"0": "down", "1": "up", "2": "pending", "3": "in maintenance"}

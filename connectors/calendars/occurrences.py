@@ -4,7 +4,7 @@ import re
 import signal
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
@@ -16,6 +16,9 @@ from agentd.core.text import clip, one_line
 MOST = 5000
 SECONDS_FOR_A_RULE = 5.0
 _MARGIN = timedelta(days=1)  # dates and floating times get their zone only after the search
+_UNTITLED = "(no title)"
+# Up to the next event or the calendar's end, in case its own end is missing or doubled.
+_EVENT = re.compile(r"(?ims)^BEGIN:VEVENT$.*?(?=^BEGIN:V(EVENT|TIMEZONE)$|^END:VCALENDAR$|\Z)")
 _REPAIRS = (  # for what real programs write; lines are unfolded first
     (r"\r\n?", "\n"),
     (r"\n[ \t]", ""),
@@ -57,8 +60,8 @@ def between(
     import recurring_ical_events
 
     found: dict[tuple[str, datetime], Occurrence] = {}
-    unreadable = []
-    for title, series in (series for document in documents for series in _series(document)):
+    calendars, unreadable = _calendars(documents)
+    for title, series in (series for calendar in calendars for series in _series(calendar)):
         try:
             with _within(seconds):
                 events = recurring_ical_events.of(series).between(start - _MARGIN, end + _MARGIN)
@@ -98,29 +101,64 @@ def _within(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
-def _series(document: str) -> Iterator[tuple[str, Any]]:
-    """A title and a calendar for each event with its exceptions."""
+def _calendars(documents: Sequence[str]) -> tuple[list[Any], list[str]]:
+    """What can be parsed, and the titles of what cannot. Raises if that leaves nothing."""
+    calendars, unreadable, failure = [], [], None
+
+    def note(text: str) -> None:
+        summary = re.search(r"(?im)^SUMMARY[^:\n]*:(.+)", text)
+        unreadable.append(one_line(summary[1]) if summary else _UNTITLED)
+
+    def if_sound(event: re.Match[str]) -> str:
+        with suppress(Transient):
+            _parse(event[0])
+            return event[0]
+        note(event[0])
+        return ""
+
+    for document in documents:
+        for flaw, repair in _REPAIRS:
+            document = re.sub(flaw, repair, document)
+        with suppress(Transient):
+            calendars += _parse(document)
+            continue
+        document = _EVENT.sub(if_sound, document)
+        try:
+            calendars += _parse(document)
+        except Transient as error:
+            note(document)
+            failure = error
+    if failure and not calendars:
+        raise failure
+    return calendars, unreadable
+
+
+def _parse(document: str) -> Sequence[Any]:
     from icalendar import Calendar
 
-    for flaw, repair in _REPAIRS:
-        document = re.sub(flaw, repair, document)
     try:
         calendars = Calendar.from_ical(document.strip().encode(), multiple=True)
     except Exception as error:
         raise Transient(f"the calendar cannot be read: {one_line(str(error))}") from None
     if not calendars:
         raise Transient("the calendar is cut short")
-    for calendar in calendars:
-        by_uid = defaultdict(list)
-        for event in calendar.walk("VEVENT"):
-            event["UID"] = _text(event, "UID") or f"{_title(event)} {event.get('DTSTART')}"
-            by_uid[event["UID"]].append(event)
-        for events in by_uid.values():
-            series = Calendar()
-            if "X-WR-TIMEZONE" in calendar:
-                series["X-WR-TIMEZONE"] = calendar["X-WR-TIMEZONE"]
-            series.subcomponents = list(events)
-            yield _title(events[0]), series
+    return calendars
+
+
+def _series(calendar: Any) -> Iterator[tuple[str, Any]]:
+    """A title and a calendar for each event with its exceptions."""
+    from icalendar import Calendar
+
+    by_uid = defaultdict(list)
+    for event in calendar.walk("VEVENT"):
+        event["UID"] = _text(event, "UID") or f"{_title(event)} {event.get('DTSTART')}"
+        by_uid[event["UID"]].append(event)
+    for events in by_uid.values():
+        series = Calendar()
+        if "X-WR-TIMEZONE" in calendar:
+            series["X-WR-TIMEZONE"] = calendar["X-WR-TIMEZONE"]
+        series.subcomponents = list(events)
+        yield _title(events[0]), series
 
 
 def _occurrence(event: Any, zone: tzinfo) -> Occurrence:
@@ -157,7 +195,7 @@ def _text(event: Any, name: str) -> str:
 
 
 def _title(event: Any) -> str:
-    return one_line(_text(event, "SUMMARY")) or "(no title)"
+    return one_line(_text(event, "SUMMARY")) or _UNTITLED
 
 
 def _person(address: Any) -> str:

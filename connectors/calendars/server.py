@@ -28,6 +28,10 @@ _EVENTS = (
     "</c:comp-filter></c:comp-filter></c:filter></c:calendar-query>"
 )
 _MARGIN = timedelta(days=1)  # the server may put whole days in another zone than the owner's
+# XML forbids these, raw or by number, but servers pass them on from an event's text.
+_NOT_XML = re.compile(
+    r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(?:[0-8]|1[124-9]|2\d|3[01]|x(?i:[0-8bcef]|1[0-9a-f]));"
+)
 _FOLD = re.compile(rb"\r?\n[ \t]")
 
 
@@ -88,15 +92,18 @@ class Server:
                 self._raise_for_status(response)
             else:
                 onward = "" if urlsplit(url).path.strip("/") else "/.well-known/caldav"
-            if not onward or urljoin(url, onward) == url:
+            if not onward or (onward := self._beside(url, onward)) == url:
                 break
-            url = self._beside(url, onward)
+            url = onward
         return []
 
     def _beside(self, url: str, href: str) -> str:
         """The password goes only to the server that the owner named."""
-        target = urljoin(url, href.strip())
-        if _origin(target) != _origin(self._url):
+        try:
+            origin = _origin(target := urljoin(url, href.strip()))
+        except ValueError:
+            raise Transient(f"the server points to {one_line(href)}, which is no address") from None
+        if origin != _origin(self._url):
             raise Permanent(
                 f"the server points to {one_line(target)}; if you trust it, make that the source"
             )
@@ -109,11 +116,12 @@ class Server:
 
     async def _multistatus(self, response: Response) -> Element:
         self._raise_for_status(response)
+        xml = _NOT_XML.sub("", response.text())
         # Entities can be declared only in a DOCTYPE, which must come before the first element.
-        prologue = re.split(rb"<[^?!]", response.body, maxsplit=1)[0]
+        prologue = re.split("<[^?!]", xml, maxsplit=1)[0]
         try:
-            if response.status == 207 and b"<!DOCTYPE" not in prologue:
-                return await asyncio.to_thread(ElementTree.fromstring, response.body)
+            if response.status == 207 and "<!DOCTYPE" not in prologue:
+                return await asyncio.to_thread(ElementTree.fromstring, xml)
         except ElementTree.ParseError:
             pass
         raise Transient(f"{urlsplit(self._url).hostname} answered with something that is no CalDAV")

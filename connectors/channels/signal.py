@@ -16,12 +16,11 @@ from pydantic import Field
 
 from agentd.core.channels import MAX_FILE, Channel, File, Incoming, Outgoing, Received, Recipient
 from agentd.core.errors import Invalid, Permanent, TooLarge, Transient
-from agentd.core.nesting import parse_json
 from agentd.core.services import Services
 from agentd.core.text import one_line
 from connectors.channels.parts import send_each, split
+from connectors.rows import Row, dig, number, part, read_json, required, rows, text
 
-Json = dict[str, Any]
 POLL, GRACE, CALL = 50, 15, 120  # seconds
 _LONGEST = 2000  # bytes; Signal turns more into an attachment
 _LONGEST_LINE = MAX_FILE * 4 // 3 + 2**16  # a file comes in base64
@@ -42,17 +41,17 @@ class Signal(Channel):
     )
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
-        async def part(**fields: Any) -> str:
-            return str((await self._call("send", recipient=[to.owner], **fields))["timestamp"])
+        async def post(**fields: Any) -> str:
+            return required(await self._call("send", recipient=[to.owner], **fields), "timestamp")
 
-        text = f"{message.text}\n\n{_HOW_TO_DECIDE}" if message.approval else message.text
-        sends = [partial(part, message=piece) for piece in split(text, _LONGEST, "utf-8")]
+        whole = f"{message.text}\n\n{_HOW_TO_DECIDE}" if message.approval else message.text
+        sends = [partial(post, message=piece) for piece in split(whole, _LONGEST, "utf-8")]
         if message.file:
             sends[0] = partial(sends[0], attachments=[_data_uri(message.file)])
         return await send_each(services, (self.socket, self.account), message.key, sends)
 
     async def receive(
-        self, services: Services, to: Recipient | None, cursor: Json | None
+        self, services: Services, to: Recipient | None, cursor: Row | None
     ) -> Received:
         """signal-cli acknowledges a message itself, so it is kept here until it is stored."""
         key = (_Subscription, self.socket, self.account)
@@ -69,7 +68,10 @@ class Signal(Channel):
         if size > MAX_FILE:
             raise TooLarge(f"it is larger than {MAX_FILE // 2**20} MiB")
         found = await self._call("getAttachment", id=id)
-        return File(name or id, base64.b64decode(found["data"]))
+        try:
+            return File(name or id, base64.b64decode(dig(found, "data")))
+        except (TypeError, ValueError):
+            raise Transient("signal-cli sent no file") from None
 
     async def _call(self, method: str, **params: Any) -> Any:
         link = _Link(self.socket, self.account)
@@ -79,7 +81,7 @@ class Signal(Channel):
                     await link.ask(method, **params)
                     while "id" not in (answer := await link.read()):
                         pass
-                    return answer["result"]
+                    return answer.get("result")
         finally:
             await link.close()
 
@@ -99,10 +101,12 @@ class _Link:
         self._writer.write(f"{json.dumps(request | {'params': params | self._account})}\n".encode())
         await self._writer.drain()
 
-    async def read(self) -> Json:
-        answer: Json = parse_json(await self._reader.readuntil())
-        if error := answer.get("error"):
-            said = f"signal-cli says: {one_line(str(error.get('message')))}"
+    async def read(self) -> Row:
+        answer = read_json(await self._reader.readuntil())
+        if not isinstance(answer, dict):
+            raise Invalid("the line is no object")
+        if error := part(answer, "error"):
+            said = f"signal-cli says: {one_line(text(error, 'message'))}"
             if "AttachmentInvalid" in said:
                 raise TooLarge(said)
             raise (Permanent if error.get("code") in _NEEDS_THE_OWNER else Transient)(said)
@@ -117,7 +121,7 @@ class _Link:
         except (OSError, EOFError) as error:
             reason = getattr(error, "strerror", None) or "it hung up"
             raise Transient(f"cannot reach signal-cli at {self._path}: {reason}") from None
-        except (Invalid, AttributeError, asyncio.LimitOverrunError):
+        except (Invalid, asyncio.LimitOverrunError):
             raise Transient(f"{self._path} does not speak signal-cli's JSON-RPC") from None
 
     async def close(self) -> None:
@@ -131,7 +135,7 @@ class _Subscription(_Link):
 
     def __init__(self, path: str, account: str | None) -> None:
         super().__init__(path, account)
-        self.envelope: Json = {}
+        self.envelope: Row = {}
         self.mark = ""  # names the latest envelope
 
     async def wait(self) -> None:
@@ -143,11 +147,11 @@ class _Subscription(_Link):
         except BaseException:
             await self.close()
             raise
-        params = line.get("params", {})
-        if envelope := params.get("result", params).get("envelope"):
+        params = part(line, "params")
+        if envelope := part(params.get("result", params), "envelope"):
             self.envelope, self.mark = envelope, uuid4().hex
 
-    async def _line(self) -> Json:
+    async def _line(self) -> Row:
         if not self._writer:
             await self.ask("subscribeReceive")
         with contextlib.suppress(TimeoutError):
@@ -157,27 +161,26 @@ class _Subscription(_Link):
         return await self.read()
 
 
-def _incoming(envelope: Json, to: Recipient | None) -> Incoming | None:
-    data = envelope.get("dataMessage")
+def _incoming(envelope: Row, to: Recipient | None) -> Incoming | None:
+    data = part(envelope, "dataMessage")
     if not data or data.get("groupInfo"):
         return None
-    names = [name for key in ("sourceUuid", "sourceNumber") if (name := envelope.get(key))]
+    names = [name for key in ("sourceUuid", "sourceNumber") if (name := text(envelope, key))]
     if not names:
         return None
     sender = to.owner if to and to.owner in names else names[0]
-    made = partial(Incoming, f"{names[0]}:{envelope['timestamp']}", sender)
-    if reaction := data.get("reaction"):
-        decision = {"👍": True, "👎": False}.get(reaction["emoji"][:1])  # of any skin tone
+    made = partial(Incoming, f"{names[0]}:{text(envelope, 'timestamp')}", sender)
+    if reaction := part(data, "reaction"):
+        decision = {"👍": True, "👎": False}.get(text(reaction, "emoji")[:1])  # of any skin tone
         if reaction.get("isRemove") or decision is None:
             return None
-        return made(about=str(reaction["targetSentTimestamp"]), decision=decision)
-    quote = data.get("quote") or {}
+        return made(about=text(reaction, "targetSentTimestamp"), decision=decision)
     files = [
-        json.dumps([file["id"], file.get("size") or 0, file.get("filename")])
-        for file in data.get("attachments") or ()
+        json.dumps([text(file, "id"), number(file, "size"), text(file, "filename")])
+        for file in rows(data.get("attachments"))
     ]
-    text, quoted = data.get("message") or "", quote.get("text") or ""
-    return made(text=text, quoted=quoted, about=str(quote.get("id", "")), files=files)
+    quoted, about = text(data, "quote.text"), text(data, "quote.id")
+    return made(text=text(data, "message"), quoted=quoted, about=about, files=files)
 
 
 def _data_uri(file: File) -> str:

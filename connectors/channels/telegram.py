@@ -14,12 +14,11 @@ from pydantic import Field
 from agentd.core.channels import MAX_FILE, Channel, File, Incoming, Outgoing, Received, Recipient
 from agentd.core.errors import AgentdError, Invalid, Permanent, TooLarge, Transient
 from agentd.core.fields import SecretRef
-from agentd.core.nesting import parse_json
 from agentd.core.services import Services
 from agentd.core.text import one_line
 from connectors.channels.parts import send_each, split
+from connectors.rows import Row, dig, number, part, read_json, required, rows, text
 
-Json = dict[str, Any]
 POLL, GRACE = 50, 15  # seconds
 _UTF16 = "utf-16-le"  # Telegram counts in its units
 _LONGEST = 2 * 4096
@@ -47,25 +46,25 @@ class Telegram(Channel):
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         bot = await self._bot(services)
 
-        async def part(method: str, **fields: Any) -> str:
+        async def post(method: str, **fields: Any) -> str:
             sent = await self._call(services, method, chat_id=to.owner, **fields)
-            return f"{bot}:{sent['message_id']}"
+            return f"{bot}:{required(sent, 'message_id')}"
 
         sends = [
-            partial(part, "sendMessage", text=text, **_NO_PREVIEW)
-            for text in split(message.text, _LONGEST, _UTF16)
+            partial(post, "sendMessage", text=piece, **_NO_PREVIEW)
+            for piece in split(message.text, _LONGEST, _UTF16)
         ]
         if message.approval:
             sends[-1] = partial(sends[-1], reply_markup={"inline_keyboard": [_BUTTONS]})
         if message.file:
-            sends.insert(0, partial(part, "sendDocument", file=message.file))
+            sends.insert(0, partial(post, "sendDocument", file=message.file))
         return await send_each(services, (bot, to.owner), message.key, sends)
 
     async def receive(
-        self, services: Services, to: Recipient | None, cursor: Json | None
+        self, services: Services, to: Recipient | None, cursor: Row | None
     ) -> Received:
         bot = await self._bot(services)
-        updates = await self._call(
+        listed = await self._call(
             services,
             "getUpdates",
             POLL + GRACE,
@@ -73,19 +72,21 @@ class Telegram(Channel):
             timeout=POLL,
             allowed_updates=["message", "callback_query"],
         )
-        for query in filter(None, (update.get("callback_query") for update in updates)):
-            if to and str(query["from"]["id"]) == to.owner:
+        if not isinstance(listed, list):
+            raise Transient("Telegram sent no list of updates; check `api_base`")
+        updates = [update for update in rows(listed) if number(update, "update_id")]
+        for update in updates:
+            if to and text(update, "callback_query.from.id") == to.owner:
+                id = text(update, "callback_query.id")
                 with contextlib.suppress(AgentdError):  # this only stops the button's spinner
-                    await self._call(
-                        services, "answerCallbackQuery", 3, callback_query_id=query["id"]
-                    )
+                    await self._call(services, "answerCallbackQuery", 3, callback_query_id=id)
         # An offset is forgotten once it is confirmed: after a quiet week, ids start anywhere.
-        onward = {bot: updates[-1]["update_id"] + 1} if updates else {}
+        onward = {bot: number(updates[-1], "update_id") + 1} if updates else {}
         return Received([found for u in updates if (found := _incoming(bot, u))], onward)
 
     async def download(self, services: Services, handle: str) -> File:
         id, _, name = handle.partition("/")
-        path = (await self._call(services, "getFile", file_id=id))["file_path"]
+        path = required(await self._call(services, "getFile", file_id=id), "file_path")
         url = f"{self.api_base.rstrip('/')}/file/bot{await self._token(services)}/{path}"
         response = await services.http.request(url, limit=MAX_FILE, timeout=120, follow=False)
         if response.status != 200:
@@ -93,11 +94,11 @@ class Telegram(Channel):
         return File(name or path.rpartition("/")[2], response.body)
 
     async def close(self, services: Services, to: Recipient, id: str, outcome: str) -> None:
-        bot, _, number = id.partition(":")
+        bot, _, message = id.partition(":")
         if bot == await self._bot(services):
-            text = split(outcome, _LONGEST, _UTF16)[0]
-            fields: Json = {"chat_id": to.owner, "message_id": int(number), **_NO_PREVIEW}
-            await self._call(services, "editMessageText", text=text, **fields)
+            shown = split(outcome, _LONGEST, _UTF16)[0]
+            fields: Row = {"chat_id": to.owner, "message_id": int(message), **_NO_PREVIEW}
+            await self._call(services, "editMessageText", text=shown, **fields)
 
     async def _token(self, services: Services) -> str:
         token = (await services.secret(self.token)).strip()
@@ -127,13 +128,13 @@ class Telegram(Channel):
             timeout=120 if file else deadline,
         )
         try:
-            answer = parse_json(response.body)
-            if answer["ok"]:
-                return answer["result"]
-            said = one_line(answer["description"].replace(token, "…"))
-            wait = min(answer.get("parameters", {}).get("retry_after", 0), 86_400)
-        except (Invalid, LookupError, TypeError, AttributeError):
-            said, wait = "not in the Bot API's format", 0
+            answer = read_json(response.body)
+        except Invalid:
+            answer = None
+        if dig(answer, "ok"):
+            return dig(answer, "result")
+        said = text(answer, "description") or "not in the Bot API's format"
+        said = one_line(said.replace(token, "…"))
         problem = f"Telegram answered {response.status} ({said})"
         if fix := _FIXES.get(response.status):
             raise Permanent(f"{problem}; {fix}")
@@ -143,10 +144,11 @@ class Telegram(Channel):
             raise Permanent(f"{problem}; check `owner`, then {_FIXES[403]}")
         if response.status == 400:
             raise Invalid(problem)
+        wait = min(number(answer, "parameters.retry_after"), 86_400)
         raise Transient(problem, timedelta(seconds=wait))
 
 
-def _form(fields: Json, file: File) -> tuple[str, bytes]:
+def _form(fields: Row, file: File) -> tuple[str, bytes]:
     boundary, name = secrets.token_hex(16), re.sub(r'["\\\x00-\x1f]', "_", file.name)
     start = f"--{boundary}\r\nContent-Disposition: form-data; name="
     head = "".join(f'{start}"{key}"\r\n\r\n{value}\r\n' for key, value in fields.items())
@@ -155,46 +157,42 @@ def _form(fields: Json, file: File) -> tuple[str, bytes]:
     return f"multipart/form-data; boundary={boundary}", body
 
 
-def _incoming(bot: str, update: Json) -> Incoming | None:
-    query = update.get("callback_query")
-    message = (query or update).get("message", {})
-    sender = (query or message).get("from")
-    if not sender or message.get("chat", {}).get("type") != "private":
+def _incoming(bot: str, update: Row) -> Incoming | None:
+    query = part(update, "callback_query")
+    message = part(query or update, "message")
+    sender = text(query or message, "from.id")
+    if not sender or text(message, "chat.type") != "private":
         return None
-    made = partial(Incoming, f"{bot}:{update['update_id']}", str(sender["id"]))
+    made = partial(Incoming, f"{bot}:{update['update_id']}", sender)
     if query:
-        decision = {"yes": True, "no": False}.get(query.get("data"))
-        return made(about=f"{bot}:{message['message_id']}", decision=decision)
-    files = _files(message)
-    if not (files or _text(message)):
+        decision = {"yes": True, "no": False}.get(text(query, "data"))
+        return made(about=f"{bot}:{text(message, 'message_id')}", decision=decision)
+    words, files = text(message, "text", "caption"), _files(message)
+    if not (words or files):
         return made(problem="I can read text and files, and that is neither.")
     if "forward_origin" in message or "via_bot" in message:
-        return made(quoted=_text(message), files=files)
-    own, quotes = _without_quotes(message)
-    replied = message.get("reply_to_message", {})
-    quotes.append(message.get("quote", {}).get("text") or _text(replied))
-    about = f"{bot}:{replied['message_id']}" if replied else ""
+        return made(quoted=words, files=files)
+    own, quotes = _without_quotes(words, message.get("entities") or message.get("caption_entities"))
+    replied = part(message, "reply_to_message")
+    quotes.append(text(message, "quote.text") or text(replied, "text", "caption"))
+    about = f"{bot}:{text(replied, 'message_id')}" if replied else ""
     return made(text=own, quoted="\n".join(quotes).strip(), about=about, files=files)
 
 
-def _text(message: Json) -> str:
-    return str(message.get("text") or message.get("caption") or "")
-
-
-def _without_quotes(message: Json) -> tuple[str, list[str]]:
+def _without_quotes(words: str, entities: object) -> tuple[str, list[str]]:
     """The sender's own words, and their block quotes, which Telegram never nests."""
-    own, quotes = bytearray(_text(message).encode(_UTF16, "replace")), list[str]()
-    entities = message.get("entities") or message.get("caption_entities") or []
-    for entity in sorted(entities, key=lambda entity: -entity["offset"]):
-        if entity["type"].endswith("blockquote"):
-            span = slice(2 * entity["offset"], 2 * (entity["offset"] + entity["length"]))
+    own, quotes = bytearray(words.encode(_UTF16)), list[str]()
+    for entity in sorted(rows(entities), key=lambda entity: -number(entity, "offset")):
+        if text(entity, "type").endswith("blockquote"):
+            start = 2 * number(entity, "offset")
+            span = slice(start, start + 2 * number(entity, "length"))
             quotes.insert(0, own[span].decode(_UTF16, "replace"))
             del own[span]
     return own.decode(_UTF16, "replace"), quotes
 
 
-def _files(message: Json) -> list[str]:
+def _files(message: Row) -> list[str]:
     if not (media := next((message[kind] for kind in _MEDIA if message.get(kind)), None)):
         return []
     file = media[-1] if isinstance(media, list) else media  # a photo's largest size
-    return [f"{file['file_id']}/{file.get('file_name', '')}"]
+    return [f"{text(file, 'file_id')}/{text(file, 'file_name')}"]

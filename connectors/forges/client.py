@@ -17,7 +17,7 @@ from agentd.core.nesting import parse_json
 from agentd.core.services import Services
 from agentd.core.text import one_line
 from connectors.forges.project import Project
-from connectors.forges.rows import Row, dig, rows
+from connectors.rows import Row, dig, read_json, rows
 
 MOST_PAGES = 20
 _NEXT = re.compile(r'<([^<>]*)>\s*;\s*rel="next"')
@@ -159,13 +159,13 @@ class Client:
     def _time(self, response: Response) -> datetime:
         try:
             time = parsedate_to_datetime(response.headers.get("Date", ""))
-        except ValueError:
+        except (ValueError, OverflowError):
             return self.services.now().replace(microsecond=0)
         return time.replace(tzinfo=time.tzinfo or UTC)
 
     async def _json(self, response: Response) -> Any:
         try:
-            return await asyncio.to_thread(parse_json, response.body)
+            return await asyncio.to_thread(read_json, response.body)
         except Invalid as error:
             raise Transient(f"cannot read the answer of {self.project.host}: {error}") from None
 

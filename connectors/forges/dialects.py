@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agentd.core.kinds import Item
 from connectors.forges import events
-from connectors.forges.rows import Row, text
+from connectors.rows import Row, text
 
 
 @dataclass(frozen=True)

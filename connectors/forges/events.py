@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from agentd.core.kinds import Item
-from connectors.forges.rows import Row, dig, moment, number, rows, text
+from connectors.rows import Row, dig, moment, number, rows, text
 
 # Every event has every field, so that a filter never meets a missing one.
 BLANK: Row = dict.fromkeys(("repo", "branch", "tag", "sha", "before", "email", "name"), "")

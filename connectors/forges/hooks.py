@@ -5,7 +5,7 @@ from typing import Any
 
 from agentd.core.kinds import Item
 from connectors.forges import events
-from connectors.forges.rows import Row, dig, moment, text
+from connectors.rows import Row, moment, part, text
 
 EVENT_HEADERS = ("X-Forgejo-Event", "X-Gitea-Event", "X-GitHub-Event", "X-Gitlab-Event")
 _TOPICS = {"release": "releases", "issue": "issues", "pull": "pulls", "comment": "comments"}
@@ -38,20 +38,20 @@ def _github(repo: str, event: str, body: Row) -> list[Item]:
     """Gitea and Forgejo follow GitHub here."""
     match event, text(body, "action"):
         case "release", "published" | "released" | "prereleased":
-            return events.release(repo, _part(body, "release"))
+            return events.release(repo, part(body, "release"))
         case "issues", "opened" | "closed":
-            return events.issue(repo, _part(body, "issue"))
+            return events.issue(repo, part(body, "issue"))
         case "pull_request", "opened" | "closed":
-            return events.pull(repo, _part(body, "pull_request"))
+            return events.pull(repo, part(body, "pull_request"))
         case "issue_comment" | "pull_request_review_comment", "created":
-            return events.comment(repo, _part(body, "comment"))
+            return events.comment(repo, part(body, "comment"))
         case "workflow_run", "completed":
-            return events.run(repo, _part(body, "workflow_run"))
-    return events.run(repo, _part(body, "run")) if event.startswith("action_run_") else []
+            return events.run(repo, part(body, "workflow_run"))
+    return events.run(repo, part(body, "run")) if event.startswith("action_run_") else []
 
 
 def _gitlab(repo: str, body: Row) -> list[Item]:
-    row = _part(body, "object_attributes") | {"user": body.get("user")}
+    row = part(body, "object_attributes") | {"user": body.get("user")}
     match text(body, "object_kind"), text(row, "action") or text(body, "action"):
         case "release", "create":
             released, created = moment(body, "released_at"), moment(body, "created_at")
@@ -67,7 +67,3 @@ def _gitlab(repo: str, body: Row) -> list[Item]:
             link = f"{repo}/-/pipelines/{text(row, 'id')}"
             return events.run(repo, {"url": link, "title": text(body, "commit.title")} | row)
     return []
-
-
-def _part(body: Row, name: str) -> Row:
-    return part if isinstance(part := dig(body, name), dict) else {}

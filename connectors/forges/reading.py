@@ -5,7 +5,7 @@ import re
 from connectors.forges.client import Client
 from connectors.forges.dialects import DIALECTS
 from connectors.forges.events import FAILURES
-from connectors.forges.rows import Row, number, text
+from connectors.rows import Row, number, text
 
 MOST_JOBS = 3
 MAX_LOG = 32 * 2**20

@@ -13,8 +13,8 @@ from agentd.core.tools import Call, Tool
 from connectors.forges import events
 from connectors.forges.dialects import DIALECTS, Dialect
 from connectors.forges.project import Project, find_project
-from connectors.forges.rows import text
 from connectors.git.address import parse_address
+from connectors.rows import text
 
 if TYPE_CHECKING:
     from connectors.forges.client import Client

@@ -13,7 +13,7 @@ from connectors.forges import events
 from connectors.forges.client import Client
 from connectors.forges.dialects import DIALECTS, Listing
 from connectors.forges.project import Project
-from connectors.forges.rows import Row, moment, number, text
+from connectors.rows import Row, moment, number, text
 
 PAGES = 5  # of one list in one check; the rest follow at once
 OVERLAP = timedelta(minutes=5)  # rows appear late, and pages shift while they are read

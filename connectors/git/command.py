@@ -67,7 +67,7 @@ async def git(
         raise TooLarge(f"git wrote more than the limit of {limit:,} bytes") from None
     if status:
         raise _failure(complaint.decode(errors="replace"))
-    return output.decode(errors="replace")
+    return output.decode(errors="backslashreplace")  # keeps apart names that are not UTF-8
 
 
 def _failure(complaint: str) -> AgentdError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agentd.core.errors import Transient
+from agentd.core.errors import TooLarge, Transient
 from agentd.core.http import Http
 from agentd.core.text import clip, one_line, printable
 from connectors.git.address import Address, parse_address
@@ -15,6 +15,7 @@ from connectors.git.command import git
 Refs = dict[str, str]  # a full ref name -> the commit that it points to
 BRANCH, TAG = "refs/heads/", "refs/tags/"
 _DISCOVERY = "/info/refs?service=git-upload-pack"
+_FIELDS = "%H%n%an%n%ae%n%ct%n%s%n%B"  # as `_commit` takes them
 _REF_LINE = re.compile(r"^([0-9a-f]{40,64})\t(refs/(?:heads|tags)/[^\n^]+)(?:\^\{\})?$", re.M)
 
 
@@ -119,11 +120,13 @@ class Mirror:
     async def commits(self, shas: list[str]) -> list[Commit]:
         if not shas:
             return []
-        log = await git(
-            *(self._here, "log", "--no-walk=unsorted", "--no-mailmap", "--encoding=UTF-8", "-z"),
-            *("--format=%H%n%an%n%ae%n%ct%n%s%n%B", "--stdin"),
-            lines=shas,
-        )
+        options = ("--no-walk=unsorted", "--no-mailmap", "--encoding=UTF-8", "-z", "--stdin")
+        try:
+            log = await git(self._here, "log", *options, f"--format={_FIELDS}", lines=shas)
+        except TooLarge:
+            if half := len(shas) // 2:
+                return await self.commits(shas[:half]) + await self.commits(shas[half:])
+            return [Commit(shas[0], "", "", None, "(too long to read)", "")]
         return [_commit(*record.split("\n", 5)) for record in log.split("\0") if record]
 
     async def _walk(self, *options: str, lines: Iterable[str]) -> list[str]:

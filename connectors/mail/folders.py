@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 from imapclient import FLAGGED, SEEN, IMAPClient
@@ -18,13 +18,17 @@ from agentd.core.text import one_line
 from connectors.mail.account import Account
 from connectors.mail.compose import looks_own
 from connectors.mail.handle import Handle
-from connectors.mail.imap import is_refusal
+from connectors.mail.imap import UNREADABLE, is_refusal
 from connectors.mail.parse import MAX_LISTED, Attachment, Mail, file_name, parse
 
 LARGEST_WHOLE = 5 * 2**20
 LARGEST_DOWNLOAD = 36 * 2**20  # for an attachment: 25 MiB in Base64
 EXCERPT = 256 * 2**10  # how much is read of a mail that is not downloaded whole
 SEARCH_WINDOW = 50_000  # the UIDs come in one line, and imaplib refuses a line past 1 MB
+_BATCH = 500  # UIDs in one command, whose length servers limit
+_HEADING = "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]"
+_STUB = ("RFC822.SIZE", "INTERNALDATE", "FLAGS", _HEADING)
+Fetched = dict[bytes, Any]
 
 
 @dataclass(frozen=True)
@@ -103,12 +107,11 @@ def names(client: IMAPClient) -> str:
 
 def count_unread(client: IMAPClient, name: str) -> int | None:
     try:
-        count: int | None = client.folder_status(name, ["UNSEEN"]).get(b"UNSEEN")
-    except IMAPClientError as error:
+        return int(client.folder_status(name, ["UNSEEN"])[b"UNSEEN"])
+    except (IMAPClientError, *UNREADABLE) as error:
         if not is_refusal(error):
             raise
         return None
-    return count
 
 
 def search(client: IMAPClient, folder: Folder, criteria: Sequence[str | date]) -> list[int]:
@@ -157,29 +160,26 @@ def between(
 
 
 def stubs(client: IMAPClient, uids: Sequence[int]) -> list[Stub]:
-    wanted = [
-        "RFC822.SIZE",
-        "INTERNALDATE",
-        "FLAGS",
-        "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]",
-    ]
-    found = []
-    for start in range(0, len(uids), 500):  # servers limit the length of a command
-        for uid, data in sorted(client.fetch(uids[start : start + 500], wanted).items()):
-            size = data.get(b"RFC822.SIZE") or 0
-            flags = tuple(data.get(b"FLAGS") or ())
-            found.append(Stub(uid, size, data.get(b"INTERNALDATE"), _content(data), flags))
-    return found
+    """By halves where that fails, so that a damaged mail loses only what is damaged."""
+    if len(uids) <= _BATCH and (fetched := _try(client, uids, *_STUB)) is not None:
+        return [_stub(uid, data) for uid, data in sorted(fetched.items())]
+    if half := len(uids) // 2:
+        return stubs(client, uids[:half]) + stubs(client, uids[half:])
+    (uid,) = uids
+    if not client.fetch(uids, ["UID"]):  # this raises if it is the server that is at fault
+        return []
+    return [_stub(uid, {k: v for what in _STUB for k, v in _fetch(client, uid, what).items()})]
 
 
 def content(client: IMAPClient, stub: Stub, whole: bool) -> bytes:
-    return _content(_fetch(client, stub, "BODY.PEEK[]" if whole else f"BODY.PEEK[]<0.{EXCERPT}>"))
+    what = "BODY.PEEK[]" if whole else f"BODY.PEEK[]<0.{EXCERPT}>"
+    return _content(_fetch(client, stub.uid, what))
 
 
 def attachments(client: IMAPClient, stub: Stub) -> list[Attachment] | None:
     # The structure is the server's account of outside input, so it may have any shape.
-    with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
-        structure = _fetch(client, stub, "BODYSTRUCTURE")[b"BODYSTRUCTURE"]
+    with contextlib.suppress(*UNREADABLE):
+        structure = _fetch(client, stub.uid, "BODYSTRUCTURE")[b"BODYSTRUCTURE"]
         return list(_attachments(structure))[:MAX_LISTED]
     return None
 
@@ -187,7 +187,7 @@ def attachments(client: IMAPClient, stub: Stub) -> list[Attachment] | None:
 def download(client: IMAPClient, stub: Stub) -> bytes:
     if stub.size > LARGEST_DOWNLOAD:
         raise TooLarge(f"attachments are read only from mail up to {LARGEST_DOWNLOAD >> 20} MiB")
-    return _content(_fetch(client, stub, f"BODY.PEEK[]<0.{LARGEST_DOWNLOAD}>"))
+    return _content(_fetch(client, stub.uid, f"BODY.PEEK[]<0.{LARGEST_DOWNLOAD}>"))
 
 
 def holds(client: IMAPClient, folder: str, message_id: str) -> bool:
@@ -207,19 +207,32 @@ def file_in_sent(client: IMAPClient, message_id: str, raw: bytes) -> None:
         client.append(sent, raw, [SEEN])
 
 
-def _fetch(client: IMAPClient, stub: Stub, what: str) -> dict[bytes, Any]:
-    """Empty if the mail is gone or damaged, which must not hold up the mail after it."""
+def _try(client: IMAPClient, uids: Sequence[int], *what: str) -> dict[int, Fetched] | None:
     try:
-        return dict(client.fetch([stub.uid], [what]).get(stub.uid, {}))
-    except IMAPClientError as error:
+        return dict(client.fetch(uids, what))
+    except (IMAPClientError, *UNREADABLE) as error:
         if not is_refusal(error):
             raise
-        return {}
+        return None
 
 
-def _content(data: dict[bytes, Any]) -> bytes:
+def _fetch(client: IMAPClient, uid: int, what: str) -> Fetched:
+    """Empty if the mail is gone or damaged, which must not hold up the mail after it."""
+    return (_try(client, [uid], what) or {}).get(uid, {})
+
+
+def _stub(uid: int, data: Fetched) -> Stub:
+    size, flags, arrived = data.get(b"RFC822.SIZE"), data.get(b"FLAGS"), None
+    with contextlib.suppress(*UNREADABLE):
+        arrived = data[b"INTERNALDATE"].astimezone(UTC)
+    size = size if isinstance(size, int) else 0
+    return Stub(uid, size, arrived, _content(data), flags if isinstance(flags, tuple) else ())
+
+
+def _content(data: Fetched) -> bytes:
     # Servers differ in how they spell the section that was asked for.
-    return next((value for key, value in data.items() if key.startswith(b"BODY[")), None) or b""
+    sections = (value for key, value in data.items() if key.startswith(b"BODY["))
+    return next((value for value in sections if isinstance(value, bytes)), b"")
 
 
 def _attachments(part: Any) -> Iterator[Attachment]:
@@ -234,5 +247,5 @@ def _attachments(part: Any) -> Iterator[Attachment]:
     name = file_name(parameters or ()) or file_name(part[2] or ())
     if name or disposition.lower() == b"attachment":
         # Base64 spends a line of 78 bytes on 57.
-        size = part[6] * 57 // 78 if part[5].lower() == b"base64" else part[6]
+        size = int(part[6]) * 57 // 78 if part[5].lower() == b"base64" else int(part[6])
         yield Attachment(name=name, type=one_line(kind), size=size)

@@ -6,7 +6,7 @@ import logging
 import re
 import ssl
 from collections.abc import AsyncIterator, Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
@@ -24,12 +24,28 @@ logging.getLogger("imapclient").setLevel(logging.INFO)
 
 # RFC 5530's codes for "not now", and how Gmail says it.
 _TEMPORARY = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG)\]|too many simultaneous", re.I)
+# The library has no one error for a reply that it cannot parse.
+UNREADABLE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_BARE_NAME = re.compile(rb'(?<= )[^ "]+$')
 
 
 def is_refusal(error: BaseException) -> bool:
-    """Whether the server said no and would say so again."""
+    """Whether the server said no, or something unreadable, and would say so again."""
     dropped = any(isinstance(e, IMAPClientAbortError) for e in (error, error.__context__))
     return not dropped and not _TEMPORARY.search(str(error))
+
+
+class _Client(IMAPClient):
+    def _proc_folder_list(self, lines: list[Any]) -> list[tuple[Any, ...]]:
+        """A line at a time, so that one folder cannot hide the rest."""
+        found = []
+        for one in lines:
+            if isinstance(one, bytes):  # unquoted, the library misreads names like NIL and [a
+                one = _BARE_NAME.sub(rb'"\g<0>"', one)
+            with contextlib.suppress(IMAPClientError, *UNREADABLE):
+                listed = super()._proc_folder_list([one])
+                found += [(tuple(f), mark, name) for f, mark, name in listed if type(name) is str]
+        return found
 
 
 class Connection:
@@ -59,7 +75,7 @@ class Connection:
             raise server.untrusted(error) from None
         except TimeoutError:
             raise Transient(f"the IMAP server {server} did not answer in time") from None
-        except (OSError, IMAPClientError) as error:
+        except (OSError, IMAPClientError, *UNREADABLE) as error:
             if isinstance(error, LoginError) and is_refusal(error):
                 raise server.locked_out(error) from None
             raise Transient(f"the IMAP server {server} failed: {server.quote(error)}") from None
@@ -82,7 +98,7 @@ class Connection:
     def _connect(self) -> IMAPClient:
         server = self._server
         context = server.tls_context() if server.implicit_tls or server.starttls else None
-        self._client = client = IMAPClient(
+        self._client = client = _Client(
             server.host,
             server.port,
             ssl=server.implicit_tls,

@@ -13,16 +13,17 @@ from agentd.core.channels import MAX_FILE, Channel, File, Outgoing, Received, Re
 from agentd.core.errors import Invalid, Permanent
 from agentd.core.fields import SecretRef
 from agentd.core.services import Services
-from connectors.channels.matrix.api import Api, Json, Rejected, digest, plain
+from connectors.channels.matrix.api import Api, Rejected, digest, plain
 from connectors.channels.matrix.rooms import answer_invitations, obstacle, room_for
 from connectors.channels.matrix.timeline import hear, is_stirred
 from connectors.channels.parts import split
+from connectors.rows import Row, dig, part, required, rows, text
 
 POLL_SECONDS, GRACE = 30, 20
 LONGEST = 16_000  # bytes; even escaped they fit an event's 65,536
 HINT = "React with 👍 or 👎, or reply yes or no."
 _MXC = re.compile(r"mxc://([\w\[][\w.:\[\]-]*/[\w-]+)", re.ASCII)
-_NOTHING: Json = {"types": []}
+_NOTHING: Row = {"types": []}
 _SYNC_FILTER = {
     "presence": _NOTHING,
     "account_data": _NOTHING,
@@ -54,18 +55,18 @@ class Matrix(Channel):
 
     async def send(self, services: Services, to: Recipient, message: Outgoing) -> Sequence[str]:
         api = await self._api(services)
-        room, text, contents = await room_for(api, to), message.text, []
+        room, body, contents = await room_for(api, to), message.text, []
         if message.file:
             try:
                 contents.append(await api.upload(message.file))
             except Rejected as error:  # or it would hold up every later message
-                text += f"\n\nThe file {message.file.name} could not be sent: {error}."
+                body += f"\n\nThe file {message.file.name} could not be sent: {error}."
         if message.approval is not None:
-            text += f"\n\n{HINT}"
-        contents += map(plain, split(text, LONGEST, "utf-8"))
+            body += f"\n\n{HINT}"
+        contents += map(plain, split(body, LONGEST, "utf-8"))
         events = [
-            await api.post(room, f"{message.key}-{part}", content)
-            for part, content in enumerate(contents)
+            await api.post(room, f"{message.key}-{index}", content)
+            for index, content in enumerate(contents)
         ]
         for key in "👍👎" if message.approval is not None else ():
             relation = {"rel_type": "m.annotation", "event_id": events[-1], "key": key}
@@ -82,18 +83,17 @@ class Matrix(Channel):
         edit = content | {"m.new_content": content, "m.relates_to": relation}
         await api.post(room, f"closed-{event}", edit)
         found = await api.call("GET", "rooms", room, "relations", event, "m.annotation", v="v1")
-        for reaction in found["chunk"]:
-            if reaction["sender"] != to.owner:
-                target = reaction["event_id"]
+        for reaction in rows(dig(found, "chunk")):
+            if text(reaction, "sender") != to.owner and (target := text(reaction, "event_id")):
                 await api.call("PUT", "rooms", room, "redact", target, digest(target), body={})
 
     async def receive(
-        self, services: Services, to: Recipient | None, cursor: Json | None
+        self, services: Services, to: Recipient | None, cursor: Row | None
     ) -> Received:
         api, owner = await self._api(services), to.owner if to else ""
         account = digest(f"{self.homeserver} {api.token}")
         if not cursor or cursor.get("account") != account:
-            me = (await api.call("GET", "account", "whoami"))["user_id"]
+            me = required(await api.call("GET", "account", "whoami"), "user_id")
             kept = cursor if cursor and cursor.get("me") == me else {}  # only the token is new
             cursor = {"since": "", "guests": [], "invited": {}, **kept}
             cursor |= {"account": account, "me": me}
@@ -105,14 +105,14 @@ class Matrix(Channel):
         wait = {"since": since, "timeout": POLL_SECONDS * 1000} if since else fresh
         query = {"filter": json.dumps(_SYNC_FILTER), **wait}
         sync = await api.call("GET", "sync", query=query, timeout=POLL_SECONDS + GRACE)
-        rooms = sync.get("rooms", {})
-        joined, cursor = await answer_invitations(api, rooms.get("invite", {}), owner, cursor)
-        stirred = [room for room, news in rooms.get("join", {}).items() if is_stirred(news, me)]
+        onward, rooms = required(sync, "next_batch"), part(sync, "rooms")
+        joined, cursor = await answer_invitations(api, part(rooms, "invite"), owner, cursor)
+        stirred = [room for room, news in part(rooms, "join").items() if is_stirred(news, me)]
         messages = []
         for room in dict.fromkeys(joined + stirred) if since else ():  # the first sync is history
             with suppress(Rejected):  # it has just been put out of the room
                 messages += await hear(api, room, since, me, owner)
-        return Received(messages, cursor | {"since": sync["next_batch"]})
+        return Received(messages, cursor | {"since": onward})
 
     async def download(self, services: Services, handle: str) -> File:
         address, _, name = handle.partition(" ")

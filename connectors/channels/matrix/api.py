@@ -9,12 +9,11 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from agentd.core.channels import File
-from agentd.core.errors import Permanent, Transient
+from agentd.core.errors import Invalid, Permanent, Transient
 from agentd.core.http import Response, retry_after
 from agentd.core.services import Services
 from agentd.core.text import one_line
-
-Json = dict[str, Any]
+from connectors.rows import Row, number, read_json, required, text
 
 
 class Rejected(Permanent):
@@ -36,13 +35,13 @@ class Api:
         )
         if answer.status < 300:
             return answer
-        error = _object(answer.body)
-        said = one_line(f"the homeserver answered {answer.status} {error.get('error', '')}")
+        error = await _json(answer)
+        said = one_line(f"the homeserver answered {answer.status} {text(error, 'error')}")
         if answer.status == 401:
             raise Permanent(f"{said}; store a new access token")
         if answer.status == 429 or answer.status >= 500:
-            older = error.get("retry_after_ms")
-            pause = {"Retry-After": str(older / 1000)} if isinstance(older, int) else {}
+            older = number(error, "retry_after_ms")
+            pause = {"Retry-After": str(older / 1000)} if older else {}
             now = self.services.now()
             raise Transient(said, retry_after(answer.headers, now) or retry_after(pause, now))
         raise Rejected(said)
@@ -52,8 +51,8 @@ class Api:
         method: str,
         *path: str,
         v: str = "v3",
-        query: Json | None = None,
-        body: Json | None = None,
+        query: Row | None = None,
+        body: Row | None = None,
         timeout: float = 20,
     ) -> Any:
         where = "/".join(quote(step, safe="") for step in path)
@@ -63,23 +62,22 @@ class Api:
             body=None if body is None else json.dumps(body).encode(),
             timeout=timeout,
         )
-        try:
-            return json.loads(answer.body)
-        except ValueError:
-            raise Transient("the answer is not Matrix's; check `homeserver`") from None
+        if (content := await _json(answer)) is None:
+            raise Transient("the answer is not Matrix's; check `homeserver`")
+        return content
 
-    async def post(self, room: str, key: str, content: Json, type: str = "m.room.message") -> str:
+    async def post(self, room: str, key: str, content: Row, type: str = "m.room.message") -> str:
         """The server takes one event for each `key`."""
         sent = await self.call("PUT", "rooms", room, "send", type, digest(key), body=content)
-        return str(sent["event_id"])
+        return required(sent, "event_id")
 
-    async def upload(self, file: File) -> Json:
+    async def upload(self, file: File) -> Row:
         mime = mimetypes.guess_type(file.name)[0] or "application/octet-stream"
         path = f"media/v3/upload?{urlencode({'filename': file.name})}"
         answer = await self.request("POST", path, mime, body=file.content, timeout=90)
         return plain(file.name) | {
             "msgtype": "m.file",
-            "url": _object(answer.body)["content_uri"],
+            "url": required(await _json(answer), "content_uri"),
             "info": {"mimetype": mime, "size": len(file.content)},
         }
 
@@ -89,22 +87,18 @@ class Api:
         await asyncio.gather(*calls, return_exceptions=True)
 
 
-def plain(body: str) -> Json:
+def plain(body: str) -> Row:
     """The empty lists ask clients to preview no link, and to ping nobody for an "@room"."""
-    quiet: Json = {"m.mentions": {}, "m.url_previews": [], "com.beeper.linkpreviews": []}
+    quiet: Row = {"m.mentions": {}, "m.url_previews": [], "com.beeper.linkpreviews": []}
     return {"msgtype": "m.text", "body": body, **quiet}
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+def digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
-def _object(body: bytes) -> Json:
+async def _json(answer: Response) -> Any:
     try:
-        return as_dict(json.loads(body))
-    except ValueError:
-        return {}
-
-
-def as_dict(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+        return await asyncio.to_thread(read_json, answer.body)
+    except Invalid:
+        return None

@@ -3,40 +3,41 @@
 from html.parser import HTMLParser
 
 from agentd.core.channels import Incoming
-from connectors.channels.matrix.api import Json, as_dict
 from connectors.channels.matrix.rooms import ENCRYPTED
+from connectors.rows import Row, part, text
 
 _DECISIONS = {"👍": True, "✅": True, "👎": False, "❌": False}
 _FILES = ("m.file", "m.image", "m.audio", "m.video")
 
 
-def read_event(room: str, event: Json) -> Incoming | None:
+def read_event(room: str, event: Row) -> Incoming | None:
     """The server vouches for the envelope. The content is whatever a client put there."""
-    key, sender, content = event["event_id"], event["sender"], as_dict(event.get("content"))
-    relation = as_dict(content.get("m.relates_to"))
-    if event["type"] == "m.room.encrypted":
+    key, sender, type = (text(event, name) for name in ("event_id", "sender", "type"))
+    content = part(event, "content")
+    relation = part(content, "m.relates_to")
+    if type == "m.room.encrypted":
         return Incoming(key, sender, room, problem=ENCRYPTED)
-    if event["type"] == "m.reaction":
-        decision = _DECISIONS.get(_str(relation.get("key"))[:1])  # without a skin tone
-        about = f"{room} {relation.get('event_id')}"
+    if type == "m.reaction":
+        decision = _DECISIONS.get(text(relation, "key")[:1])  # without a skin tone
+        about = f"{room} {text(relation, 'event_id')}"
         return None if decision is None else Incoming(key, sender, room, "", "", about, decision)
-    kind, body = content.get("msgtype"), _str(content.get("body"))
-    if event["type"] != "m.room.message" or relation.get("rel_type") == "m.replace":
+    kind, body = content.get("msgtype"), text(content, "body")
+    if type != "m.room.message" or relation.get("rel_type") == "m.replace":
         return None
     files = []
     if kind in _FILES:
-        name = _str(content.get("filename")) or body
-        files, body = [f"{_str(content.get('url'))} {name}"], "" if body == name else body
+        name = text(content, "filename") or body
+        files, body = [f"{text(content, 'url')} {name}"], "" if body == name else body
     elif kind not in ("m.text", "m.emote", "m.location"):
         return None
-    text, quoted = _own_and_quoted(body, _str(content.get("formatted_body")))
+    own, quoted = _own_and_quoted(body, text(content, "formatted_body"))
     if any(field.endswith(".forwarded") for field in content):
-        text, quoted = "", body
-    target = as_dict(relation.get("m.in_reply_to")).get("event_id")
+        own, quoted = "", body
+    target = text(part(relation, "m.in_reply_to"), "event_id")
     if relation.get("rel_type") == "m.thread" and (relation.get("is_falling_back") or not target):
-        target = relation.get("event_id")
+        target = text(relation, "event_id")
     about = f"{room} {target}" if target else ""
-    return Incoming(key, sender, room, text, quoted, about, files=files)
+    return Incoming(key, sender, room, own, quoted, about, files=files)
 
 
 def _own_and_quoted(body: str, html: str) -> tuple[str, str]:
@@ -50,7 +51,7 @@ def _own_and_quoted(body: str, html: str) -> tuple[str, str]:
     # Only the HTML shows where a quote ends that does not mark each of its lines.
     if "<blockquote" in (html := html.rpartition("</mx-reply>")[2]).lower():
         parser = _Quotes()
-        parser.feed(html)
+        parser.feed(html.replace("<![", "<!"))  # a comment to browsers, but this parser may raise
         parser.close()
         own, quoted = ["".join(parser.own)], ["".join(parser.quoted)]
     return "\n".join(own).strip(), "\n".join(quoted).strip()
@@ -73,7 +74,3 @@ class _Quotes(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         (self.quoted if self.depth else self.own).append(data)
-
-
-def _str(value: object) -> str:
-    return value if isinstance(value, str) else ""

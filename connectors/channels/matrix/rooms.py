@@ -3,8 +3,9 @@
 import asyncio
 
 from agentd.core.channels import Recipient
-from agentd.core.errors import Permanent, Transient
-from connectors.channels.matrix.api import Api, Json, Rejected, as_dict
+from agentd.core.errors import Permanent, TooLarge, Transient
+from connectors.channels.matrix.api import Api, Rejected
+from connectors.rows import Row, dig, part, required, rows, text
 
 MOST_GUESTS = 5  # rooms joined for strangers before pairing, and invitations taken in one poll
 ENCRYPTED = (
@@ -17,16 +18,11 @@ SHARED = "I do not listen in a room that others can read. Write in a private roo
 async def obstacle(api: Api, room: str, owner: str) -> str:
     """Why the room is not fit for talking with `owner`; empty if it is."""
     try:
-        events = await api.call("GET", "rooms", room, "state")
-    except Rejected:
+        events = rows(await api.call("GET", "rooms", room, "state"))
+    except (Rejected, TooLarge):
         return SHARED
-    state = {event["type"]: event["content"] for event in events if not event["state_key"]}
-    members = {
-        event["state_key"]
-        for event in events
-        if event["type"] == "m.room.member"
-        and event["content"].get("membership") in ("join", "invite")
-    }
+    state = {text(x, "type"): part(x, "content") for x in events if not x.get("state_key")}
+    members = {text(x, "state_key") for x in events if _membership(x) in ("join", "invite")}
     if (
         len(members) != 2
         or owner not in members
@@ -39,15 +35,17 @@ async def obstacle(api: Api, room: str, owner: str) -> str:
 
 async def room_for(api: Api, to: Recipient) -> str:
     """Where the owner last wrote, or another fit room, or a new one."""
-    joined: list[str] = (await api.call("GET", "joined_rooms"))["joined_rooms"]
-    for room in sorted(joined, key=lambda room: (room != to.place, room)):
+    joined = dig(await api.call("GET", "joined_rooms"), "joined_rooms")
+    if not isinstance(joined, list):
+        raise Transient("the homeserver sent no list of rooms; check `homeserver`")
+    for room in sorted(map(str, joined), key=lambda room: (room != to.place, room)):
         if not await obstacle(api, room, to.owner):
             return room
     made = await api.call("POST", "createRoom", body={"preset": "private_chat", "name": "agentd"})
-    room = str(made["room_id"])
+    room = required(made, "room_id")
     try:
         state = await api.call("GET", "rooms", room, "state")
-        if any(event["type"] == "m.room.encryption" for event in state):
+        if any(text(event, "type") == "m.room.encryption" for event in rows(state)):
             raise Permanent("the homeserver encrypts every new room, and agentd cannot read those")
         await api.call("POST", "rooms", room, "invite", body={"user_id": to.owner})
     except (Permanent, Transient):
@@ -57,13 +55,13 @@ async def room_for(api: Api, to: Recipient) -> str:
 
 
 async def answer_invitations(
-    api: Api, invitations: Json, owner: str, cursor: Json
-) -> tuple[list[str], Json]:
+    api: Api, invitations: Row, owner: str, cursor: Row
+) -> tuple[list[str], Row]:
     """Return the rooms joined, and the cursor with its `guests` and what is still `invited`."""
     invited = cursor["invited"] | {
-        room: event.get("sender")
+        room: text(event, "sender")
         for room, invitation in invitations.items()
-        for event in invitation.get("invite_state", {}).get("events", ())
+        for event in rows(dig(invitation, "invite_state.events"))
         if invites(event, cursor["me"])
     }
     wanted = [room for room, sender in invited.items() if owner in ("", sender)][-MOST_GUESTS:]
@@ -81,6 +79,9 @@ async def answer_invitations(
     return joined, cursor | {"guests": guests, "invited": again}
 
 
-def invites(event: Json, me: str) -> bool:
-    about_me = event.get("type") == "m.room.member" and event.get("state_key") == me
-    return about_me and as_dict(event.get("content")).get("membership") == "invite"
+def invites(event: Row, me: str) -> bool:
+    return _membership(event) == "invite" and text(event, "state_key") == me
+
+
+def _membership(event: Row) -> str:
+    return text(event, "content.membership") if text(event, "type") == "m.room.member" else ""

@@ -1,7 +1,10 @@
 """Input that is nearly right, since random bytes seldom get past a parser's first check."""
 
+import json
 import os
 import re
+from functools import partial
+from random import Random
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -21,6 +24,13 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
     max_leaves=5,
 )
+BEYOND = {
+    "<deep>": "[" * 2000 + "]" * 2000,
+    "<long>": "9" * 5000,
+    "<huge>": "1e999",
+    "<bytes>": '"\udcff"',
+}
+ANY_JSON = VALUES | st.sampled_from(sorted(BEYOND))  # for `written`
 
 
 def fuzz(*strategies, examples=30):
@@ -35,17 +45,25 @@ def fuzz(*strategies, examples=30):
     return lambda test: seed(SEED)(chosen(given(*strategies)(test)))
 
 
-@st.composite
-def damaged(draw, *samples, extra=()):
-    """A sample in which a few words or signs are replaced, inserted or cut out."""
-    tokens = re.findall(r"\d+|\w+|.", draw(st.sampled_from(samples)), re.DOTALL)
-    pieces = st.sampled_from([*AWKWARD, *extra]) | st.sampled_from(sorted(set(tokens)))
-    random = draw(st.randoms(use_true_random=True))  # Hypothesis itself would favour the start
-    for piece in draw(st.lists(pieces, min_size=1, max_size=4)):
-        piece *= random.choice([1] * 9 + [5000 if piece.isdigit() else 40])
-        at = random.randint(0, len(tokens))
-        tokens[at : at + random.choice([0, 1, 1, 1, 5])] = [piece]
-    return "".join(tokens)
+def damages(extra=()):
+    """Functions that replace, insert or cut out a few words or signs of a text."""
+
+    def damage(seed, text):
+        random = Random(seed)  # Hypothesis itself would favour the start
+        tokens = re.findall(r"\d+|\w+|.", text, re.DOTALL)
+        pools = AWKWARD, extra or AWKWARD, *[sorted({"", *tokens})] * 2
+        for _ in range(random.choice([1, 1, 2, 3, 4])):
+            piece = random.choice(random.choice(pools))
+            piece *= random.choice([1] * 9 + [5000 if piece.isdigit() else 40])
+            at = random.randint(0, len(tokens))
+            tokens[at : at + random.choice([0, 1, 1, 1, 5])] = [piece]
+        return "".join(tokens)
+
+    return st.integers(0, 2**64).map(lambda seed: partial(damage, seed))
+
+
+def damaged(*samples, extra=()):
+    return st.builds(lambda damage, text: damage(text), damages(extra), st.sampled_from(samples))
 
 
 def damaged_bytes(*samples, extra=()):
@@ -73,6 +91,14 @@ def reshaped(draw, *samples, values=VALUES):
     for value in draw(st.lists(values, min_size=1, max_size=3)):
         sample = changed(sample, value)
     return sample
+
+
+def written(value):
+    """As JSON, with what `BEYOND` stands for spelled out."""
+    text = json.dumps(value)
+    for name, spelling in BEYOND.items():
+        text = text.replace(f'"{name}"', spelling)
+    return text.encode(errors="surrogateescape")
 
 
 def storable(value):
