@@ -23,9 +23,8 @@ def describe() -> Json:
     given = {model: refs[whole, "validation"] for model, whole in models.items()}
     paths = _raw_paths(given[Said])
     for route in ROUTES:
-        summary = route.summary or route.handler.__name__.replace("_", " ").capitalize()
         answers = {route.status: _answer("Done", shape(route.answer))}
-        operation = _operation(route.path, summary, answers)
+        operation = _operation(route.path, route.summary, answers)
         if details := inspect.getdoc(route.handler):
             operation["description"] = details
         if route.given:

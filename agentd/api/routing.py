@@ -35,7 +35,7 @@ ROUTES: list[Route] = []
 
 
 def route(
-    method: str, path: str, summary: str = "", answer: str = "", *, status: int = 200
+    method: str, path: str, summary: str, answer: str = "", *, status: int = 200
 ) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         given = inspect.get_annotations(handler).get("given")

@@ -116,7 +116,7 @@ def _worth_logging(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-@route("GET", "/openapi.json")
+@route("GET", "/openapi.json", "This description")
 async def description(runtime: Runtime) -> Json:
     from agentd.api import openapi
 
@@ -127,6 +127,8 @@ async def _serve(runtime: Runtime, route: Route, request: web.Request) -> web.Re
     arguments: dict[str, Any] = dict(request.match_info)
     if "id" in arguments:
         arguments["id"] = int(arguments["id"])
+    if request.query_string and route.method != "GET":  # or `?dry_run=true` would not be dry
+        raise Invalid("send the fields in a JSON body, not in the query")
     if route.given:
         data = dict(request.query) if route.method == "GET" else await _json_body(request)
         arguments["given"] = validated(route.given, data)

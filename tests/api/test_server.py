@@ -48,6 +48,13 @@ async def test_every_route_needs_the_token(agent):
     assert (await agent.get("/status"))["mode"] == "running"
 
 
+async def test_a_change_with_its_fields_in_the_query_is_refused(agent):
+    answer = await agent.request("POST", "/loops/hello/pause?until=2h")
+    assert is_error(answer)
+    assert "body" in answer.json["error"]["message"]
+    assert (await agent.get("/loops/hello"))["state"] == "active"
+
+
 async def test_pages_are_newest_first_and_stable_while_rows_arrive(agent):
     url = (await agent.get("/loops/hello"))["url"]
     for title in "abcd":
