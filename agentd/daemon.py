@@ -66,7 +66,6 @@ NetworkFactory = Callable[[frozenset[str] | None], Http]
 
 def main(home: Home) -> None:
     """Run until SIGTERM or SIGINT."""
-    tidying.prepare()
     gc.set_threshold(10_000)  # at the default, 700, a burst of requests is scanned again and again
     asyncio.run(_serve(home, load_settings(home.config)))
 
@@ -132,6 +131,7 @@ async def at_work(runtime: Runtime) -> AsyncIterator[None]:
 
 
 async def _serve(home: Home, settings: Settings) -> None:
+    tidying.prepare()
     stop, hangup = asyncio.Event(), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
     for number in (signal.SIGTERM, signal.SIGINT):

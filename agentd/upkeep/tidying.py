@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import gc
 
+from agentd.core.threads import Pool
 from agentd.store.store import Store
 
 EVERY = 45  # seconds
@@ -14,6 +15,7 @@ _IS_GLIBC = hasattr(_LIBC, "malloc_trim")  # others keep far less
 
 def prepare() -> None:
     """Call before any thread starts. Each would get a heap of its own, and keep it."""
+    asyncio.get_running_loop().set_default_executor(Pool(8, "work"))
     if _IS_GLIBC:
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 

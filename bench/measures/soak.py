@@ -64,12 +64,12 @@ async def measure(folder):
 
 
 def host(*arguments):
-    tidying.prepare()
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
         return asyncio.run(live(*arguments))
 
 
 async def live(home, model, url, sources):
+    tidying.prepare()
     async with Simulated(home, models={"main": model}, backup={"every": "7d"}) as agent:
         for n in range(TASKS):
             await agent.post("/tasks", name=f"task-{n}", goal="Report each release", start=False)
