@@ -30,7 +30,13 @@ def unoffered(db: Db, run: Run, task: Task | None, url: str) -> tuple[Target, ..
     """What a grant or an approval must cover before this Run may read `url`."""
     if not run.outside or _offered(db, run, task, url.strip()):
         return ()
-    return (Target("site", host_of(url)),)
+    return (site_of(url),)
+
+
+def site_of(url: str) -> Target:
+    """Spelt as its grant would be, or none could cover it."""
+    site = Target("site", host_of(url))
+    return grants.canonical(site) if site.name else site
 
 
 def _offered(db: Db, run: Run, task: Task | None, url: str) -> bool:

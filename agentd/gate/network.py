@@ -4,7 +4,6 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -12,13 +11,14 @@ from yarl import URL
 
 from agentd.core.errors import Ambiguous, Invalid, Refused, TooLarge, Transient
 from agentd.core.http import MAX_BODY, Response
+from agentd.core.threads import Pool
 
 USER_AGENT = "agentd/0.1 (personal agent; polls on its owner's behalf)"
 MAX_REDIRECTS = 5
 _HARMLESS = ("accept", "if-", "user-agent")  # headers that may follow a redirect to another host
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # In asyncio's own threads, a look-up could spend its deadline in line behind a burst of parsing.
-_LOOKUPS = ThreadPoolExecutor(8, "lookup")
+_LOOKUPS = Pool(8, "lookup")
 
 
 def is_public(address: str) -> bool:

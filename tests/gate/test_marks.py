@@ -2,6 +2,8 @@
 
 import pytest
 
+from agentd.core.effects import Target
+from agentd.gate import addresses, grants
 from tests.support.model import call, say
 from tests.support.web import rss
 
@@ -42,6 +44,24 @@ async def test_headers_make_a_change_and_a_site_grant_covers_only_reads(agent, m
     await agent.advance("1m")
 
     assert (len(site.requests), len(await asked(agent))) == (1, 1)
+
+
+@pytest.mark.parametrize("host", ["Bücher.example", "a.example.", "a.example:0443", "[0:0::1]:81"])
+def test_a_site_is_spelt_as_its_grant_is(host):
+    assert addresses.site_of(f"https://{host}/page") == grants.canonical(Target("site", host))
+
+
+async def test_a_site_grant_covers_another_spelling_of_its_host(agent, model, site, hook):
+    await agent.post("/tasks", name="job", goal="Read", start=False)
+    await agent.post("/grants", task="job", kind="site", name=site.host)
+    padded = f"http://{site.host.replace(':', ':0')}"
+    watch = call("create_loop", name="more", kind="feed", source=f"{padded}/more")
+    site.serve("/more", rss("A"))
+    model.script([call("http_request", url=f"{padded}/any"), watch, WAIT])
+    await (await hook(task="job"))("Look")
+    await agent.advance("1m")
+
+    assert (len(site.requests), await asked(agent)) == (2, [])
 
 
 async def test_the_mark_follows_notes_into_a_later_run(agent, model, site, hook):

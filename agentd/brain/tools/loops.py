@@ -5,7 +5,7 @@ from typing import Any
 
 from agentd import plugins
 from agentd.brain import describe, marks
-from agentd.core.effects import Need, Target
+from agentd.core.effects import Need
 from agentd.core.errors import Refused
 from agentd.core.rows import Loop
 from agentd.core.specs import LoopSpec
@@ -113,10 +113,11 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
     older = loop.task and loop.task < call.run.id  # than this turn, which did not set it up
     if not call.task and call.run.outside and older and grants.of(db, loop.task):
         return Need("authority", f"{summary}, for a Task that holds grants", detail)
-    sites = [Target("site", addresses.host_of(url)) for url in reach.urls]
-    offered = not (reach.roams or addresses.unoffered(db, call.run, call.task, loop.source))
-    free = not (moved and call.run.outside) or offered
-    return Need("own", summary, detail, () if free else tuple(dict.fromkeys(sites)))
+    suspect = moved and call.run.outside
+    if suspect and (reach.roams or addresses.unoffered(db, call.run, call.task, loop.source)):
+        sites = dict.fromkeys(map(addresses.site_of, reach.urls))
+        return Need("own", summary, detail, tuple(sites))
+    return Need("own", summary, detail)
 
 
 def _exceeds(rate: str, usual: list[str]) -> bool:
