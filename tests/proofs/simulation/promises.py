@@ -145,13 +145,15 @@ class Auditor:
                 await self.explained(id, "event", "run", "action", "approval")
             elif text.startswith(("news:", "judged:", "pings:")):
                 await self.explained(id, "loop", "event")
-            for sign, failing in ((" is failing", 1), (" cannot be used", 1), (" works again", 0)):
+            # An outage that turns out to need the owner is news again.
+            for sign, failing in ((" is failing", 1), (" cannot be used", 2), (" works again", 0)):
                 subject, found, _ = text.partition(sign)
                 if found and subject.startswith(("Loop", "The model")):
-                    news = self.alarmed.get(subject, 0) != failing
+                    before = self.alarmed.get(subject, 0)
+                    news = failing > before if failing else before > 0
                     self.require("silence", news, f"told twice: {text}")
                     self.alarmed[subject] = failing
-                    self.world.counts["alarm"] += failing
+                    self.world.counts["alarm"] += bool(failing)
 
     async def explained(self, id, *kinds):
         why = await get_why(self.world.agent.runtime, id)
