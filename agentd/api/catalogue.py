@@ -82,7 +82,7 @@ SHAPES = {
         name=TEXT, state=TEXT, folders=_array(having(path=TEXT, access=_choice(rows.Access)))
     ),
     "Why": having(id=ID, kind=TEXT, chain=_array(OBJECT)),
-    "Reply": having(reply=TEXT),
+    "Reply": having(reply=TEXT, failed=FLAG),
     "Accepted": having(events=_array(ID)),
     "Token": having(name=TEXT, scope=TEXT, loop=_maybe(TEXT)),
     "IssuedToken": having(name=TEXT, scope=TEXT, loop=_maybe(TEXT), token=TEXT),

@@ -138,7 +138,8 @@ def message(runtime: Runtime, db: Db, row: Message) -> Json:
 
 def reply(row: Message) -> Json:
     """`reply` is what to show: the model's `text`, then the `receipts`."""
-    return _fields(row, "text receipts") | {"reply": replies.in_full(row)}
+    failed = row.text.startswith(replies.UNFINISHED)
+    return _fields(row, "text receipts") | {"reply": replies.in_full(row), "failed": failed}
 
 
 def entry(runtime: Runtime, db: Db, row: Journal) -> Json:

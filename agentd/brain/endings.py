@@ -33,7 +33,7 @@ def cut_short(runtime: Runtime, tx: Tx, run: Run, why: str) -> None:
     """End a Run that cannot go on, and put that before the owner."""
     end(tx, run, why)
     if run.task is None:
-        replies.send(runtime, tx, run, f"I could not finish: {why}.")
+        replies.send(runtime, tx, run, f"{replies.UNFINISHED}: {why}.")
         return
     task = tx.get(Task, run.task)
     if task.trouble != why:

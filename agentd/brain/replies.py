@@ -9,6 +9,7 @@ from agentd.store.db import Db, Tx
 from agentd.store.waits import settle
 from agentd.watch import examples, previews
 
+UNFINISHED = "I could not finish"
 _SETTING_UP = ("create_loop", "change_loop", "create_task", "control")
 
 

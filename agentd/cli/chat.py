@@ -10,7 +10,7 @@ from importlib import import_module
 from agentd.cli import client, output
 from agentd.cli.arguments import add_limit, handle
 from agentd.cli.client import Json
-from agentd.cli.errors import USAGE, Failure, Rejected
+from agentd.cli.errors import FAILED, USAGE, Failure, Rejected
 from agentd.core.text import marked, printable, unmarked
 
 LONGEST_MESSAGE = 50_000
@@ -30,12 +30,12 @@ def _chat(args: Namespace) -> None:
         raise Failure("--history takes no TEXT", USAGE)
     if args.history:
         output.show(args, client.listing("/messages", args.limit), _history)
-    elif args.text:
-        _say(args, " ".join(args.text))
-    elif sys.stdin.isatty():
+    elif not args.text and sys.stdin.isatty():
         _converse(args)
     else:
-        _say(args, output.piped().read(LONGEST_MESSAGE + 1))
+        text = " ".join(args.text) if args.text else output.piped().read(LONGEST_MESSAGE + 1)
+        if _say(args, text)["failed"]:
+            raise SystemExit(FAILED)  # the reply has said why
 
 
 def _converse(args: Namespace) -> None:
@@ -59,12 +59,13 @@ def _warm() -> None:
         client.post("/chat/warm")
 
 
-def _say(args: Namespace, text: str) -> None:
+def _say(args: Namespace, text: str) -> Json:
     if not text.strip():
         raise Failure("there is nothing to say; give TEXT, or pipe it in", USAGE)
     if args.json:
-        output.show(args, client.call("POST", "/chat", {"text": text}, client.TURN), _message)
-        return
+        whole: Json = client.call("POST", "/chat", {"text": text}, client.TURN)
+        output.show(args, whole, _message)
+        return whole
     streamed, reply = "", None
     try:
         for line in client.stream("/chat/stream", {"text": text}):
@@ -82,6 +83,7 @@ def _say(args: Namespace, text: str) -> None:
         print(unmarked(reply["text"]))
     for receipt in _receipts(reply):
         print(printable(receipt))
+    return reply
 
 
 def _receipts(message: Json) -> list[str]:

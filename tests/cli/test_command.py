@@ -196,3 +196,12 @@ def test_the_service_units_start_the_daemon():
     assert "agentd run\n" in unit and "\nRestartPreventExitStatus=78\n" in unit
     plist = plistlib.loads((ROOT / "systemd/agentd.plist").read_bytes())
     assert 'agentd" run' in plist["ProgramArguments"][-1]
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+async def test_a_script_can_tell_that_a_chat_turn_failed(agent, model, flags):
+    model.respond = say("Hello")
+    assert (await agent.cli("chat", *flags, "Hi")).code == 0
+    await agent.post("/pause")
+    ran = await agent.cli("chat", *flags, "Hi")
+    assert (ran.code, "agentd is paused" in ran.out) == (1, True)
