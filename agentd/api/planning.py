@@ -16,7 +16,7 @@ from agentd.core.errors import AgentdError, Invalid
 from agentd.core.fields import RateText, Strict, validated
 from agentd.core.rows import Loop, Task
 from agentd.core.specs import Line, LoopSpec, TaskSpec
-from agentd.core.units import parse_time
+from agentd.core.units import is_date, parse_time
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.watch import drafts, loops
@@ -130,7 +130,7 @@ class Planner:
         now, wanted = self.runtime.now(), Grants()
         for grant in written:
             expires = self._time(grant.expires, now)
-            if grant.expires and not (expires and grant.expires[:4].isdecimal()):
+            if grant.expires and not (expires and is_date(grant.expires)):
                 raise Invalid("write `expires` as a time, such as 2027-04-01T09:00")
             if not expires or expires > now:
                 wanted[grants.canonical(Target(grant.kind, grant.name))] = expires, grant.rate

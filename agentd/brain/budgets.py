@@ -6,7 +6,7 @@ from agentd.core.errors import Invalid
 from agentd.core.fields import validated
 from agentd.core.rows import Run, Task
 from agentd.core.specs import Budget
-from agentd.core.units import parse_time
+from agentd.core.units import is_date, parse_time
 from agentd.models.allowances import Exhausted
 from agentd.runtime import Runtime
 from agentd.store import alarms, family, runs
@@ -16,9 +16,8 @@ from agentd.store.db import Tx
 def columns(runtime: Runtime, budget: Budget | None) -> dict[str, Any]:
     limits, deadline = budget.model_dump(exclude_none=True) if budget else {}, None
     if "deadline" in limits:
-        text, zone = limits["deadline"], runtime.settings.zone
-        deadline = parse_time(text, runtime.now(), zone)
-        if parse_time(text, deadline, zone) != deadline:  # a delay, which counts from now, once
+        deadline = parse_time(limits["deadline"], runtime.now(), runtime.settings.zone)
+        if not is_date(limits["deadline"]):  # a delay counts from now, once
             limits["deadline"] = deadline.isoformat(timespec="seconds")
     return {"budget": limits, "deadline": deadline, "overdue": False}
 

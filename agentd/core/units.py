@@ -57,10 +57,9 @@ def parse_rate(text: str) -> Rate:
 
 def parse_time(text: str, now: datetime, zone: tzinfo) -> datetime:
     """Read an ISO time, local to `zone` unless it has an offset, or a delay such as `in 2h`."""
-    spelled = re.sub(r"[T ](\d:)", r"T0\1", text.strip().upper())
-    if _ISO.fullmatch(spelled):
+    if is_date(text):
         with contextlib.suppress(ValueError):
-            moment = datetime.fromisoformat(spelled)
+            moment = datetime.fromisoformat(re.sub(r"[T ](\d:)", r"T0\1", text.strip().upper()))
             return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
     try:
         return now + parse_duration(text.strip().lower().removeprefix("in "))
@@ -69,6 +68,11 @@ def parse_time(text: str, now: datetime, zone: tzinfo) -> datetime:
             f"{_quoted(text)} is not a time; "
             "write it like 2027-04-01T09:00, or as a delay like 'in 2h'"
         ) from None
+
+
+def is_date(text: str) -> bool:
+    """As opposed to a delay, which means another time whenever it is read."""
+    return bool(_ISO.fullmatch(text.strip().upper()))
 
 
 def show_time(moment: datetime, zone: tzinfo) -> str:

@@ -140,6 +140,13 @@ async def test_an_input_is_only_ever_a_value(agent, apply):
     assert (ran.code, "write a number" in ran.err) == (2, True)
 
 
+@pytest.mark.parametrize("delay", ["in 2h", "1440m"])
+async def test_a_grant_that_each_apply_would_renew_is_refused(agent, apply, delay):
+    ran = await apply(FILE.replace("2027-03-01", f'"{delay}"'))
+    assert (ran.code, "write `expires` as a time" in ran.err + ran.out) == (1, True)
+    assert not await agent.items("/grants")
+
+
 async def test_an_export_round_trips_and_holds_no_secret(agent, apply, tmp_path):
     await apply(FILE)
     url = (await agent.get("/loops/in"))["url"]
