@@ -4,7 +4,7 @@ import logging
 from datetime import datetime
 
 from agentd.brain import acting, endings, thinking
-from agentd.core.errors import Transient
+from agentd.core.errors import Unwritable
 from agentd.core.rows import Action, Run
 from agentd.worker import Worker
 
@@ -49,8 +49,8 @@ class Runner(Worker):
                 await acting.act(runtime, run, action)
             else:
                 await thinking.think(runtime, run)
-        except Transient:
-            raise  # the database cannot be written; the Run goes on when it can
+        except Unwritable:
+            raise  # the Run goes on when it can
         except Exception as error:
             log.exception("Run %s crashed", run.id)
             async with runtime.store.write(run.id) as tx:

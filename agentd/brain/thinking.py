@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from agentd.brain import budgets, context, endings, marks, prompts, replies, shifts, tasks, toolbox
 from agentd.brain.code import setup
-from agentd.core.errors import AgentdError, Permanent, Transient
+from agentd.core.errors import AgentdError, Permanent, Transient, Unwritable
 from agentd.core.models import ContextOverflow, Rejected, Reply
 from agentd.core.rows import Action, Run, Step, Task
 from agentd.core.text import one_line, printable
@@ -48,9 +48,9 @@ async def think(runtime: Runtime, run: Run) -> None:
             raise Rejected(f"{limit}, with no progress" if run.role == "worker" else limit)
         read = marks.of_context(db, run)
         outcome, _ = await router.complete(runtime, built.purpose, built.request, on_text)
+    except Unwritable:
+        raise
     except AgentdError as error:
-        if isinstance(error, Transient) and not isinstance(error, router.Outage):
-            raise  # the database cannot be written
         outcome = error
     async with runtime.store.write(run.id) as tx:
         run = tx.get(Run, run.id)
@@ -72,6 +72,8 @@ async def _set_up(runtime: Runtime, run: Run, task: Task) -> bool:
         return True
     try:
         await setup.ensure(runtime, task)
+    except Unwritable:
+        raise
     except AgentdError as error:
         async with runtime.store.write(run.id) as tx:
             if (run := tx.get(Run, run.id)).state == "ready":

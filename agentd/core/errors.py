@@ -55,6 +55,10 @@ class Ambiguous(Transient):
     code, status = "ambiguous", 504
 
 
+class Unwritable(Transient):
+    """The database refuses a write. No model or tool is at fault, and the work goes on later."""
+
+
 class Permanent(AgentdError):
     """Trying again cannot help until the owner acts: a wrong password, 410, no credit."""
 

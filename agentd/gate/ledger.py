@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from agentd.core.computers import Offline
 from agentd.core.effects import Need
-from agentd.core.errors import AgentdError, Ambiguous, Refused, Transient
+from agentd.core.errors import AgentdError, Ambiguous, Refused, Transient, Unwritable
 from agentd.core.rows import Action, ActionState, Device, Run
 from agentd.core.text import one_line, printable
 from agentd.core.tools import Tool
@@ -29,10 +29,6 @@ async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
         return
     try:
         need = await tool.assess(scope)
-    except AgentdError as error:
-        await _fail(scope, action, error)
-        return
-    try:
         if isinstance(tool, RowTool):
             await _apply(scope, action, tool, need)
             return
@@ -40,8 +36,8 @@ async def advance(scope: Scope, action: Action, tool: Tool[Scope]) -> None:
             if not _admitted(tx, scope, action, tool, need):
                 return
             tx.set(action, "started", state="started", attempts=action.attempts + 1)
-    except Transient:
-        raise  # the database cannot be written, so the action stays as it was
+    except Unwritable:
+        raise  # the action stays as it was
     except AgentdError as error:
         await _fail(scope, action, error)
     else:
@@ -78,6 +74,8 @@ async def _apply(scope: Scope, action: Action, tool: RowTool, need: Need) -> Non
                 return
         try:
             await tool.prepare(scope)
+        except Unwritable:
+            raise
         except AgentdError as error:
             async with store.write(action.id) as tx:
                 tx.set(action, source="outside")  # the error may quote what it read

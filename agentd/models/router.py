@@ -22,10 +22,6 @@ FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
 _FIX = "Once that is fixed, run `agentd resume`."
 
 
-class Outage(Transient):
-    """No model answers now. Any other `Transient` from here is the database's."""
-
-
 class Purpose(NamedTuple):
     """What a call is booked to."""
 
@@ -74,7 +70,7 @@ async def complete(
     request: Request,
     on_text: Callable[[str], None] = lambda _: None,
 ) -> Answer:
-    """Try each model once. An `Outage` says when to come back; nothing here sleeps."""
+    """Try each model once. A `Transient` says when to come back; nothing here sleeps."""
     errors: list[AgentdError] = []
     for name in _chain(runtime, purpose.model or purpose.role):
         if name not in runtime.settings.models:  # a reload took it away during the last attempt
@@ -88,10 +84,10 @@ async def complete(
                 errors.append(error)
                 continue
         if route.until:
-            errors.append(Outage(str(route.error), route.until - runtime.now()))
+            errors.append(Transient(str(route.error), route.until - runtime.now()))
         else:
             errors.append(Permanent(str(route.error)))
-    passing = [error for error in errors if isinstance(error, Outage)]
+    passing = [error for error in errors if isinstance(error, Transient)]
     # The cap resets by itself, so it is worth waiting for even if an earlier model is broken.
     lasting = next((error for error in errors if isinstance(error, budget.OverBudget)), errors[0])
     raise min(passing, key=lambda error: error.retry_after or timedelta(0), default=lasting)
@@ -138,7 +134,7 @@ async def _attempt(
         if isinstance(error, Rejected) or not isinstance(error, Transient | Permanent):
             raise  # this request is at fault
         if runtime.routes.get(name) is not route:  # reloaded: the new one is not to blame
-            raise Outage(str(error), FIRST_RETRY) from None
+            raise Transient(str(error), FIRST_RETRY) from None
         await _trip(runtime, name, error)
         return None
     route.failures, route.error = 0, None

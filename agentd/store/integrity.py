@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from agentd.core.errors import Transient
+from agentd.core.errors import Unwritable
 from agentd.core.text import one_line
 
 
@@ -29,8 +29,8 @@ def problem(path: Path, check: str = "quick_check") -> str:
     return "" if verdict == "ok" else one_line(verdict)
 
 
-def damaged(path: Path, problem: object) -> Transient:
-    return Transient(
+def damaged(path: Path, problem: object) -> Unwritable:
+    return Unwritable(
         f"{path} is damaged ({problem}), and was left as it is; with agentd stopped, run "
         f"`agentd restore FILE` on the newest file in {path.with_name('backups')}"
     )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import aiosqlite
 
-from agentd.core.errors import AgentdError, Transient
+from agentd.core.errors import AgentdError, Unwritable
 from agentd.store import funnel, integrity
 from agentd.store.db import Db, Tx
 from agentd.store.migrate import migrate
@@ -93,7 +93,7 @@ class Store:
         while self._group:
             await self._group.done.wait()
 
-    def _damaged(self) -> Transient:
+    def _damaged(self) -> Unwritable:
         [(_, _, file), *_] = self._writer.execute("PRAGMA database_list")
         return integrity.damaged(Path(file), self._damage)
 
@@ -140,8 +140,8 @@ class Store:
                 hint.set()
 
 
-def _unwritable(error: sqlite3.Error) -> Transient:
-    return Transient(f"cannot write to the database ({error}); {_advice(error)}")
+def _unwritable(error: sqlite3.Error) -> Unwritable:
+    return Unwritable(f"cannot write to the database ({error}); {_advice(error)}")
 
 
 def _advice(error: sqlite3.Error) -> str:

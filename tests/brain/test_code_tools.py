@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from agentd.core.errors import Transient
+from agentd.core.errors import Unwritable
 from agentd.core.rows import Usage
 from agentd.models import allowances
 from tests.brain.helpers import FINISH, decide, start, write
@@ -72,7 +72,7 @@ async def test_work_whose_cost_cannot_be_stored_is_not_done_again(
 
     def refuse(tx, usage, *used):
         if usage.role == "coder":
-            raise Transient("cannot write to the database (database is locked)")
+            raise Unwritable("cannot write to the database (database is locked)")
         correct(tx, usage, *used)
 
     monkeypatch.setattr(allowances, "correct", refuse)

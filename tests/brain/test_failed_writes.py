@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 
 from agentd import worker
 from agentd.brain.runner import Runner
-from agentd.core.errors import Transient
+from agentd.core.errors import Unwritable
 from agentd.core.rows import Journal, Run
 from tests.brain.helpers import FINISH, start, states, write
+from tests.support.git import Repository
 from tests.support.model import call
 
 WORK = [call("notify", text="Begun"), write("notes.txt"), FINISH]
@@ -25,7 +26,7 @@ def refuse(runtime, patch, number):
             moving = asyncio.current_task() in runtime.worker(Runner).jobs.values()
             if moving and next(writes) == number:
                 refused.append(cause)
-                raise Transient("cannot write to the database (database is locked)")
+                raise Unwritable("cannot write to the database (database is locked)")
 
     patch.setattr(runtime.store, "write", unsteady)
     return refused
@@ -48,4 +49,18 @@ async def test_whichever_write_fails_the_work_is_done_at_once(agent, model, monk
     assert number >= 8
     assert (await agent.told()).count("Begun") == number + 1
     assert not db.find(Run, "failures")
+    caplog.clear()
+
+
+async def test_a_failed_write_does_not_stop_the_set_up_of_code(
+    agent, model, monkeypatch, caplog, tmp_path
+):
+    monkeypatch.setattr(worker, "PAUSE_AFTER_FAULT", 0)
+    repo = Repository(tmp_path / "repo")
+    repo.commit("Begin")
+    model.respond, refused = FINISH, refuse(agent.runtime, monkeypatch, 0)
+    await start(agent, code={"repo": str(repo.path)})
+
+    assert refused
+    assert (await agent.get("/tasks/job"))["outcome"] == "done"
     caplog.clear()

@@ -1,7 +1,7 @@
 """A coding agent's cost, booked like a model call."""
 
 from agentd.brain.code.agents import Report
-from agentd.core.errors import Ambiguous, Transient
+from agentd.core.errors import Ambiguous, Unwritable
 from agentd.core.rows import Run, Task, Usage
 from agentd.models import allowances, budget
 from agentd.runtime import Runtime
@@ -49,5 +49,5 @@ async def settle(runtime: Runtime, usage: Usage, report: Report) -> None:
     try:
         async with runtime.store.write(usage.id) as tx:
             allowances.correct(tx, usage, *report.tokens, report.usd)
-    except Transient as error:  # which would say that nothing happened, and have the work redone
+    except Unwritable as error:  # it would say that nothing happened, and have the work redone
         raise Ambiguous(str(error)) from None
