@@ -1,16 +1,15 @@
 """Web search through the owner's SearXNG."""
 
-from typing import Any
 from urllib.parse import urlencode
 
 from pydantic import Field
 
 from agentd.core.effects import Need
 from agentd.core.errors import Invalid, Permanent, Transient
-from agentd.core.nesting import parse_json
 from agentd.core.settings import Settings
 from agentd.core.text import one_line
 from agentd.core.tools import Call, Tool
+from connectors.rows import Row, read_json, rows, text
 
 MOST_RESULTS = 10
 _JSON_IS_OFF = "SearXNG refuses JSON; add `json` to `search.formats` in its settings.yml"
@@ -49,21 +48,22 @@ class WebSearch(Tool):
             raise Transient("SearXNG's limiter refuses agentd; add its address to `pass_ip`")
         response.raise_for_status(call.services.now())
         try:
-            answer = parse_json(response.body)
-            found = [_entry(result) for result in answer["results"] if result.get("url")]
+            answer = read_json(response.body)
+            if found := [_entry(row) for row in rows(answer["results"]) if text(row, "url")]:
+                return "\n\n".join(["(outside text follows)", *found[:MOST_RESULTS]])
             silent = [str(engine[0]) for engine in answer.get("unresponsive_engines", [])]
-        except (Invalid, LookupError, TypeError, AttributeError):
+        except (Invalid, LookupError, TypeError):
             raise Permanent(_NOT_SEARXNG) from None
-        if found:
-            return "\n\n".join(["(outside text follows)", *found[:MOST_RESULTS]])
+        if answer["results"]:
+            raise Permanent(_NOT_SEARXNG)
         if silent:
             raise Transient(f"no results, and no answer from {one_line(', '.join(silent))}")
         return "No results."
 
 
-def _entry(result: dict[str, Any]) -> str:
+def _entry(result: Row) -> str:
     parts = (("title", 200), ("url", 2000), ("content", 400))
-    return "\n".join(one_line(str(result[key]), most) for key, most in parts if result.get(key))
+    return "\n".join(one_line(text(result, key), most) for key, most in parts if text(result, key))
 
 
 TOOLS = [WebSearch]

@@ -6,10 +6,10 @@ from urllib.parse import unquote
 
 from agentd.core.errors import Invalid
 
-# Not urlsplit: it would take the wildcard # for a fragment.
+# Not urlsplit: it would take the wildcard # for a fragment. A host may hold combining accents.
 _URL = re.compile(
     r"(?P<scheme>mqtts?)://(?:(?P<user>[^/]*)@)?"
-    r"(?P<host>[\w.-]+|\[[\da-f:.]+\])(?::(?P<port>\d{1,5}))?(?:/(?P<topic>.*))?",
+    r"(?P<host>[\w\u0300-\u036f.-]+|\[[\da-f:.]+\])(?::(?P<port>\d{1,5}))?(?:/(?P<topic>.*))?",
     re.IGNORECASE,
 )
 

@@ -20,12 +20,6 @@ def check(checkpoint):
 
 
 @pytest.fixture
-async def site():
-    async with Site() as site:
-        yield site
-
-
-@pytest.fixture
 def watch(tmp_path, site):
     return lambda source: Watcher(Script(hosts=[site.host]), make_services(tmp_path), source)
 
@@ -44,6 +38,13 @@ async def test_keys_are_reported_once_and_an_outage_loses_nothing(watch, site):
     assert [item.title for item in await watcher.check()] == ["Row 2"]
     assert await watcher.check() == []
     assert {request.method for request in site.requests} == {"GET"}
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-12:00"])
+async def test_a_time_that_could_not_be_read_back_is_left_out(watch, time):
+    watcher = watch(doing(f"return [{{'title': 'a', 'time': '{time}'}}], None"))
+    await watcher.check()
+    assert [item.time for item in await watcher.check()] == [None]
 
 
 async def test_the_checkpoint_comes_back_and_keyless_events_are_always_new(watch, capfd):

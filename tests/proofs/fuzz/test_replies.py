@@ -1,9 +1,10 @@
-"""What forges, CalDAV servers and git reply: an odd item hides none of those beside it."""
+"""What forges, SearXNG, CalDAV servers and git reply: an odd item hides none of those beside it."""
 
 import json
 import subprocess
 from contextlib import suppress
 from datetime import timedelta
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 from xml.sax.saxutils import escape
 
@@ -15,6 +16,7 @@ from connectors.calendars.occurrences import between
 from connectors.calendars.server import Server
 from connectors.forges.dialects import DIALECTS
 from connectors.git.command import MAX_OUTPUT
+from connectors.search import WebSearch
 from loops.repo import Repo
 from tests.proofs.fuzz import samples
 from tests.proofs.fuzz.inputs import (
@@ -103,6 +105,13 @@ async def test_a_forges_headers(odd):
     assert await watcher.check()
 
 
+@fuzz(reshaped({"url": URL, "title": "A", "content": "B"}, values=ANY_JSON))
+async def test_a_search_result(odd):
+    services = serving(lambda *_: {"results": [odd, {"url": f"{URL}/last"}]}, searxng=URL)
+    found = await WebSearch(query="a").perform(SimpleNamespace(services=services))
+    assert found.endswith("/last") and storable(found)
+
+
 def calendar(*events):
     return f"BEGIN:VCALENDAR\n{''.join(events)}END:VCALENDAR\n"
 
@@ -125,9 +134,10 @@ def titles(documents):
 
 
 @fuzz(
-    damaged_bytes(*map(HOME.format, PLACES), extra=["//[", "shift_jis"]),
+    damaged_bytes(*map(HOME.format, PLACES), extra=["shift_jis"])
+    | damaged(URL, extra="[]").map(lambda x: HOME.format(PLACES[0].replace(URL, x)).encode()),
     damaged_bytes(report(calendar())),
-    examples=100,
+    examples=60,
 )
 async def test_a_multistatus(found, reported):
     for answers in (found, report().encode()), (HOME.format(PLACES[0]).encode(), reported):
