@@ -14,6 +14,7 @@ from urllib.parse import urljoin
 from agentd.core.errors import TooLarge, Transient
 from agentd.core.html import html_to_text, parse_html
 from agentd.core.text import clip, one_line, printable
+from connectors.rows import Row, rows
 
 MAX_ENTRIES = 10_000
 MAX_ELEMENTS = 250_000
@@ -120,11 +121,11 @@ def _possible_character(reference: re.Match[bytes]) -> bytes:
 
 def _xml_entry(entry: Any, url: str) -> Entry:
     """An element that is named like one of feedparser's fields can put anything in that field."""
-    texts = [*_objects(entry.get("content")), entry.get("summary_detail")]
-    links = _objects(entry.get("links"))
+    texts = [*rows(entry.get("content")), entry.get("summary_detail")]
+    links = rows(entry.get("links"))
     files = _links(url, [x for x in links if x.get("rel") == "enclosure"], "href")
     pages = _links(url, [x for x in links if x.get("rel") == "alternate"], "href")
-    tags = (_string(tag, "term") for tag in _objects(entry.get("tags")))
+    tags = (_string(tag, "term") for tag in rows(entry.get("tags")))
     # feedparser takes any id for a link, and resolves one such as "42" against the feed's address.
     link = _absolute(url, _string(entry, "link"))
     if entry.get("guidislink") and pages:
@@ -156,12 +157,12 @@ def _read_json(content: bytes, url: str) -> Document | None:
     if "jsonfeed.org" not in _string(feed, "version") or not isinstance(feed.get("items"), list):
         return None
     _limit(len(feed["items"]), MAX_ENTRIES, "entries")
-    entries = [_json_entry(item, feed, url) for item in _objects(feed["items"])]
+    entries = [_json_entry(item, feed, url) for item in rows(feed["items"])]
     return Document(one_line(_string(feed, "title")), entries, feed.get("expired") is True)
 
 
-def _json_entry(item: dict[str, Any], feed: dict[str, Any], url: str) -> Entry:
-    authors = (who for x in (item, feed) for who in _objects(x.get("authors") or [x.get("author")]))
+def _json_entry(item: Row, feed: Row, url: str) -> Entry:
+    authors = (who for x in (item, feed) for who in rows(x.get("authors") or [x.get("author")]))
     tags = item.get("tags")
     return Entry(
         guid=printable(_string(item, "id")),
@@ -192,12 +193,8 @@ def _string(holder: Mapping[str, Any], *names: str) -> str:
     return next((str(x) for x in values if isinstance(x, str | int | float) and x != ""), "")
 
 
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [x for x in value if isinstance(x, dict)] if isinstance(value, list) else []
-
-
 def _links(base: str, holders: object, name: str) -> tuple[str, ...]:
-    return tuple(filter(None, (_absolute(base, _string(x, name)) for x in _objects(holders))))
+    return tuple(filter(None, (_absolute(base, _string(x, name)) for x in rows(holders))))
 
 
 def _absolute(base: str, link: str | None) -> str:

@@ -103,7 +103,7 @@ def _within(seconds: float) -> Iterator[None]:
 
 def _calendars(documents: Sequence[str]) -> tuple[list[Any], list[str]]:
     """What can be parsed, and the titles of what cannot. Raises if that leaves nothing."""
-    calendars, unreadable, failure = [], [], None
+    calendars, unreadable, failure = list[Any](), list[str](), None
 
     def note(text: str) -> None:
         summary = re.search(r"(?im)^SUMMARY[^:\n]*:(.+)", text)

@@ -51,9 +51,7 @@ class Listing:
 class Selection:
     """Which files count. A glob is tried on the name and on the path, without regard to case."""
 
-    def __init__(
-        self, match: Sequence[str] = ("*",), ignore: Sequence[str] = (), recursive: bool = True
-    ) -> None:
+    def __init__(self, match: Sequence[str], ignore: Sequence[str], recursive: bool) -> None:
         self.recursive = recursive
         self._match, self._ignore = _pattern(match), _pattern([*TEMPORARY, *ignore])
 

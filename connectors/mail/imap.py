@@ -35,7 +35,7 @@ def is_refusal(error: BaseException) -> bool:
     return not dropped and not _TEMPORARY.search(str(error))
 
 
-class _Client(IMAPClient):
+class _Client(IMAPClient):  # type: ignore[misc]
     def _proc_folder_list(self, lines: list[Any]) -> list[tuple[Any, ...]]:
         """A line at a time, so that one folder cannot hide the rest."""
         found = []

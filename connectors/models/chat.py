@@ -15,7 +15,7 @@ from agentd.core.settings import ModelSettings
 from agentd.core.units import parse_duration
 from connectors.models.draft import Draft
 from connectors.models.failures import Failure
-from connectors.models.written_calls import parse_json
+from connectors.models.written_calls import json_or_none
 
 
 class ChatModel(ABC):
@@ -92,6 +92,6 @@ def _message(message: Message, model: str) -> dict[str, Any]:
 def _call(call: ToolCall) -> dict[str, Any]:
     """Providers parse past calls, so a malformed one would otherwise fail every later request."""
     name, arguments = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed", call.arguments
-    if not isinstance(parse_json(arguments), dict):
+    if not isinstance(json_or_none(arguments), dict):
         arguments = json.dumps({"malformed_arguments": arguments}, ensure_ascii=False)
     return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}

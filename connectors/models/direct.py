@@ -13,7 +13,7 @@ from agentd.core.services import Services
 from agentd.core.settings import ModelSettings
 from connectors.models.chat import ChatModel
 from connectors.models.failures import Failure
-from connectors.models.written_calls import parse_json
+from connectors.models.written_calls import json_or_none
 
 
 class DirectModel(ChatModel):
@@ -44,7 +44,7 @@ class DirectModel(ChatModel):
                 if answer.status >= 300:
                     text = "\n".join([line async for line in lines])
                     self._learn_limit_name(body, answer.status, text)
-                    error = parse_json(text) or f"{answer.status} {answer.reason}: {text}"
+                    error = json_or_none(text) or f"{answer.status} {answer.reason}: {text}"
                     raise Failure.described(error, answer.status, answer.headers)
                 async for chunk in _chunks(lines):
                     yield chunk
@@ -80,18 +80,18 @@ async def _chunks(lines: AsyncIterator[str]) -> AsyncIterator[object]:
     async for line in lines:
         name, _, value = line.partition(":")
         if name == "error":  # older llama.cpp
-            raise Failure.described(parse_json(value) or value)
+            raise Failure.described(json_or_none(value) or value)
         if name != "data":
             plain.append(line if name else "")  # a line that starts with a colon is a comment
         elif value.strip() == "[DONE]":
             return
         elif value.strip():
-            streamed, chunk = True, parse_json(value)
+            streamed, chunk = True, json_or_none(value)
             match chunk:
                 case {"choices": [{"finish_reason": str(reason)}, *_]} if reason:
                     finished = True
             yield chunk
     if not streamed:
-        yield parse_json("\n".join(plain)) or {}
+        yield json_or_none("\n".join(plain)) or {}
     elif not finished:
         raise Failure(502, "its answer broke off")

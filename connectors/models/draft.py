@@ -12,7 +12,7 @@ from agentd.core.errors import explain
 from agentd.core.models import Message, Reply, Request, ToolCall
 from agentd.core.settings import ModelSettings
 from connectors.models.failures import Failure
-from connectors.models.written_calls import Preview, as_text, extract, parse_json
+from connectors.models.written_calls import Preview, as_text, extract, json_or_none
 
 _REPLAYED = (
     "extra_content",
@@ -157,7 +157,7 @@ class Draft:
             return None
         # A name that comes again starts a second call only once the first is complete.
         echo = not function.arguments and (piece.id or piece.index is not None)
-        return call if echo or not call.name or parse_json(call.arguments) is None else None
+        return call if echo or not call.name or json_or_none(call.arguments) is None else None
 
     def _with_unique_ids(self, calls: list[ToolCall]) -> list[ToolCall]:
         taken = {""} | {call.id for past in self._request.messages for call in past.calls}

@@ -14,8 +14,7 @@ _NAME = re.compile(r"""["']name["']\s*:\s*["']([\w-]+)["']""")
 _KEYS = {"name", "arguments", "parameters", "type", "id"}
 
 
-def parse_json(text: str | bytes) -> Any:
-    """None if it is not JSON."""
+def json_or_none(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -29,11 +28,11 @@ def as_text(arguments: object) -> str:
 def extract(text: str, offered: Collection[str]) -> tuple[str, list[ToolCall]]:
     """Split a reply into what it says and what it calls. The calls have no ids yet."""
     fenced = _FENCED.fullmatch(text.strip())
-    if calls := _calls(parse_json(fenced[1] if fenced else text), offered):
+    if calls := _calls(json_or_none(fenced[1] if fenced else text), offered):
         return "", calls
 
     def take(block: re.Match[str]) -> str:
-        found = _calls(parse_json(block[1]), offered)
+        found = _calls(json_or_none(block[1]), offered)
         if not found and (name := _NAME.search(block[1])) and name[1] in offered:
             # Passed on with its tag, it fails validation, and that tells the model to try again.
             found = [ToolCall("", name[1], block[0])]

@@ -34,12 +34,6 @@ async def services(tmp_path, clock):
 
 
 @pytest.fixture
-async def site():
-    async with Site() as site:
-        yield site
-
-
-@pytest.fixture
 def watch(site, services):
     def watch(*events, **options):
         return Watcher(Calendar(**options), services, site.serve("/c", ics(*events)))
@@ -146,6 +140,13 @@ async def test_a_runaway_rule_is_named(watch, monkeypatch, rule):
 @pytest.mark.parametrize("flaw", [(":soon",), (TEN, "RRULE:FREQ=OFTEN"), (TEN, "DTEND:x")])
 async def test_one_bad_event_hides_no_other(watch, news, flaw):
     watcher = watch(event("Bad", *flaw), event("Good", TEN))
+    assert await news(watcher, "02-01T09:30") == ["Good"]
+    assert watcher.found.current.endswith("1 event could not be read: Bad")
+
+
+async def test_an_event_that_breaks_the_parser_is_named(watch, news):
+    alarm = ("BEGIN:VALARM", "TRIGGER:soon", "END:VALARM")
+    watcher = watch(event("Bad", TEN, *alarm), event("Good", TEN))
     assert await news(watcher, "02-01T09:30") == ["Good"]
     assert watcher.found.current.endswith("1 event could not be read: Bad")
 

@@ -7,7 +7,7 @@ from agentd.core.errors import Invalid, Permanent, Transient
 from loops import feed as kind
 from loops.feed import Feed
 from tests.support.plugins import Watcher, make_services
-from tests.support.web import Site, post, rss, rss_of
+from tests.support.web import post, rss, rss_of
 
 NOW = datetime(2030, 1, 1, 12, tzinfo=UTC)
 MONDAY = "Mon, 03 Dec 2029 10:00:00 GMT"
@@ -16,12 +16,6 @@ MONDAY = "Mon, 03 Dec 2029 10:00:00 GMT"
 @pytest.fixture
 def services(tmp_path):
     return make_services(tmp_path, lambda: NOW)
-
-
-@pytest.fixture
-async def site():
-    async with Site() as site:
-        yield site
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from agentd.core.kinds import MAX_CHECKPOINT
 from loops import page as kind
 from loops.page import Page
 from tests.support.plugins import Watcher, make_services
-from tests.support.web import Site
 
 
 def product(price):
@@ -23,12 +22,6 @@ def product(price):
 @pytest.fixture
 def services(tmp_path):
     return make_services(tmp_path, lambda: datetime(2030, 1, 1, tzinfo=UTC))
-
-
-@pytest.fixture
-async def site():
-    async with Site() as site:
-        yield site
 
 
 @pytest.fixture

@@ -35,12 +35,6 @@ def repo(tmp_path):
 
 
 @pytest.fixture
-async def site():
-    async with Site() as site:
-        yield site
-
-
-@pytest.fixture
 async def watcher(services, repo):
     return await watching(services, repo.path)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from connectors.models.written_calls import Preview, extract, parse_json
+from connectors.models.written_calls import Preview, extract, json_or_none
 
 CALL = '{"name": "look", "arguments": {"at": "sky"}}'
 
@@ -45,7 +45,7 @@ def test_other_text_stays_text(text):
 def test_a_broken_call_is_not_repaired(block):
     _, [call] = extract(f"<tool_call>{block}</tool_call>", {"look"})
     assert call.name == "look" and block in call.arguments
-    assert parse_json(call.arguments) is None
+    assert json_or_none(call.arguments) is None
 
 
 def previewed(text, final):

@@ -26,12 +26,6 @@ class Loopback(Network):
 
 
 @pytest.fixture
-async def site():
-    async with Site() as site:
-        yield site
-
-
-@pytest.fixture
 async def show(site, tmp_path, monkeypatch):
     """Render a script that sets `out.textContent`. Nothing may be left behind."""
     services = replace(make_services(tmp_path), http=Loopback(frozenset([site.host])))
