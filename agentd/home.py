@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from agentd.core.tilde import expanded
+
 
 class HomeInUse(Exception):
     """Another process holds the home's lock."""
@@ -21,7 +23,7 @@ class Home:
     def __init__(self, root: Path | None) -> None:
         """Everything under `root`, or with None in the platform's usual folders."""
         if root is not None:
-            data = settings = root.expanduser().absolute()
+            data = settings = expanded(root).absolute()
             cache = data / "cache"
         elif sys.platform == "darwin":
             data = settings = Path.home() / "Library/Application Support/agentd"

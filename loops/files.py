@@ -12,6 +12,7 @@ from agentd.core.errors import Invalid
 from agentd.core.fields import Duration, Name
 from agentd.core.kinds import Checkpoint, Context, Found, Kind, Reach
 from agentd.core.services import Services
+from agentd.core.tilde import expanded
 from agentd.core.units import parse_duration
 from connectors.folders.changes import Comparison
 from connectors.folders.scan import Selection
@@ -82,8 +83,8 @@ class Files(Kind):
 
 def _real(source: str) -> Path:
     try:
-        if (path := Path(source).expanduser()).is_absolute():
+        if (path := expanded(source)).is_absolute():
             return Path(os.path.realpath(path))
-    except (RuntimeError, ValueError):  # an unknown ~user, or a NUL
+    except ValueError:  # a NUL
         pass
     raise Invalid("source: write the absolute path of a folder or a file")

@@ -127,3 +127,9 @@ def test_importing_it_loads_nothing_heavy():
     script = "import sys, agentd.home; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"asyncio", "dataclasses", "pydantic"} & set(loaded)
+
+
+def test_a_home_under_an_unknown_user_is_a_plain_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AGENTD_HOME", "~no-such-user/agentd")
+    assert Home.find().data == tmp_path / "~no-such-user/agentd"

@@ -1,6 +1,5 @@
 """The pieces from which commands build their parsers."""
 
-import os
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -98,10 +97,6 @@ def pair(text: str) -> tuple[str, str]:
 def absolute(path: str) -> str:
     """The daemon has another working directory. It expands `~` itself."""
     return path if path.startswith("~") else str(Path(path).absolute())
-
-
-def expanded(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
 def _word(text: str) -> str:

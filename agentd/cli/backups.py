@@ -4,8 +4,9 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from agentd.cli import output
-from agentd.cli.arguments import expanded, handle
+from agentd.cli.arguments import handle
 from agentd.cli.errors import Failure
+from agentd.core.tilde import expanded
 from agentd.home import Home
 
 

@@ -8,9 +8,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import closing
 from pathlib import Path
 
-from agentd.cli.arguments import expanded, number
+from agentd.cli.arguments import number
 from agentd.cli.errors import USAGE, Failure
 from agentd.cli.managers import Launchd, Systemd, find_account
+from agentd.core.tilde import expanded
 from agentd.home import Home
 from agentd.upkeep import units
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from agentd.core import processes
 from agentd.core.errors import Invalid, NotFound, Permanent, Transient
+from agentd.core.tilde import expanded
 from agentd.gate.scrub import Scrubber
 from agentd.home import Home, write_private
 
@@ -128,7 +129,7 @@ class Secrets:
     def _read(self, path: str) -> str | None:
         """A file that holds one secret, without the line break that editors add."""
         try:
-            file = Path(path).expanduser()
+            file = expanded(path)
             found = file.stat()
             if path not in self._files or self._files[path][0] != _version(found):
                 if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_VALUE:
@@ -138,7 +139,7 @@ class Secrets:
             return None
         except OSError as error:
             raise Permanent(f"cannot read {path}: {error.strerror}") from None
-        except (ValueError, RuntimeError):
+        except ValueError:
             raise Permanent(f"cannot read {path!r}; check the path, and save it as UTF-8") from None
         return self._files[path][1]
 

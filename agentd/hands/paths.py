@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from agentd.core.errors import Invalid, Refused
 from agentd.core.rows import Access
+from agentd.core.tilde import expanded
 
 LEVELS: tuple[Access, ...] = ("read", "write", "exec")
 # Each name stands for a file, or a folder with all that is in it, at any depth.
@@ -52,9 +53,8 @@ def is_private(path: Path, private: Sequence[Path]) -> bool:
 def real(path: str) -> Path:
     """An absolute path with its links and `..` resolved."""
     try:
-        expanded = os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
-        if "\0" not in path and Path(expanded).is_absolute():
-            return Path(os.path.realpath(expanded))
+        if "\0" not in path and (whole := expanded(path)).is_absolute():
+            return Path(os.path.realpath(whole))
     except (OSError, ValueError):
         pass
     raise Invalid(f"{path!r} is not an absolute path")

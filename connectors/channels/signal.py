@@ -8,7 +8,6 @@ import mimetypes
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -18,6 +17,7 @@ from agentd.core.channels import MAX_FILE, Channel, File, Incoming, Outgoing, Re
 from agentd.core.errors import Invalid, Permanent, TooLarge, Transient
 from agentd.core.services import Services
 from agentd.core.text import one_line
+from agentd.core.tilde import expanded
 from connectors.channels.parts import send_each, split
 from connectors.rows import Row, dig, number, part, read_json, required, rows, text
 
@@ -90,7 +90,7 @@ class _Link:
     """A connection that carries one JSON-RPC object a line."""
 
     def __init__(self, path: str, account: str | None) -> None:
-        self._path, self._account = Path(path).expanduser(), {"account": account} if account else {}
+        self._path, self._account = expanded(path), {"account": account} if account else {}
         self._writer: asyncio.StreamWriter | None = None
 
     async def ask(self, method: str, **params: Any) -> None:

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import unquote
 
 from agentd.core.errors import Invalid
+from agentd.core.tilde import expanded
 
 _HOST = r"(?P<name>[a-z0-9][a-z0-9._-]*|\[[0-9a-f:.]+\])"
 _USER = r"(?:\w[\w.-]*@)?"
@@ -46,7 +46,7 @@ def parse_address(source: str) -> Address:
 
     if source.isprintable():
         if source.startswith(("/", "~/")):
-            return Address(str(Path(source).expanduser().resolve()))
+            return Address(str(expanded(source).resolve()))
         if (url := _URL.fullmatch(source)) and int(url["port"] or 0) < 2**16:
             scheme = url["scheme"].lower()
             location = scheme + source[len(scheme) :].rstrip("/")

@@ -3,7 +3,6 @@
 import base64
 import ssl
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ from agentd.core.accounts import MailSettings, is_loopback
 from agentd.core.errors import AgentdError, Invalid, Permanent
 from agentd.core.services import Services
 from agentd.core.text import one_line
+from agentd.core.tilde import expanded
 from connectors.mail.access import Access
 
 Protocol = Literal["imap", "smtp"]
@@ -83,7 +83,7 @@ class Server:
     def tls_context(self) -> ssl.SSLContext:
         ca_file = self.account.settings.ca_file
         try:
-            return ssl.create_default_context(cafile=ca_file and Path(ca_file).expanduser())
+            return ssl.create_default_context(cafile=ca_file and expanded(ca_file))
         except OSError as error:
             raise self.misconfigured(f"cannot read {ca_file}", error, "check ca_file") from None
 

@@ -12,7 +12,6 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
@@ -24,6 +23,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from agentd.core.errors import Invalid, Permanent, Transient
 from agentd.core.kinds import Context, Item
 from agentd.core.text import one_line, plural
+from agentd.core.tilde import expanded
 from connectors.mqtt.address import Address
 from connectors.values import value_of
 
@@ -135,9 +135,7 @@ class Subscription:
 
     def _tls(self) -> ssl.SSLContext:
         try:
-            return ssl.create_default_context(
-                cafile=self.ca_file and Path(self.ca_file).expanduser()
-            )
+            return ssl.create_default_context(cafile=self.ca_file and expanded(self.ca_file))
         except (OSError, ValueError, RuntimeError):
             raise Invalid(f"ca_file: {self.ca_file} is not a readable PEM certificate") from None
 
