@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from datetime import MAXYEAR, MINYEAR, UTC, datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -105,9 +105,7 @@ def _item(event: _Event, place: str) -> Item:
     key = (
         event.key or f"{place}:{hashlib.sha256(event.model_dump_json().encode()).hexdigest()[:16]}"
     )
-    time = None
-    if event.time and MINYEAR < event.time.year < MAXYEAR:  # or it may have no date in UTC
-        time = event.time.replace(tzinfo=event.time.tzinfo or UTC)
+    time = event.time and event.time.replace(tzinfo=event.time.tzinfo or UTC)
     return Item(
         [key], event.title, event.text or "", event.url or "", event.author or "", time, event.data
     )

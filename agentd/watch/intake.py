@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 
 from agentd.core.errors import Transient
 from agentd.core.kinds import Item
@@ -76,7 +76,8 @@ def event_of(loop: Loop, item: Item, now: datetime) -> Event:
     return Event(
         loop=loop.id,
         key=one_line(item.keys[0], 500) if item.keys else secrets.token_hex(8),
-        time=item.time or now,
+        # The first and last years may have no date in another zone, and could not be read back.
+        time=item.time if item.time and MINYEAR < item.time.year < MAXYEAR else now,
         title=one_line(item.title, 1000),
         text=printable(clip(item.text, MAX_TEXT)),
         url=one_line(item.url, 4000),

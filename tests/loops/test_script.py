@@ -40,13 +40,6 @@ async def test_keys_are_reported_once_and_an_outage_loses_nothing(watch, site):
     assert {request.method for request in site.requests} == {"GET"}
 
 
-@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-12:00"])
-async def test_a_time_that_could_not_be_read_back_is_left_out(watch, time):
-    watcher = watch(doing(f"return [{{'title': 'a', 'time': '{time}'}}], None"))
-    await watcher.check()
-    assert [item.time for item in await watcher.check()] == [None]
-
-
 async def test_the_checkpoint_comes_back_and_keyless_events_are_always_new(watch, capfd):
     watcher = watch(doing("print('noise')", "return [{'title': 'tick'}], (checkpoint or 0) + 1"))
     assert [len(await watcher.check()) for _ in range(3)] == [0, 1, 1]
