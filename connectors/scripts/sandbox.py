@@ -7,7 +7,6 @@ import asyncio
 import json
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +15,7 @@ import pydantic_monty as monty
 from agentd.core.errors import AgentdError, Invalid, Transient
 from agentd.core.nesting import parse_json
 from agentd.core.text import one_line
+from agentd.core.threads import Pool
 
 MAX_SECONDS = 5
 MAX_MEMORY = 64 * 2**20
@@ -27,7 +27,7 @@ import json as _json
 _json.dumps(check(_json.loads(_checkpoint)))
 """
 # Not the default pool: these threads wait for fetches, whose name look-ups need that one.
-_THREADS = ThreadPoolExecutor(8, "script")
+_THREADS = Pool(8, "script")
 
 
 async def run(
