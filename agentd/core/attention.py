@@ -9,6 +9,8 @@ from pydantic import Field
 from agentd.core.errors import Invalid
 from agentd.core.fields import Strict, checked_by
 
+_24_HOURS = re.compile(r"\s*(0|1[3-9]|2\d)")
+
 
 def parse_hour(text: str) -> time:
     match = re.fullmatch(r"(\d\d?)(?:[:.]([0-5]\d))? ?(?:([ap])\.?m\.?)?", text.strip().lower())
@@ -19,10 +21,15 @@ def parse_hour(text: str) -> time:
 
 
 def parse_hours(text: str) -> tuple[time, time]:
-    ends = re.split("[-\u2013\u2014]| to ", text)
+    ends = re.split("[-\u2013\u2014]| to ", text.lower())
     if len(ends) != 2 or parse_hour(ends[0]) == parse_hour(ends[1]):
         raise Invalid("write two different times of day, like 22:00-07:00")
-    return parse_hour(ends[0]), parse_hour(ends[1])
+    start, end = map(parse_hour, ends)
+    # By the 24-hour clock, "10-7" and "9-11pm" would keep most of the day quiet.
+    is_certain = all("m" in each for each in ends) or any(map(_24_HOURS.match, ends))
+    if not is_certain and (end.hour - start.hour) % 24 > 12:
+        raise Invalid("give both times an am or pm, or write them like 22:00-07:00")
+    return start, end
 
 
 class AttentionSettings(Strict):

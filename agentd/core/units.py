@@ -14,6 +14,8 @@ _UNIT = r"(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?
 _PART = rf"(\d{{1,9}}(?:\.\d{{1,9}})?) ?{_UNIT},? ?(?:and )?"
 # Python would take any character for the T, and years that overflow in another zone.
 _ISO = re.compile(r"[12]\d{3}-?\d\d-?\d\d(?:[T ]\d.*)?")
+# It would also read 17.30 as 17:00 and 0.3 seconds.
+_HOUR, _ODD_FRACTION = re.compile(r"[T ](\d\d?)[:.](?=\d\d)"), re.compile(r"[T ]\d\d(:?\d\d)?[.,]")
 _LONGEST = timedelta(days=3660)
 
 
@@ -57,9 +59,10 @@ def parse_rate(text: str) -> Rate:
 
 def parse_time(text: str, now: datetime, zone: tzinfo) -> datetime:
     """Read an ISO time, local to `zone` unless it has an offset, or a delay such as `in 2h`."""
-    if is_date(text):
+    spelled = _HOUR.sub(lambda hour: f"T{hour[1]:0>2}:", text.strip().upper())
+    if is_date(text) and not _ODD_FRACTION.search(spelled):
         with contextlib.suppress(ValueError):
-            moment = datetime.fromisoformat(re.sub(r"[T ](\d:)", r"T0\1", text.strip().upper()))
+            moment = datetime.fromisoformat(spelled)
             return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
     try:
         return now + parse_duration(text.strip().lower().removeprefix("in "))

@@ -63,7 +63,14 @@ def test_anything_else_is_no_rate(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["2027-04-01T09:00", "2027-04-01 9:00", "2027-04-01t07:00z", "2027-04-01 08:00:00+01:00"],
+    [
+        "2027-04-01T09:00",
+        "2027-04-01 9:00",
+        "2027-04-01t07:00z",
+        "2027-04-01 08:00:00.000+01:00",
+        "2027-04-01 9.00",
+        "2027-04-01 12.30+05:30",
+    ],
 )
 def test_a_time_is_local_unless_it_has_an_offset(text):
     assert parse_time(text, NOW, BERLIN) == datetime(2027, 4, 1, 7, tzinfo=UTC)
@@ -81,6 +88,12 @@ def test_a_delay_counts_from_now(text):
 def test_anything_else_is_no_time(text):
     with pytest.raises(Invalid, match="is not a time"):
         parse_time(text, NOW, BERLIN)
+
+
+@pytest.mark.parametrize("clock", ["17,30", "17.5", "17:30.5", "17.30.15"])
+def test_a_part_of_an_hour_is_not_taken_for_a_part_of_a_second(clock):
+    with pytest.raises(Invalid, match="is not a time"):
+        parse_time(f"2027-04-01 {clock}", NOW, BERLIN)
 
 
 @pytest.mark.parametrize("parse", [parse_duration, parse_rate, lambda t: parse_time(t, NOW, UTC)])
