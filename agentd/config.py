@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
+from types import UnionType
 from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
@@ -48,8 +49,9 @@ def _channel_problems(settings: Settings) -> Iterator[ErrorDetails]:
         try:
             plugins.channel(table)
         except ValidationError as error:
+            keys = ["kind", *plugins.channel_kind(table["kind"]).model_fields]
             for problem in error.errors():
-                problem["loc"] = (*place, *problem["loc"])
+                problem["loc"], problem["ctx"] = (*place, *problem["loc"]), {"keys": keys}
                 yield problem
 
 
@@ -57,7 +59,8 @@ def _report(problem: ErrorDetails, statements: Statements, path: Path) -> str:
     location: Location = problem["loc"]
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        message = f"unknown key; {_suggest(location)}"
+        known = problem.get("ctx", {}).get("keys") or _keys_at(location[:-1])
+        message = f"unknown key; {_suggest(str(location[-1]).lower(), known)}"
     elif problem["type"] == "missing":
         message = "this key is required; add it to the table"
     elif problem["type"] in ("model_type", "dict_type"):
@@ -76,16 +79,16 @@ def _report(problem: ErrorDetails, statements: Statements, path: Path) -> str:
     return f"{path}, line {_line_of(location, statements)}: {key}: {message}"
 
 
-def _suggest(location: Location) -> str:
+def _keys_at(table: Location) -> list[str]:
     shape: Any = Settings
-    for key in location[:-1]:
-        shape = (
-            get_args(shape)[-1]
-            if get_origin(shape)
-            else getattr(shape.model_fields.get(key), "annotation", None)
-        )
-    known = list(getattr(shape, "model_fields", ()))
-    key = str(location[-1]).lower()
+    for key in table:
+        shape = get_args(shape)[1] if get_origin(shape) else shape.model_fields[key].annotation
+        if get_origin(shape) is UnionType:  # a table that may be left out
+            shape = get_args(shape)[0]
+    return list(shape.model_fields)
+
+
+def _suggest(key: str, known: list[str]) -> str:
     if key not in known and key in Settings.model_fields:
         return "move it above the first [table]"
     if close := get_close_matches(key, known, n=1):

@@ -53,6 +53,8 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
         ('# listn\nlistn = "x"', "line 2: listn: unknown key; did you mean listen?"),
         ("[Budget]\ndaily_usd = 1", "line 1: Budget: unknown key; did you mean budget?"),
         (MAIN + 'apikey = "x"', "line 3: models.main.apikey: unknown key; did you mean api_key?"),
+        ('[traces]\nendpoint = "http://a"\ncontnt = true', "did you mean content?"),
+        ('[channels.a]\nkind = "telegram"\ntoken = "env:A"\nownr = 1', "did you mean owner?"),
         ("[budget]\nzzz = 1", "the keys here are daily_usd, "),
         ('[budget]\ntimezone = "UTC"', "line 2: budget.timezone: unknown key; move it above"),
         (MAIN + '[models.b]\n"model" = ""', "line 4: models.b.model: "),
