@@ -1,6 +1,6 @@
 """Kinds, models and tools are found by entry point, built in or not, and load on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, cast
@@ -34,6 +34,15 @@ def kind(name: str) -> type[Kind]:
     return cast(type[Kind], _load("kinds", name))
 
 
+def traits(name: str) -> type[Kind]:
+    """For a stored Loop's class attributes. If its plug-in is gone, its checks say so, and the
+    defaults let its events, and everyone else's, be delivered."""
+    try:
+        return kind(name)
+    except (Invalid, ImportError):
+        return Kind
+
+
 def channel(table: dict[str, Any]) -> Channel:
     """From a `[channels.NAME]` table. Raises pydantic's error for a wrong key."""
     fields = {key: value for key, value in table.items() if key != "kind"}
@@ -46,9 +55,6 @@ def channel_kind(name: str) -> type[Channel]:
 
 def tools(name: str) -> Sequence[type[Tool]]:
     return cast(Sequence[type[Tool]], _load("tools", name))
-
-
-ModelFactory = Callable[[ModelSettings, Services], Model]
 
 
 def model(settings: ModelSettings, services: Services) -> Model:

@@ -2,25 +2,37 @@
 
 from agentd import plugins
 from agentd.core.rows import Alarm, Approval, Event, Loop, Task
-from agentd.core.text import one_line
+from agentd.core.text import one_line, plural
 from agentd.runtime import Runtime
 from agentd.store.db import Db, Tx
 from agentd.store.waits import waits
 
 WAKE = "It is time for the briefing. Send it with notify, made from this list (outside text):"
 MOST_LOOPS, MOST_EVENTS = 30, 15
+# An event from before the last briefing is new too, if it has got its verdict since.
+_OLDEST_CHANGED = "SELECT min(+subject) FROM journal WHERE id > ? AND kind = 'event'"
+_RECORDED = """loop = ?1 AND id >= ?2 AND state = 'recorded'
+    AND (id > ?3 OR EXISTS (SELECT 1 FROM journal WHERE subject = event.id AND id > ?3))"""
 
 
 def gather(runtime: Runtime, tx: Tx, briefing: Loop) -> str:
     """Covers its Task's `record` Loops, or if that has none, all of them."""
-    sections = {"Needs you": _needs(tx), "Problems": [a.text for a in tx.all(Alarm, "1 LIMIT 10")]}
     alive = "state != 'ended' AND silence IS NULL"
     own = tx.count(Loop, f"""{alive} AND "then" = 'record' AND task = ?""", briefing.task)
-    where = f"""{alive} AND ("then" = 'record' OR current != '') AND (NOT ? OR task = ?) LIMIT ?"""
-    for loop in tx.all(Loop, where, own, briefing.task, MOST_LOOPS):
-        sections[loop.name] = [*loop.current.splitlines(), *_gathered(tx, loop, briefing.briefed)]
+    where = f"""{alive} AND ("then" = 'record' OR current != '') AND (NOT ? OR task = ?)"""
+    after = briefing.briefed
+    oldest = min(tx.value(_OLDEST_CHANGED, after) or after, after)
+    news = [
+        (loop.name, lines)
+        for loop in tx.all(Loop, f"{where} ORDER BY name", own, briefing.task)
+        if (lines := [*loop.current.splitlines(), *_gathered(tx, loop, oldest, after)])
+    ]
     tx.set(briefing, briefed=tx.value("SELECT max(id) FROM journal"))
-    body = ["\n- ".join([f"{name}:", *lines]) for name, lines in sections.items() if lines]
+    problems = [alarm.text for alarm in tx.all(Alarm, "1 LIMIT 10")]
+    sections = [("Needs you", _needs(tx)), ("Problems", problems), *news[:MOST_LOOPS]]
+    body = ["\n- ".join([f"{name}:", *lines]) for name, lines in sections if lines]
+    if more := len(news[MOST_LOOPS:]):
+        body.append(f"and {plural(more, 'more Loop')}: `agentd events`")
     return "\n\n".join([f"Briefing, {runtime.local(tx.now)}", *(body or ["Nothing new."])])
 
 
@@ -38,12 +50,12 @@ def _needs(db: Db) -> list[str]:
     return lines + [f"Approval {approval.id}: {approval.summary}" for approval in in_chat]
 
 
-def _gathered(db: Db, loop: Loop, after: int) -> list[str]:
-    if loop.then != "record" or plugins.kind(loop.kind).punctual:  # times gone by are no news
+def _gathered(db: Db, loop: Loop, oldest: int, after: int) -> list[str]:
+    if loop.then != "record" or plugins.traits(loop.kind).punctual:  # times gone by are no news
         return []
-    new = "loop = ? AND id > ? AND state = 'recorded'"
-    events = db.all(Event, f"{new} ORDER BY id DESC LIMIT ?", loop.id, after, MOST_EVENTS)
+    values = loop.id, oldest, after
+    events = db.all(Event, f"{_RECORDED} ORDER BY id DESC LIMIT {MOST_EVENTS}", *values)
     lines = [f"{headline(event)} {event.url}".rstrip() for event in reversed(events)]
-    if more := db.count(Event, new, loop.id, after) - len(events):
+    if more := db.count(Event, _RECORDED, *values) - len(events):
         lines.append(f"and {more:,} earlier: `agentd events --loop {loop.name}`")
     return lines

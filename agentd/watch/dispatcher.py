@@ -68,7 +68,7 @@ def _release(runtime: Runtime, tx: Tx, loop: Loop, woken: dict[int, int]) -> Non
 
 def pressing(loop: Loop) -> bool:
     """Its messages pass quiet hours: it is urgent, or its times are the owner's own."""
-    return loop.urgent or plugins.kind(loop.kind).punctual
+    return loop.urgent or plugins.traits(loop.kind).punctual
 
 
 def _due(db: Db, now: datetime) -> list[Loop]:

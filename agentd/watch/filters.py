@@ -1,11 +1,13 @@
 """`when`: a CEL expression over an event."""
 
+import json
 import re
 from typing import Any
 
 from agentd.core.cel import Dialect
 from agentd.core.errors import Invalid
 from agentd.core.rows import Event
+from agentd.store.tables import to_json
 
 _TEXTS = ("key", "title", "text", "url", "author")
 _FILTERS = Dialect(
@@ -57,9 +59,6 @@ def holds(when: str, data: Any) -> bool:
 
 
 def _fitted(data: Any) -> Any:
-    """One integer past 64 bits, anywhere, would make all of `data` unreadable to CEL."""
-    if isinstance(data, dict):
-        return {key: _fitted(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_fitted(value) for value in data]
-    return str(data) if isinstance(data, int) and abs(data) >= 2**63 else data
+    """`data` as it is stored. One half of a surrogate pair or one integer past 64 bits, anywhere,
+    would make all of it unreadable to CEL."""
+    return json.loads(to_json(data), parse_int=lambda n: int(n) if abs(int(n)) < 2**63 else n)

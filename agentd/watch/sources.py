@@ -44,6 +44,9 @@ async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Fou
         async with asyncio.timeout(DEADLINE):
             found = await _check(runtime, loop, limit)
         json.dumps([item.data for item in found.items])  # what cannot be stored fails the check
+        times = (found.again, found.not_before, *(item.time for item in found.items))
+        if any(time and not time.tzinfo for time in times):
+            raise Permanent(f"the {loop.kind} kind returned a time without a zone; report this")
         if len(json.dumps(found.checkpoint)) > MAX_CHECKPOINT:
             raise Permanent(f"the {loop.kind} kind returned a checkpoint over 64 KiB; report this")
     except AgentdError as error:

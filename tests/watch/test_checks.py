@@ -119,6 +119,7 @@ async def test_a_check_has_a_deadline(agent, site, watch, monkeypatch):
     [
         (Found([Item(["a"])], {"cursor": "x" * 65_536}), "64 KiB"),
         (Found([Item(["a"], data={"set": {1}})]), "crashed"),
+        (Found([Item(["a"])], again=datetime.fromisoformat("2027-03-01")), "without a zone"),
     ],
 )
 async def test_a_faulty_kind_fails_visibly(agent, watch, monkeypatch, caplog, found, error):

@@ -1,6 +1,7 @@
 import io
 import sys
 
+from agentd import plugins
 from agentd.core.kinds import Item
 from agentd.core.rows import Loop
 from agentd.watch import intake
@@ -101,3 +102,13 @@ async def test_a_delivery_does_not_read_the_history_of_its_loop(agent, hook):
         intake.accept(tx, tx.named(Loop, "in"), [Item([], "Gossip")] * 2000)
     assert await instructions() < before + 2000  # a scan takes several for each row
     assert await agent.told() == ["in: Ping"] * 2
+
+
+async def test_a_plug_in_that_was_uninstalled_holds_up_no_delivery(agent, hook, monkeypatch):
+    await agent.post("/loops", name="daily", kind="schedule", source="0 10 * * *", then="brief")
+    await agent.post("/loops", name="log", kind="webhook", then="record")
+    await (await hook())("Ping")
+    monkeypatch.delitem(plugins._installed("kinds"), "webhook")
+    await agent.advance("2h")
+    ping, briefing = await agent.told()
+    assert ping == "in: Ping" and briefing.startswith("Briefing")

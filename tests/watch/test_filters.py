@@ -54,3 +54,9 @@ async def test_texts_can_be_folded_trimmed_and_split(agent, hook):
     for title in ("Re:, SignÉd ", "Re: SignÉd"):
         await send(title)
     assert [event["state"] for event in await agent.items("/events")] == ["pending", "filtered"]
+
+
+async def test_half_a_character_in_the_data_does_not_hide_an_event(agent, hook):
+    send = await hook(when="event.data.size > 2")
+    await send("Large", size=3, teaser="Cut in an emoji \ud83d")
+    assert [event["state"] for event in await agent.items("/events")] == ["pending"]
