@@ -14,7 +14,7 @@ from agentd.core.specs import LoopSpec
 from agentd.core.units import parse_duration, show_duration
 from agentd.runtime import Runtime
 from agentd.store.db import Db
-from agentd.watch import filters, silence, sources, wakes
+from agentd.watch import filters, loops, silence, sources, wakes
 
 SHORTEST_INTERVAL = timedelta(seconds=1)
 
@@ -55,7 +55,7 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
     instance = sources.kind_of(loop)
     if instance.takes_webhooks():
         loop.hook = secrets.token_urlsafe(24)
-    if not old or (loop.source, loop.options) != (old.source, old.options):
+    if not old or loops.moves(old, loop):
         loop.source = instance.vet(sources.context_of(runtime, loop))
     loop.watching = instance.describe(sources.context_of(runtime, loop))
     return loop

@@ -54,7 +54,6 @@ def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
         tx.set(loop, hook=new.hook)
     if "silence" in changes:
         silence.arm(tx, loop)
-        silence.review(tx, loop)
     if "when" in changes:
         tx.set(loop, holds=False)  # not known until the next reading
     if loop.judge_at:
@@ -69,7 +68,7 @@ def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
         checks.record(tx, loop, first)  # now, or what arrives during a pause would count as old
         if paused and loop.state != "ended":
             tx.set(loop, state="paused", next_check=None)
-    elif loop.next_check:
+    elif loop.next_check or (loop.silence and loop.state == "active"):  # a check reviews silence
         tx.set(loop, next_check=tx.now)
 
 

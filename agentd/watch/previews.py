@@ -46,7 +46,10 @@ async def of_baseline(runtime: Runtime, loop: Loop, first: Found | AgentdError) 
     """From the check that a new Loop makes anyway. It takes at most one call of the judge."""
     if isinstance(first, AgentdError):
         return None
-    items = await _sample(runtime, loop, first)
+    try:
+        items = await _sample(runtime, loop, first)
+    except AgentdError:  # the Loop is sound, and may be stored already
+        return None
     if len(items) < 2 and plugins.kind(loop.kind).punctual:
         return None
     if all(item.time for item in items):

@@ -1,3 +1,5 @@
+from agentd.core.errors import Transient
+from loops.schedule import Schedule
 from tests.support.web import rss
 
 
@@ -65,3 +67,12 @@ async def test_ending_keeps_the_history_and_frees_the_name(agent, hook):
     assert (await agent.request("POST", "/loops/in/resume")).status == 409
     await hook()
     assert [x["name"] for x in await agent.items("/loops?all=true")] == ["hello", "in", "in"]
+
+
+async def test_a_preview_that_fails_does_not_hide_that_the_loop_was_made(agent, monkeypatch):
+    async def down(*_):
+        raise Transient("it is down")
+
+    monkeypatch.setattr(Schedule, "look", down)
+    loop = await agent.post("/loops", name="n", kind="schedule", source="@daily", preview=True)
+    assert loop["state"] == "active" and "preview" not in loop

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from agentd.core.errors import Transient
 from loops.feed import Feed
-from tests.support.model import call
+from tests.support.model import call, say
 from tests.support.web import rss
 
 
@@ -71,3 +71,21 @@ async def test_a_failing_loop_whose_wait_ends_is_no_longer_a_problem(agent, watc
     await agent.advance("2h")
     assert (await agent.get("/loops/news"))["state"] == "ended"
     assert (await agent.get("/status"))["health"] == {"ok": True, "problems": []}
+
+
+async def test_a_deadline_that_waited_for_the_judge_outlasts_a_change(agent, model, hook):
+    model.respond = say("No verdict")
+    await (await hook(silence="1h", ask="Is it the backup?", then="notify"))("Something")
+    await agent.advance("2h")
+    await agent.call("PATCH", "/loops/in", {"then": "record"})
+    await agent.advance("1m")
+    assert "in: Nothing has come for 1h" in await headlines(agent)
+
+
+async def test_a_wait_that_is_over_holds_no_task_once_its_loop_only_records(agent, hook):
+    await agent.post("/tasks", name="chase", goal="Chase the reply", start=False)
+    await (await hook(task="chase", silence="2027-02-05T17:00", then="notify"))("Reply")
+    await agent.advance("5d")
+    await agent.call("PATCH", "/loops/in", {"then": "record"})
+    await agent.advance("1m")
+    assert (await agent.get("/tasks/chase"))["state"] == "needs_review"
