@@ -27,7 +27,7 @@ def of_channel(line: int | str, way: str) -> str:
 
 
 def matching(db: Db, key: str) -> list[Alarm]:
-    """For a key made with "*" in place of its subject."""
+    """The key may be made with "*" in place of its subject."""
     return db.all(Alarm, "key GLOB ?", key)
 
 

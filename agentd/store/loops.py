@@ -1,8 +1,10 @@
-"""The change of a Loop's state that several parts make."""
+"""What several parts know and change of a Loop's state."""
 
 from agentd.core.rows import Loop
 from agentd.store import alarms
 from agentd.store.db import Tx
+
+WATCHING = "state IN ('active', 'failing')"
 
 
 def retire(tx: Tx, loop: Loop, why: str = "") -> None:

@@ -19,7 +19,7 @@ from agentd.store.db import Db, Tx
 from agentd.store.migrate import migrate
 from agentd.store.waits import settle
 
-_DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")
+_DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY")
 
 
 class _Group:

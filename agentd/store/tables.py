@@ -43,9 +43,10 @@ class Table(Generic[R]):
     def __init__(self, row_type: type[R]) -> None:
         hints = get_type_hints(row_type)
         columns = ", ".join(f'"{field}"' for field in hints)
+        marks = ", ".join("?" * len(hints))
         self.name = row_type.__name__.lower()
         self.select = f'SELECT {columns} FROM "{self.name}"'
-        self.insert = f'INSERT INTO "{self.name}" ({columns}) VALUES ({marks(hints)})'
+        self.insert = f'INSERT INTO "{self.name}" ({columns}) VALUES ({marks})'
         self.fields = list(hints)
         self._row_type = row_type
         self._convert = {name: pair for name in hints if (pair := _converters(hints[name]))}
@@ -63,10 +64,6 @@ class Table(Generic[R]):
             if values[name] is not None:
                 values[name] = read(values[name])
         return self._row_type(**values)
-
-
-def marks(values: Sequence[Any] | dict[str, Any]) -> str:
-    return ", ".join("?" * len(values))
 
 
 table = cast(Callable[[type[Any]], Table[Any]], cache(Table))

@@ -8,15 +8,16 @@ from datetime import UTC, datetime, timedelta
 
 from agentd.core.errors import Transient
 from agentd.core.rows import Event, Loop, Notification
+from agentd.core.text import plural
 from agentd.core.units import show_duration
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
+from agentd.store.loops import WATCHING
 
 log = logging.getLogger(__name__)
 BEAT = 60.0
 SHORTEST = timedelta(minutes=10)  # a restart or a reboot is not worth a message
 LONGEST_CATCH_UP = 120.0
-_WATCHING = "state IN ('active', 'failing')"
 
 
 async def watch(runtime: Runtime) -> None:
@@ -46,7 +47,7 @@ async def _report(runtime: Runtime, how: str, left: datetime, back: datetime, ne
     db, deadline = runtime.db, time.monotonic() + LONGEST_CATCH_UP
     while True:
         await asyncio.sleep(0.2)  # overdue timers and Tasks get their turn too
-        behind = db.mode == "running" and db.count(Loop, f"next_check <= ? AND {_WATCHING}", back)
+        behind = db.mode == "running" and db.count(Loop, f"next_check <= ? AND {WATCHING}", back)
         if not behind or time.monotonic() > deadline:
             break
     away = f"agentd {how} for {show_duration(back - left)}, from {runtime.local(left)}."
@@ -60,15 +61,14 @@ def _caught_up(tx: Tx, since: datetime, back: datetime, newest: int) -> str:
     if tx.mode != "running":
         return f"It is {tx.mode}, so it caught up on nothing; `agentd resume` lets it."
     new = "id > ? AND created >= ?"
-    done = {
-        "checked {} Loop": tx.count(Loop, "last_check >= ? AND failures = 0", since),
-        "found {} new event": tx.count(Event, new, newest, since),
-        "woke {} Task": tx.value(
-            f"SELECT count(DISTINCT task) FROM run WHERE {new}", newest, since
-        ),
-    }
-    parts = [what.format(count) + "s" * (count > 1) for what, count in done.items() if count]
+    woken = f"SELECT count(DISTINCT task) FROM run WHERE {new}"
+    done = (
+        ("checked", tx.count(Loop, "last_check >= ? AND failures = 0", since), "Loop"),
+        ("found", tx.count(Event, new, newest, since), "new event"),
+        ("woke", tx.value(woken, newest, since), "Task"),
+    )
+    parts = [f"{verb} {plural(count, noun)}" for verb, count, noun in done if count]
     said = [f"Since then it {', '.join(parts)}."] if parts else []
-    if waiting := tx.count(Loop, f"(next_check <= ? OR failures > 0) AND {_WATCHING}", back):
-        said.append(f"{waiting} Loop{'s' * (waiting > 1)} could not be checked yet.")
+    if waiting := tx.count(Loop, f"(next_check <= ? OR failures > 0) AND {WATCHING}", back):
+        said.append(f"{plural(waiting, 'Loop')} could not be checked yet.")
     return " ".join(said) or "Nothing was due."

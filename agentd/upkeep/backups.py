@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from agentd.core.errors import AgentdError, Transient
-from agentd.core.rows import Agent, Alarm
+from agentd.core.rows import Agent
 from agentd.core.units import parse_duration
 from agentd.runtime import Runtime
 from agentd.store import alarms
@@ -26,7 +26,10 @@ class Backups(Worker):
 
     async def step(self) -> datetime | None:
         runtime, now = self.runtime, self.runtime.now()
-        if self.jobs or not runtime.settings.backup.keep:
+        if self.jobs:
+            return None
+        if not runtime.settings.backup.keep:
+            await self._clear_alarm()
             return None
         every = parse_duration(runtime.settings.backup.every)
         if not self._due or every != self._every:
@@ -49,9 +52,12 @@ class Backups(Worker):
                 alarms.sound(tx, ALARM, f"The scheduled backup failed: {error}")
             return
         self._due = then
-        if runtime.db.find(Alarm, "key = ?", ALARM):
-            async with runtime.store.write() as tx:
-                alarms.clear(tx, ALARM, "Scheduled backups work again.")
+        await self._clear_alarm("Scheduled backups work again.")
+
+    async def _clear_alarm(self, text: str = "") -> None:
+        if alarms.matching(self.runtime.db, ALARM):
+            async with self.runtime.store.write() as tx:
+                alarms.clear(tx, ALARM, text)
 
 
 def folder(runtime: Runtime) -> Path:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agentd.brain.hearing import Hearing
 from agentd.config import load_settings
-from agentd.core.errors import BadConfig
+from agentd.core.errors import BadConfig, Unwritable
 from agentd.core.rows import Loop, Notification
 from agentd.core.settings import Settings
 from agentd.mcp import servers
@@ -67,14 +67,18 @@ async def reload(runtime: Runtime, asked: bool = True) -> Reloaded:
     later = [key for key in differing if key in READ_AT_START]
     changed = [key for key in differing if key not in later]
     outdated = _adopt(runtime, wanted.model_copy(update={key: getattr(old, key) for key in later}))
-    async with runtime.store.write() as tx:
-        alarms.clear(tx, _INVALID, "config.toml is valid again, and in use.")
-        if later:
-            alarms.sound(tx, _RESTART, f"Restart agentd to use the new {' and '.join(later)}.")
-        else:
-            alarms.clear(tx, _RESTART)
-        if changed or asked:
-            _try_again(runtime, tx, changed)
+    try:
+        async with runtime.store.write() as tx:
+            alarms.clear(tx, _INVALID, "config.toml is valid again, and in use.")
+            if later:
+                alarms.sound(tx, _RESTART, f"Restart agentd to use the new {' and '.join(later)}.")
+            else:
+                alarms.clear(tx, _RESTART)
+            if changed or asked:
+                _try_again(runtime, tx, changed)
+    except Unwritable:
+        _adopt(runtime, old)  # or the next try would find nothing changed
+        raise
     await asyncio.gather(*(server.close() for server in outdated))
     if changed or asked:
         log.info("reloaded config.toml", extra={"changed": ",".join(changed)})
@@ -121,7 +125,7 @@ def _try_again(runtime: Runtime, tx: Tx, changed: list[str]) -> None:
     router.forgive(runtime)
     runs.retry_delayed(tx)
     lines.register(runtime, tx)
-    for loop in tx.all(Loop, "state = 'failing' AND hook IS NULL"):
+    for loop in tx.all(Loop, "state = 'failing'"):
         tx.set(loop, next_check=tx.now)
     for kind in (kind for key in changed for kind in _CHECKED_AGAIN.get(key, ())):
         for loop in tx.all(Loop, "kind = ? AND next_check IS NOT NULL", kind):

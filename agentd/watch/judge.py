@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from agentd.core.errors import AgentdError, Permanent, Transient
+from agentd.core.errors import AgentdError, Permanent, Transient, Unwritable
 from agentd.core.models import Rejected
 from agentd.core.rows import Event, Loop
 from agentd.core.units import backoff
@@ -46,6 +46,8 @@ class Judge(Worker):
             try:
                 found, usage = await verdicts.ask(self.runtime, loop, events)
                 cause = usage.id
+            except Unwritable:
+                raise
             except AgentdError as error:
                 found, failure = [None] * len(events), error
         async with self.runtime.store.write(cause) as tx:

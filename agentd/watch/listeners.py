@@ -8,6 +8,7 @@ from agentd.core.kinds import Item
 from agentd.core.rows import Loop
 from agentd.core.units import backoff
 from agentd.runtime import Runtime
+from agentd.store.loops import WATCHING
 from agentd.watch import intake, sources
 from agentd.worker import Worker
 
@@ -27,7 +28,7 @@ class Listeners(Worker):
 
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
-        loops = db.all(Loop, "listens AND +state IN ('active', 'failing')")
+        loops = db.all(Loop, f"listens AND +{WATCHING}")
         wanted = {(x.id, x.since): x for x in loops if db.mode == "running" and not x.given_up}
         for key, job in self.jobs.items():
             if key not in wanted:

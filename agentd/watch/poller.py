@@ -5,11 +5,11 @@ from datetime import datetime
 
 from agentd.core.errors import Conflict
 from agentd.core.rows import Loop
+from agentd.store.loops import WATCHING
 from agentd.watch import checks, sources
 from agentd.worker import Worker
 
 MOST_AT_ONCE = 200
-WATCHING = "state IN ('active', 'failing')"
 _STOPPED = f"SELECT id FROM loop WHERE id IN (SELECT value FROM json_each(?)) AND NOT {WATCHING}"
 
 
@@ -39,7 +39,11 @@ class Poller(Worker):
             raise Conflict(f"agentd is {db.mode}; `agentd resume` lets it check again")
         if (state := db.get(Loop, loop.id).state) in ("paused", "ended"):
             raise Conflict(f"Loop {loop.name} is {state}, so it is not checked")
-        await asyncio.wait([self.spawn(loop.id, self._check(loop.id))])
+        check = asyncio.create_task(self._check(loop.id))  # a job would keep its error to itself
+        self.spawn(loop.id, asyncio.wait_for(check, None))
+        await asyncio.wait([check])
+        if not check.cancelled():
+            check.result()
 
     async def _check(self, id: int) -> None:
         runtime = self.runtime

@@ -67,6 +67,13 @@ async def test_a_database_that_another_program_holds_is_not_blamed_on_the_disk(s
     await note(store, "later")
 
 
+async def test_a_database_that_has_become_read_only_names_the_fix(store):
+    with pytest.raises(Transient, match="permissions"):
+        async with store.write() as tx:
+            tx.sql("PRAGMA query_only = ON")
+            tx.add(Notification(text="a"))
+
+
 async def test_readers_and_hints_see_only_commits(store):
     with store.hints(["notification.state"]) as wanted, store.hints(["task.paused"]) as other:
         async with store.write() as tx:

@@ -115,6 +115,17 @@ async def test_a_failing_schedule_is_reported_once_and_so_is_its_recovery(agent)
     assert "backup failed" in failed and "work again" in recovered and len(names(agent)) == 1
 
 
+async def test_backups_that_are_turned_off_are_no_longer_a_problem(agent):
+    (agent.home.data / "backups").touch()
+    await agent.advance("1d")
+    assert not (await agent.get("/status"))["health"]["ok"]
+    agent.configure(backup={"keep": 0})
+    await agent.post("/reload")
+    await agent.settle()
+    assert (await agent.get("/status"))["health"]["ok"]
+    assert len(await agent.told()) == 1
+
+
 async def test_no_migration_runs_without_a_backup(tmp_path):
     steps = first, second = tmp_path / "1.sql", tmp_path / "2.sql"
     first.write_text("CREATE TABLE a (x); INSERT INTO a VALUES (1)")

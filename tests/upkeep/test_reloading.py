@@ -5,6 +5,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import psutil
+import pytest
 
 from agentd.brain.hearing import Hearing
 from agentd.core.rows import Loop
@@ -113,10 +114,11 @@ async def test_held_news_goes_when_the_digest_is_turned_off(agent, hook):
     assert [n["state"] for n in await agent.items("/notifications")] == ["delivered"]
 
 
-async def test_a_loop_that_had_given_up_tries_again(agent, watch, site):
+@pytest.mark.parametrize("hook", [None, "a repo Loop may have one too"])
+async def test_a_loop_that_had_given_up_tries_again(agent, watch, site, hook):
     await watch()
     async with agent.runtime.store.write() as tx:
-        tx.set(tx.named(Loop, "news"), state="failing", failures=1, next_check=None)
+        tx.set(tx.named(Loop, "news"), state="failing", failures=1, next_check=None, hook=hook)
     await reload(agent)
     assert (await agent.get("/loops/news"))["state"] == "active"
 

@@ -1,0 +1,59 @@
+"""A write that the database refuses is no fault of a source or of the judge."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from agentd import worker
+from agentd.core.errors import Unwritable
+from tests.support.web import rss
+from tests.watch.test_judge import ASK, judge, states
+
+
+@pytest.fixture
+def refuse(agent, monkeypatch, caplog):
+    """Roll back the next write that makes this change, named as in `Tx.changed`."""
+    real, awaited = agent.runtime.store.write, set()
+
+    @asynccontextmanager
+    async def unsteady(cause=None):
+        async with real(cause) as tx:
+            yield tx
+            if awaited & tx.changed:
+                awaited.clear()
+                raise Unwritable("cannot write to the database (database is locked)")
+
+    monkeypatch.setattr(agent.runtime.store, "write", unsteady)
+    monkeypatch.setattr(worker, "PAUSE_AFTER_FAULT", 0)
+    yield awaited.add
+    assert not awaited
+
+
+async def test_the_judge_goes_on_without_a_backoff(agent, model, hook, refuse, caplog):
+    model.respond = judge
+    await (await hook(ask=ASK))("a cat")
+    refuse("usage")
+    await agent.advance("2s")
+    assert await states(agent) == ["delivered"]
+    caplog.clear()
+
+
+async def test_a_poll_that_stored_nothing_says_so(agent, site, watch, refuse, caplog):
+    await watch()
+    site.serve("/news", rss("New"))
+    refuse("event")
+    assert (await agent.request("POST", "/loops/news/poll")).status == 503
+    assert (await agent.get("/loops/news"))["state"] == "active"
+    await agent.post("/loops/news/poll")
+    assert await states(agent) == ["pending"]
+    caplog.clear()
+
+
+async def test_a_reload_is_tried_again_as_a_whole(agent, refuse):
+    await agent.post("/loops", name="ten", kind="schedule", source="0 10 * * *")
+    agent.configure(timezone="Asia/Tokyo")
+    refuse("loop.next_check")
+    assert (await agent.request("POST", "/reload")).status == 503
+    assert (await agent.post("/reload"))["changed"] == ["timezone"]
+    await agent.settle()
+    assert "T01:00" in (await agent.get("/loops/ten"))["next_check"]
