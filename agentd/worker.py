@@ -9,11 +9,12 @@ from collections.abc import Coroutine, Hashable
 from datetime import datetime
 from typing import Any, ClassVar
 
-from agentd.core.errors import Transient
+from agentd.core.errors import Transient, Unwritable
 from agentd.runtime import Runtime
 
 log = logging.getLogger(__name__)
 PAUSE_AFTER_FAULT = 2.0  # keeps a full disk or a bug from turning into a busy loop
+LONGEST_PAUSE = 300.0
 # In seconds of the monotonic clock, which stands still while the computer sleeps.
 LONGEST_STEP = 120.0
 MOST_FAULTS, FAULTS_WITHIN = 5, 60.0
@@ -32,6 +33,7 @@ class Worker:
         self._step_began = math.inf  # while it waits, no step is late
         self._faults = deque([-math.inf] * MOST_FAULTS, MOST_FAULTS)
         self._ended = False
+        self._pause, self._resumes = 0.0, -math.inf
 
     @property
     def trouble(self) -> str | None:
@@ -94,7 +96,15 @@ class Worker:
         if not isinstance(error, Transient) and now - self._faults[-1] > PAUSE_AFTER_FAULT / 2:
             self._faults.append(now)  # jobs that fail together count once
         log.exception("%s failed and will try again", type(self).__name__)
-        await asyncio.sleep(PAUSE_AFTER_FAULT)
+        await asyncio.sleep(self._wait(now) if isinstance(error, Unwritable) else PAUSE_AFTER_FAULT)
+
+    def _wait(self, now: float) -> float:
+        """For the database. A try may fetch or send before it writes, so tries grow rarer."""
+        if now >= self._resumes:  # else another job has begun this pause
+            is_repeat = now - self._resumes < FAULTS_WITHIN
+            self._pause = min(2 * self._pause, LONGEST_PAUSE) if is_repeat else PAUSE_AFTER_FAULT
+            self._resumes = now + self._pause
+        return self._resumes - now
 
 
 def troubles(runtime: Runtime) -> list[str]:

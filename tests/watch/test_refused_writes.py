@@ -1,11 +1,15 @@
 """A write that the database refuses is no fault of a source or of the judge."""
 
+import asyncio
 from contextlib import asynccontextmanager
+from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from agentd import worker
 from agentd.core.errors import Unwritable
+from tests.support.waiting import until
 from tests.support.web import rss
 from tests.watch.test_judge import ASK, judge, states
 
@@ -57,3 +61,28 @@ async def test_a_reload_is_tried_again_as_a_whole(agent, refuse):
     assert (await agent.post("/reload"))["changed"] == ["timezone"]
     await agent.settle()
     assert "T01:00" in (await agent.get("/loops/ten"))["next_check"]
+
+
+async def test_a_full_disk_does_not_make_the_daemon_hammer_a_source(
+    agent, site, watch, monkeypatch, caplog
+):
+    await watch(every="1m")
+    await agent.settle()
+    pauses = []
+
+    def full(cause=None):
+        raise Unwritable("cannot write to the database (disk is full)")
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+        await asyncio.sleep(0)
+
+    time = SimpleNamespace(monotonic=lambda: sum(pauses))
+    with monkeypatch.context() as patch:
+        patch.setattr(agent.runtime.store, "write", full)
+        patch.setattr(worker, "time", time)
+        patch.setattr(worker, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+        agent.clock.set(agent.clock.time + timedelta(minutes=1))
+        await until(lambda: len(pauses) >= 9)
+    assert pauses[:9] == [2, 4, 8, 16, 32, 64, 128, 256, 300]
+    caplog.clear()
