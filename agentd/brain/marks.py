@@ -53,7 +53,7 @@ def quote(tx: Tx, run: Run, loop: Loop, previewed: bool = False) -> None:
 
 def _is_outside(loop: Loop) -> bool:
     """Only a schedule's events are not: they hold what its maker wrote."""
-    kind = plugins.kind(loop.kind)
+    kind = plugins.traits(loop.kind)
     return kind.inbound or not kind.punctual
 
 

@@ -57,7 +57,7 @@ def _inbound(db: Db, run: Run, needle: str) -> Iterator[str]:
     for event in db.all(
         Event, f"(delivery = ? OR {recent}) AND {holding} LIMIT 20", run.id, needle
     ):
-        if plugins.kind(db.get(Loop, event.loop).kind).inbound:
+        if plugins.traits(db.get(Loop, event.loop).kind).inbound:
             yield from (
                 event.url,
                 event.title,
