@@ -20,6 +20,8 @@ from agentd.store import alarms, runs
 FAILURES_BEFORE_NOTICE = 5
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=1), timedelta(minutes=10)
 _FIX = "Once that is fixed, run `agentd resume`."
+# An alarm's text follows the latest error. What the owner was told is in its journal entry.
+_TOLD = "EXISTS (SELECT 1 FROM journal WHERE id = alarm.id AND instr(what, ?))"
 
 
 class Purpose(NamedTuple):
@@ -197,6 +199,6 @@ async def _trip(runtime: Runtime, name: str, error: Transient | Permanent) -> No
         text = f"The model {model} cannot be used: {message}. Nothing is lost. {_FIX}"
     async with runtime.store.write() as tx:
         key = alarms.of_model(name)
-        if _FIX in text and tx.count(Alarm, "key = ? AND NOT instr(text, ?)", key, _FIX):
+        if _FIX in text and tx.count(Alarm, f"key = ? AND NOT {_TOLD}", key, _FIX):
             alarms.clear(tx, key)  # the owner has heard that it keeps trying
         alarms.sound(tx, key, text)

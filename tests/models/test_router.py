@@ -112,6 +112,17 @@ async def test_an_outage_that_turns_into_a_refusal_is_told_again(agent, model):
     assert "keeps trying" in trying and "agentd resume" in stopped
 
 
+async def test_a_refusal_is_told_once_though_an_outage_interrupts_it(agent, model):
+    model.script(fail(401), *[fail(503)] * 6)
+    model.respond = fail(401)
+    await start(agent)
+    await act(agent, "/resume")
+    await agent.advance("1h")
+
+    [stopped] = await agent.told()
+    assert len(model.requests) == 8 and "agentd resume" in stopped
+
+
 async def test_a_model_that_has_left_the_settings_is_no_problem(agent, model, spare):
     async def problems():
         await agent.settle()
