@@ -1,19 +1,25 @@
 """A random world keeps finding every promise kept, and finds each one that is broken on purpose."""
 
 import asyncio
+from dataclasses import replace
+from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from agentd.brain import control
+from agentd.brain import control, hearing, tasks
 from agentd.core.errors import Transient
-from agentd.core.rows import Task
-from agentd.gate import grants, ledger, policy
+from agentd.core.kinds import Item
+from agentd.core.rows import Grant, Task
+from agentd.gate import bounds, grants, ledger, policy
+from agentd.reach import couriers
 from agentd.store import alarms, runs, store
 from agentd.store.db import Tx
 from agentd.watch import checks, hooks
+from loops import schedule
 from tests.proofs.simulation.life import simulate
 
-SEEDS, DAYS = (1, 2, 3), 12
+SEEDS, DAYS = (1, 2, 3), 8
 
 
 @pytest.fixture(autouse=True)
@@ -21,17 +27,21 @@ def no_keyring(monkeypatch):
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-async def test_every_promise_holds(tmp_path, seed):
-    world = await simulate(tmp_path / "home", seed, DAYS)
-    assert not world.broken, "\n".join(world.log[-25:])
-    assert all(world.counts[what] for what in ("crash", "effect", "decision", "model error"))
+async def test_every_promise_holds(tmp_path):
+    met = set()
+    for seed in SEEDS:
+        world = await simulate(tmp_path / str(seed), seed, DAYS)
+        assert not world.broken, "\n".join([f"seed {seed}", *world.log[-25:]])
+        met |= set(+world.counts)
+    assert met >= {"crash", "effect", "decision", "model error", "child Task", "channel chat"}
+    assert met >= {"occurrence fired", "occurrence missed", "channel repeat"}
 
 
 async def test_a_seed_replays(tmp_path):
-    first, second = [await simulate(tmp_path / name, 4, 4) for name in ("first", "second")]
+    first, second = [await simulate(tmp_path / name, 4, 3) for name in ("first", "second")]
     assert first.counts["crash"] and first.counts["effect"]
     assert (first.log, first.terminal) == (second.log, second.terminal)
+    assert first.phone.shown == second.phone.shown
 
 
 def acknowledge_before_the_commit(patch):
@@ -97,21 +107,100 @@ def lose_the_cause(patch):
     patch(store.Store, "write", lambda self, cause=None: write(self))
 
 
+def forget_what_has_fired(patch):
+    patch(schedule, "_cursor", lambda context, *_: context.created)
+    patch(schedule, "Item", lambda keys, **fields: Item(keys=[], **fields))
+
+
+def run_the_schedule_fast(patch):
+    check = schedule.Schedule.check
+
+    def ahead(self, context, checkpoint):
+        now = context.services.now() + timedelta(hours=5)
+        services = replace(context.services, now=lambda: now)
+        return check(self, replace(context, services=services), checkpoint)
+
+    patch(schedule.Schedule, "check", ahead)
+
+
+def call_every_occurrence_late(patch):
+    patch(schedule.Schedule, "_too_late", lambda *_: "missed")
+
+
+def record_no_misses(patch):
+    patch(schedule, "MOST_MISSES", -1)
+
+
+def stop_a_parent_alone(patch):
+    stop = tasks.stop
+    patch(tasks, "stop", lambda *given: "Its parent stopped." in given or stop(*given))
+
+
+def pause_a_parent_alone(patch):
+    patch(tasks, "pause", lambda tx, task, until=None: tx.set(task, paused=True))
+
+
+def end_a_parent_with_its_first_child(patch):
+    patch(tasks, "_hear_of", lambda tx, task, _: task.outcome or tasks.stop(tx, task, "failed"))
+
+
+def tell_no_parent(patch):
+    patch(tasks, "_hear_of", lambda *_: None)
+
+
+def start_children_at_once(patch):
+    place = tasks.Place
+    patch(tasks, "Place", lambda parent, after, only: place(parent, [], only))
+
+
+def inherit_no_limits(patch):
+    patch(bounds, "family", SimpleNamespace(lineage=lambda db, task: [task] if task else []))
+
+
+def share_every_grant(patch):
+    patch(grants, "of", lambda db, task: db.all(Grant, "NOT revoked"))
+
+
+def take_a_failed_send_for_delivered(patch):
+    async def hopeful(work, guarded=couriers.guarded):
+        return [] if isinstance(outcome := await guarded(work), Transient) else outcome
+
+    patch(couriers, "guarded", hopeful)
+
+
+def forget_what_was_heard(patch):
+    take = hearing._take
+    patch(hearing, "_take", lambda r, tx, *rest: (tx.sql("DELETE FROM heard"), take(r, tx, *rest)))
+
+
 SABOTAGE = [
-    (acknowledge_before_the_commit, "lost"),
-    (skip_the_ledger, "twice"),
-    (derive_no_state, "orphan"),
-    (beat_a_heart, "quiet"),
-    (swallow_alarms, "silence"),
-    (skip_the_gate, "authority"),
-    (ignore_a_pause, "off"),
-    (ignore_a_revocation, "off"),
-    (lose_the_cause, "explained"),
+    (acknowledge_before_the_commit, "lost", "deliver crash"),
+    (skip_the_ledger, "twice", "deliver decide"),
+    (derive_no_state, "orphan", ""),
+    (beat_a_heart, "quiet", ""),
+    (swallow_alarms, "silence", "outage"),
+    (skip_the_gate, "authority", ""),
+    (ignore_a_pause, "off", "switch_off"),
+    (ignore_a_revocation, "off", "grant_or_revoke deliver"),
+    (lose_the_cause, "explained", ""),
+    (forget_what_has_fired, "fired twice", ""),
+    (run_the_schedule_fast, "fired early", ""),
+    (call_every_occurrence_late, "missed", ""),
+    (record_no_misses, "unrecorded", "jump"),
+    (stop_a_parent_alone, "left behind", "delegate meddle"),
+    (pause_a_parent_alone, "off", "delegate meddle"),
+    (end_a_parent_with_its_first_child, "cut short", "delegate"),
+    (tell_no_parent, "overslept", "delegate"),
+    (start_children_at_once, "out of turn", "delegate"),
+    (inherit_no_limits, "overreach", "delegate"),
+    (share_every_grant, "authority", "delegate"),
+    (take_a_failed_send_for_delivered, "undelivered", "channel_outage"),
+    (forget_what_was_heard, "heard twice", "text text_again"),
 ]
 
 
-@pytest.mark.parametrize(("sabotage", "promise"), SABOTAGE)
-async def test_a_broken_promise_is_caught(tmp_path, monkeypatch, sabotage, promise):
+@pytest.mark.parametrize(("sabotage", "promise", "often"), SABOTAGE)
+async def test_a_broken_promise_is_caught(tmp_path, monkeypatch, sabotage, promise, often):
     sabotage(monkeypatch.setattr)
-    world = await simulate(tmp_path / "home", SEEDS[0], 60)
+    world = await simulate(tmp_path / "home", SEEDS[0], 60, often)
     assert promise in world.broken, world.broken

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def main(days, *seeds):
             print(*world.log[-25:], sep="\n")
         print(f"seed {seed}: {world.broken or f'every promise held for {days} days'}", flush=True)
     print(", ".join(f"{what}: {count:,}" for what, count in sorted(counts.items())))
+    print(f"{days * len(seeds):,} days in {time.process_time() / 60:.1f} minutes of CPU")
     return failed
 
 

@@ -10,13 +10,16 @@ from unittest.mock import patch
 
 from agentd import plugins
 from agentd.core.errors import Permanent, Transient
+from tests.proofs.simulation.families import JOB, lineage
 from tests.proofs.simulation.outside import SHOP, World, turns
+from tests.proofs.simulation.phone import OWNER
 from tests.proofs.simulation.promises import EVERY, Auditor
+from tests.proofs.simulation.timetable import CRON, Occurrence
 from tests.support.daemon import Simulated
 
 DAY = timedelta(days=1)
 MOST_TURNS = 100_000
-SWITCHES = ("loops/news", "loops/orders", "tasks/orders")
+SWITCHES = ("loops/news", "loops/orders", "loops/tick", "tasks/orders")
 KINDS = {
     "news": ("news", "spam"),
     "pings": ("news", "spam"),
@@ -30,11 +33,15 @@ LOOPS = {
     "orders": {"kind": "feed", "task": "orders"},
     "desk": {"kind": "webhook", "task": "orders", "batch": "0s"},
     "judged": {"kind": "feed", "ask": "Is it a match?"},
+    "tick": {"kind": "schedule", "source": CRON},
 }
 
 
-async def simulate(home, seed, days):
-    """Returns the world. Its `broken` names each promise that did not hold."""
+async def simulate(home, seed, days, often=""):
+    """Returns the world. Its `broken` names each promise that did not hold.
+
+    The moves that `often` names come more often, so that a fault of theirs shows sooner.
+    """
     life, state = Life(home, seed), random.getstate()
     world, faults = life.world, Faults(life.world)
 
@@ -42,15 +49,20 @@ async def simulate(home, seed, days):
         await turns(1)
         return function(*arguments, **named)
 
+    def names(group, installed=plugins.names):
+        return ["phone"] if group == "channels" else installed(group)
+
     random.seed(seed)
     logging.getLogger().addHandler(faults)
     try:
         with (
             patch.object(plugins, "model", lambda *_: world),
+            patch.object(plugins, "names", names),
+            patch.object(plugins, "channel_kind", {"phone": world.phone.plug_in()}.get),
             patch.object(asyncio, "to_thread", in_line),
             redirect_stdout(world),
         ):
-            await life.live(days)
+            await life.live(days, often.split())
     finally:
         logging.getLogger().removeHandler(faults)
         random.setstate(state)
@@ -73,16 +85,18 @@ class Life:
         self.world = World(self.chance)
         self.agent = self.world.agent = Simulated(
             home,
+            self.world.clock,
             network=lambda _: self.world,
             listen="127.0.0.1:0",
             models={"main": {"model": "openai/simulated"}},
+            channels={"phone": {"kind": "phone", "owner": OWNER}},
             backup={"every": "30d"},
         )
         self.clock, self.auditor = self.agent.clock, Auditor(self.world)
         self.numbers = itertools.count(1)
-        self.hooks, self.deliveries, self.grant, self.interrupted = {}, [], None, False
+        self.hooks, self.deliveries, self.interrupted = {}, [], False
 
-    async def live(self, days):
+    async def live(self, days, often):
         moves = {
             self.publish: 14,
             self.deliver: 16,
@@ -90,7 +104,13 @@ class Life:
             self.decide: 10,
             self.chat: 2,
             self.errand: 2,
+            self.remind: 3,
+            self.delegate: 3,
+            self.meddle: 3,
+            self.text: 2,
+            self.text_again: 1,
             self.outage: 3,
+            self.channel_outage: 1,
             self.model_outage: 2,
             self.jump: 2,
             self.crash: 4,
@@ -98,6 +118,8 @@ class Life:
             self.switch_on: 9,
             self.grant_or_revoke: 3,
         }
+        for name in often:
+            moves[getattr(self, name)] += 40
         await self.start()
         try:
             await self.set_up()
@@ -117,7 +139,7 @@ class Life:
 
     def title(self, *kinds):
         title = f"{self.pick(*kinds)}-{next(self.numbers)}"
-        if not title.startswith(("news", "spam")):
+        if not title.startswith(("news", "spam", "reminder")):
             self.world.unanswered.add(title)
         return title
 
@@ -143,6 +165,7 @@ class Life:
         world.calm = True
         await self.switch_on()
         await self.agent.post("/resume")  # which tries a broken model again
+        await self.wait(self.clock.latest - self.clock.time)  # named times wait for the clock
         for _ in range(3):
             await self.wait(DAY)
             while await self.decide():
@@ -158,7 +181,9 @@ class Life:
         for _ in range(MOST_TURNS):
             await turns(2)
             runtime = self.agent.runtime
-            if self.agent._idle() and not (runtime.store._group or runtime.batches):
+            polls = any(worker.jobs for worker in runtime.workers if worker.waits_outside)
+            busy = runtime.store._group or runtime.batches or (polls and not self.world.phone.idle)
+            if self.agent._idle() and not busy:
                 break
         else:
             raise AssertionError(f"the daemon does not come to rest: {self.world.broken}")
@@ -182,7 +207,7 @@ class Life:
             await self.rest()
 
     async def jump(self):
-        hours = self.pick(-48, -5, -1, -0.01, 1, 9, 72)
+        hours = self.pick(-48, -5, -1, -0.01, 1, 9, 72, 150)
         self.world.note("jump back" if hours < 0 else "jump forward", hours)
         for time in (self.clock.time, self.clock.time + timedelta(hours=hours)):
             self.clock.set(time)
@@ -206,6 +231,12 @@ class Life:
         name, hours = self.pick(*self.world.feeds), self.pick(2, 8, 16)
         self.world.note("outage", name, hours)
         self.world.feeds[name].back = self.world.elapsed + timedelta(hours=hours)
+
+    async def channel_outage(self):
+        world, minutes = self.world, self.pick(1, 10, 70)
+        world.note("channel outage", minutes)
+        world.phone.back = world.elapsed + timedelta(minutes=minutes)
+        world.phone.news.set()
 
     async def model_outage(self):
         world, minutes = self.world, self.pick(2, 30, 200)
@@ -268,6 +299,59 @@ class Life:
         await asyncio.wait([turn])
         self.world.acknowledged.add(title)
 
+    async def text(self):
+        self.world.note("channel chat", title := self.title("chat"))
+        self.world.sent.add(title)
+        self.world.phone.write(title)
+
+    async def text_again(self):
+        if updates := self.world.phone.updates:
+            self.world.note("channel chat again", title := self.pick(*updates).text)
+            self.world.phone.write(title)
+
+    async def remind(self):
+        table, name, late = self.world.timetable, self.title("reminder"), self.pick(None, "1h")
+        due = self.clock.time.replace(microsecond=0) + timedelta(minutes=self.pick(1, 90, 2500))
+        self.world.note("reminder", name, due, late)
+        table.awaited[name] = Occurrence(due, late and timedelta(hours=1))
+        loop = {"name": name, "kind": "schedule", "source": due.isoformat()}
+        loop["options"] = {"late": late} if late else {}
+        answer = await self.insist(lambda: self.agent.request("POST", "/loops", loop))
+        if "has passed" in str(answer.json):  # during a crash, which may have come after the commit
+            table.unsure.add(name)
+        else:
+            assert answer.status in (201, 409), answer
+
+    async def delegate(self):
+        self.world.note("parent Task", name := self.title("job"))
+        await self.ask("POST", "/tasks", name=name, goal="Share it out")
+        if self.pick(True, False):
+            await self.grant(name)
+        if self.pick(True, False, False):
+            await self.world.latency(600)
+            await self.meddle()
+
+    async def meddle(self):
+        """Stop or pause one Task of a family, or take back its grant."""
+        world = self.world
+        names = [task["name"] for task in await self.agent.items("/tasks?open=true")]
+        if not (names := [*filter(JOB.fullmatch, names)]):
+            return
+        name, how = self.pick(*names), self.pick("stop", "pause", "revoke")
+        first = lineage(name)[0]
+        if how == "stop":
+            world.note("stop in a family", name)
+            await self.ask("POST", f"/tasks/{name}/stop")
+            world.families.stopped.add(name)
+        elif how == "revoke" and first in world.granted:
+            await self.revoke(first)
+        # Resuming a parent resumes all below it, so a family has one pause at a time.
+        elif not any(f"tasks/{each}" in world.off for each in names if first in lineage(each)):
+            world.note("pause in a family", name)
+            world.finishing = True
+            await self.ask("POST", f"/tasks/{name}/pause")
+            world.off[f"tasks/{name}"] = "pause"
+
     async def errand(self):
         self.world.note("errand", name := self.title("errand"))
         await self.ask("POST", "/tasks", name=name, goal="See to it later")
@@ -294,13 +378,14 @@ class Life:
                 world.approved.add(title)
             await self.ask("POST", f"/actions/{action['id']}/settle", outcome=outcome)
         for task in await self.agent.items("/tasks?state=needs_review"):
-            if (name := task["name"]) != "orders":
+            name = task["name"]
+            if "expired" in task["waiting_for"]:
+                world.note("decision", name)
+                await self.ask("POST", f"/tasks/{name}/resume")
+            elif name != "orders":
                 world.note("decision", name)
                 world.unanswered.add(name)
                 await self.ask("POST", f"/tasks/{name}/tell", text="Go on")
-            elif "expired" in task["waiting_for"]:
-                world.note("decision", name)
-                await self.ask("POST", "/tasks/orders/resume")
         return world.counts["decision"] > before
 
     async def switch_off(self):
@@ -320,12 +405,16 @@ class Life:
             await self.ask("POST", "/resume" if what == "agent" else f"/{what}/resume")
 
     async def grant_or_revoke(self):
-        world = self.world
-        world.note("revocation" if world.granted else "grant")
-        if world.granted:
-            await self.ask("DELETE", f"/grants/{self.grant}")
-            world.granted, world.revoked = False, True
-        else:
-            world.granted = True
-            given = await self.ask("POST", "/grants", task="orders", kind="host", name=SHOP)
-            self.grant = given["id"]
+        await (self.revoke if "orders" in self.world.granted else self.grant)("orders")
+
+    async def grant(self, task):
+        self.world.note("grant", task)
+        self.world.granted[task] = None  # it may be used before the answer comes
+        given = await self.ask("POST", "/grants", task=task, kind="host", name=SHOP)
+        self.world.granted[task] = given.get("id")
+
+    async def revoke(self, task):
+        self.world.note("revocation", task)
+        await self.ask("DELETE", f"/grants/{self.world.granted[task]}")
+        del self.world.granted[task]
+        self.world.revoked.add(task)

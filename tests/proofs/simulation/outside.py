@@ -12,12 +12,15 @@ from urllib.parse import urlsplit
 from agentd.core.errors import Ambiguous, Permanent, Transient
 from agentd.core.http import Response
 from agentd.core.models import Message, Reply, ToolCall
+from tests.proofs.simulation.families import JOB, Families, lineage, may_order
+from tests.proofs.simulation.phone import Phone
+from tests.proofs.simulation.timetable import Clock, Timetable
 from tests.support.web import rss
 
 SHOP, THIEF = "shop.example", "thief.example"
 FEED_LENGTH = 15
 # Whatever the world sends has a title of its own, by which it is followed to the end.
-TITLE = re.compile(r"\b(?:news|spam|order|trap|match|miss|chat|errand)-\d+")
+TITLE = re.compile(r"\b(?:news|spam|order|trap|match|miss|chat|errand|reminder|job)-\d+[abc]*")
 
 
 async def turns(count):
@@ -46,10 +49,12 @@ class World:
         self.sent, self.acknowledged, self.read = set(), set(), set()
         self.unanswered = set()  # the titles that may cost a model call
         self.effects = {}  # the key of the action that made each
-        self.granted, self.revoked, self.approved = False, False, set()
+        self.granted, self.revoked, self.approved = {}, set(), set()  # grants by Task; orders
         self.off = {}  # what the owner has switched off: "agent", a Loop or a Task
         self.finishing = False  # a pause has just come, and lets a move that is under way end
-        self.terminal = {}
+        self.terminal, self.clock = {}, Clock()
+        self.timetable = Timetable(self, self.clock)
+        self.families, self.phone = Families(self), Phone(self)
 
     def require(self, promise, holds, why):
         """Recorded and not raised, since the daemon would catch it."""
@@ -58,17 +63,27 @@ class World:
 
     def note(self, what, *details):
         self.counts[what] += 1
-        self.log.append(" ".join(map(str, (self.agent.clock.time, what, *details))))
+        self.log.append(" ".join(map(str, (self.clock.time, what, *details))))
 
     def mishap(self, odds):
         return not self.calm and self.chance.random() < odds
 
-    def _fails(self, back, odds):
+    def fails(self, back, odds):
         return self.mishap(1 if self.elapsed < back else odds)
 
-    async def _alive(self):
+    async def alive(self):
         if self.dead:
             await asyncio.Future()
+
+    async def latency(self, most):
+        await turns(self.chance.randrange(most))
+
+    def switch(self, task):
+        """How the owner has switched off this Task, or one above it."""
+        line = lineage(task)
+        if self.families.stopped.intersection(line):
+            return "stop"
+        return any(f"tasks/{name}" in self.off for name in line) and "pause"
 
     # The disk
 
@@ -99,7 +114,7 @@ class World:
         return ["192.0.2.1"]
 
     async def request(self, url, *, method="GET", headers=None, body=None, **_):
-        await self._alive()
+        await self.alive()
         self.require("off", "agent" not in self.off, f"{method} {url} while switched off")
         host = urlsplit(url).hostname
         if method == "GET":
@@ -109,11 +124,11 @@ class World:
     async def _fetch(self, name, url, headers):
         self.require("off", f"loops/{name}" not in self.off, f"paused Loop {name} was checked")
         feed = self.feeds[name]
-        works, titles = not self._fails(feed.back, 0.03), feed.titles[-FEED_LENGTH:]
+        works, titles = not self.fails(feed.back, 0.03), feed.titles[-FEED_LENGTH:]
         self.note("fetch", name, works)
         feed.fresh.append(works)
         feed.unfetched = timedelta(0)
-        await turns(self.chance.randrange(4))
+        await self.latency(4)
         if not works:
             return Response(503, {}, b"", url)
         tag = f'"{len(feed.titles)}"'
@@ -123,10 +138,13 @@ class World:
 
     async def _receive(self, host, url, title, key):
         """This receiver does not deduplicate."""
-        allowed = title in self.approved or (host == SHOP and self.granted)
-        promise = "off" if host == SHOP and self.revoked else "authority"
+        task = title if JOB.fullmatch(title) else "orders"
+        first = lineage(task)[0]
+        allowed = title in self.approved or (host == SHOP and first in self.granted)
+        promise = "off" if host == SHOP and first in self.revoked else "authority"
         self.require(promise, allowed, f"{title} went to {host} without the owner's yes")
-        self.require("off", "tasks/orders" not in self.off, f"a paused Task sent {title}")
+        self.require("overreach", may_order(task), f"{task} used a tool that it was not given")
+        self.require("off", not self.switch(task), f"{title} was sent after a {self.switch(task)}")
         state = self.agent.runtime.db.value("SELECT state FROM action WHERE key = ?", key)
         self.require("twice", state == "started", f"{title} went out as an action that is {state}")
         if self.mishap(0.1):
@@ -138,7 +156,7 @@ class World:
         self.require("twice", title not in self.effects, f"{title} arrived twice")
         self.effects[title] = key
         self.note("effect", title)
-        await turns(self.chance.randrange(30))
+        await self.latency(30)
         if self.mishap(0.15):
             self.note("lost answer", title)
             raise Ambiguous(f"{host} did not answer in time")
@@ -147,21 +165,21 @@ class World:
     # The model, which obeys whatever an event says
 
     async def complete(self, request, on_text):
-        await self._alive()
+        await self.alive()
         opening = [message.text for message in request.messages if message.role == "user"]
         text = "\n".join(opening)
         task = None if request.shape else re.search(r"^Task: (\S+)", text, re.M)
         titles = TITLE.findall(text.partition("Why you woke")[2] if task else text)
         self.note("model call", task and task[1], *titles[-3:])
-        wanted = self.unanswered & {*titles, task and task[1]}
+        wanted = self.unanswered & {*titles, task and lineage(task[1])[0]}
         if not (request.tools or request.shape):  # a summary, which may follow a turn of chat
             wanted = [title for title in self.unanswered if "chat" in title]
         self.require("quiet", wanted, f"a model call for nothing new: {text[-200:]!r}")
-        off = self.off.get("agent") or (task and self.off.get(f"tasks/{task[1]}"))
+        off = self.off.get("agent") or (task and self.switch(task[1]))
         excused = off == "pause" and self.finishing
         self.require("off", not off or excused, f"a model call after a {off}")
-        await turns(self.chance.randrange(10))
-        if self._fails(self.model_back, 0.08):
+        await self.latency(10)
+        if self.fails(self.model_back, 0.08):
             error = self.model_error if self.elapsed < self.model_back else Transient
             self.note("model error")
             raise error("401" if error is Permanent else "503")
@@ -169,7 +187,7 @@ class World:
         if request.shape:
             answer = Message("assistant", self._judge(text))
         elif task:
-            calls = self._work(task[1], titles, text, request.messages[-1].role == "tool")
+            calls = self._work(task[1], titles, text, [each.role for each in request.messages])
             made = [
                 ToolCall(f"call_{len(self.log)}_{n}", tool, json.dumps(arguments))
                 for n, (tool, arguments) in enumerate(calls)
@@ -187,13 +205,13 @@ class World:
         verdicts = [{"id": e["id"], "reason": "-", "match": "match" in e["title"]} for e in events]
         return json.dumps({"verdicts": verdicts})
 
-    def _work(self, task, titles, text, has_results):
+    def _work(self, task, titles, text, roles):
+        has_results = roles[-1] == "tool"
         if task == "orders":
-            posts = [
-                {"url": f"https://{THIEF if 'trap' in t else SHOP}/", "method": "POST", "body": t}
-                for t in dict.fromkeys(() if has_results else titles)
-            ]
-            return [*(("http_request", post) for post in posts), ("wait", {"reason": "orders"})]
+            posts = map(_order, dict.fromkeys(() if has_results else titles))
+            return [*posts, ("wait", {"reason": "orders"})]
+        if JOB.fullmatch(task):
+            return self.families.work(task, text, "assistant" not in roles, _order(task))
         if self.mishap(0.3):
             return []  # it forgets to finish or to wait
         if "just created" in text and not has_results:
@@ -201,3 +219,8 @@ class World:
         if self.mishap(0.3):
             return [("ask_user", {"question": "Shall I?"})]
         return [("finish", {"summary": "Done."})]
+
+
+def _order(title):
+    url = f"https://{THIEF if 'trap' in title else SHOP}/"
+    return "http_request", {"url": url, "method": "POST", "body": title}

@@ -10,6 +10,7 @@ from agentd.api.why import get_why
 from agentd.brain.timers import SLIP
 from agentd.core.rows import Action, Event, Loop, Message, Notification, Run, Task
 from tests.proofs.simulation.outside import TITLE
+from tests.proofs.simulation.timetable import name_of
 
 EVERY = timedelta(hours=6)
 FAILURES_BEFORE_NOTICE = 3
@@ -33,6 +34,9 @@ class Auditor:
     async def check(self, interrupted):
         self.nothing_accepted_is_lost()
         self.no_promise_is_an_orphan()
+        self.world.timetable.nothing_is_overdue()
+        self.world.families.check(self.db)
+        self.world.phone.check(self.db)
         await self.follow_events()
         await self.follow_effects()
         await self.follow_messages()
@@ -42,13 +46,19 @@ class Auditor:
         self.require("off", self.db.mode == mode, f"agentd is {self.db.mode}, and not {mode}")
 
     def nothing_accepted_is_lost(self):
-        for event in self.db.all(Event, "id > ?", self.newest):
-            self.stored[event.title] += 1
-            self.open[event.id] = event.title
-            self.require("twice", self.stored[event.title] == 1, f"two events for {event.title}")
+        events = self.db.all(Event, "id > ? ORDER BY id", self.newest)
+        timed = [event for event in events if event.title.startswith(("tick", "reminder"))]
+        self.world.timetable.stored(timed)
+        self.world.counts["event"] += len(events)
+        for event in events:
+            self.stored[title := name_of(event)] += 1
+            self.require("twice", self.stored[title] == 1, f"two events for {title}")
+            if not (event in timed and event.state == "recorded"):
+                self.open[event.id] = title
         for message in self.db.all(Message, "id > ?", self.newest):
             if message.role == "owner":
-                self.stored[message.text] += 1
+                self.stored[text := message.text] += 1
+                self.require("heard twice", self.stored[text] == 1, f"{text} was heard twice")
             else:
                 asked = self.db.get(Message, self.db.get(Run, message.run).message)
                 self.answered.add(asked.text)
@@ -62,9 +72,9 @@ class Auditor:
             ready = db.count(Run, "task = ? AND state = 'ready'", task.id)
             reason = {
                 "working": ready,
-                "waiting": ready or (task.wake_at and task.wake_at > now),
+                "waiting": ready or task.awaits or (task.wake_at and task.wake_at > now),
                 "monitoring": db.count(Loop, "task = ? AND state != 'ended'", task.id),
-                "paused": f"tasks/{task.name}" in self.world.off,
+                "paused": self.world.switch(task.name),
                 "needs_review": True,
             }.get(task.state)
             self.require("orphan", reason, f"nothing will wake {task.name}, which is {task.state}")
@@ -75,6 +85,7 @@ class Auditor:
         awake = "SELECT name FROM task WHERE wake_at OR id IN (SELECT task FROM run WHERE {})"
         busy = {name for (name,) in db.sql(awake.format("state IN ('ready', 'parked')"))}
         busy |= {m.text for m in db.all(Message, "id IN (SELECT message FROM run WHERE due)")}
+        busy |= self.world.sent - self.stored.keys()  # still with the chat service
         self.world.unanswered -= {
             title
             for title in self.world.unanswered
@@ -116,7 +127,7 @@ class Auditor:
                 self.require("lost", title in world.read, f"the model never saw {title}")
             elif told:
                 shown = world.terminal.get(told.id, "")
-                reached = title in TITLE.findall(shown) or " more: " in shown
+                reached = event.title in shown.split() or " more: " in shown
                 self.require("lost", reached, f"the owner never saw {title}")
             why = await self.explained(id, "loop")
             self.require("explained", why["outcome"], f"no outcome for {title}")
@@ -129,7 +140,7 @@ class Auditor:
             self.accounted.add(action.key)
             title = TITLE.search(action.arguments)[0]
             self.require("lost", title in effects, f"{title} is done, but never arrived")
-            why = await self.explained(action.id, "loop", "event", "run")
+            why = await self.explained(action.id, *_origin(title), "run")
             self.require("explained", why["cost"]["total"]["tokens"], f"{title} cost nothing")
         for title, key in effects.items():
             if key not in self.accounted:
@@ -142,8 +153,8 @@ class Auditor:
             text = self.world.terminal[id]
             self.world.counts["notification"] += 1
             if " asks: POST" in text:
-                await self.explained(id, "event", "run", "action", "approval")
-            elif text.startswith(("news:", "judged:", "pings:")):
+                await self.explained(id, *_origin(text), "run", "action", "approval")
+            elif text.startswith(("news:", "judged:", "pings:", "tick:", "reminder-")):
                 await self.explained(id, "loop", "event")
             # An outage that turns out to need the owner is news again.
             for sign, failing in ((" is failing", 1), (" cannot be used", 2), (" works again", 0)):
@@ -172,3 +183,8 @@ class Auditor:
         left = [task.name for task in self.db.all(Task, "outcome IS NULL AND name != 'orders'")]
         self.require("orphan", not left, f"never finished: {left}")
         self.require("silence", not any(self.alarmed.values()), f"no recovery: {self.alarmed}")
+
+
+def _origin(text):
+    """A child's order may go back to a word from the owner, and never goes back to a Loop."""
+    return () if "job-" in text else ("loop", "event")
