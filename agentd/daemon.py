@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from socket import gaierror
 
 from aiohttp import web
 
@@ -179,9 +180,10 @@ async def _listen(runtime: Runtime, stack: AsyncExitStack, app: web.Application,
     try:
         await web.TCPSite(server, host, port).start()
     except OSError as error:
+        # asyncio's own words repeat the address; a failed look-up's number is not the system's.
+        why = error.strerror if isinstance(error, gaierror) else os.strerror(error.errno or 0)
         raise AgentdError(
-            f"cannot listen on {address}: {os.strerror(error.errno or 0)}; "
-            f"set another `{key}` in {runtime.home.config}"
+            f"cannot listen on {address}: {why}; set another `{key}` in {runtime.home.config}"
         ) from None
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://{f'[{host}]' if ':' in host else host}:{server.addresses[0][1]}"

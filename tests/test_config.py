@@ -55,6 +55,7 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
         (MAIN + 'apikey = "x"', "line 3: models.main.apikey: unknown key; did you mean api_key?"),
         ('[traces]\nendpoint = "http://a"\ncontnt = true', "did you mean content?"),
         ('[channels.a]\nkind = "telegram"\ntoken = "env:A"\nownr = 1', "did you mean owner?"),
+        (MAIN + 'timeout = "0s"', "line 3: models.main.timeout: every call needs a limit"),
         ("[budget]\nzzz = 1", "the keys here are daily_usd, "),
         ('[budget]\ntimezone = "UTC"', "line 2: budget.timezone: unknown key; move it above"),
         (MAIN + '[models.b]\n"model" = ""', "line 4: models.b.model: "),

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import tzlocal
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from agentd.core.accounts import MailSettings, url_with
 from agentd.core.attention import AttentionSettings
@@ -12,6 +12,7 @@ from agentd.core.errors import Invalid
 from agentd.core.fields import Duration, Name, SecretRef, Strict, checked_by
 from agentd.core.keeping import BackupSettings, RetentionSettings
 from agentd.core.mcp import McpSettings
+from agentd.core.units import parse_duration
 
 
 def parse_zone(name: str) -> ZoneInfo:
@@ -60,6 +61,13 @@ class ModelSettings(Strict):
     )
     timeout: Duration = Field("5m", description="the time for one whole call")
     fallbacks: list[str] = Field([], description="other `[models]` tables to try, in order")
+
+    @field_validator("timeout")
+    @classmethod
+    def _leaves_time(cls, timeout: str) -> str:
+        if not parse_duration(timeout):
+            raise ValueError("every call needs a limit above 0; give a long one, such as 1h")
+        return timeout
 
     @model_validator(mode="after")
     def _priced_both_ways(self) -> Self:
