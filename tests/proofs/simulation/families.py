@@ -24,13 +24,13 @@ def may_order(name):
 class Families:
     def __init__(self, world):
         self.world, self.require = world, world.require
-        self.stopped = set()  # by the owner
+        self.stopped, self.woken = set(), set()  # by the owner
         self.finished = set()  # by the model, whose word may yet be lost or refused
         self.open, self.newest = {}, 0
 
     def work(self, name, text, fresh, order):
         """The model's calls. `fresh` says that it has not yet spoken in this Run."""
-        for needed in _after(name):
+        for needed in () if name in self.woken else _after(name):
             outcome = self.world.agent.runtime.db.named(Task, needed).outcome
             self.require("out of turn", outcome == "done", f"{name} runs before {needed} is done")
         wait = ("wait", {"reason": "children"})

@@ -332,17 +332,21 @@ class Life:
             await self.meddle()
 
     async def meddle(self):
-        """Stop or pause one Task of a family, or take back its grant."""
+        """Stop, pause or wake one Task of a family, or take back its grant."""
         world = self.world
         names = [task["name"] for task in await self.agent.items("/tasks?open=true")]
         if not (names := [*filter(JOB.fullmatch, names)]):
             return
-        name, how = self.pick(*names), self.pick("stop", "pause", "revoke")
+        name, how = self.pick(*names), self.pick("stop", "pause", "tell", "revoke")
         first = lineage(name)[0]
         if how == "stop":
             world.note("stop in a family", name)
             await self.ask("POST", f"/tasks/{name}/stop")
             world.families.stopped.add(name)
+        elif how == "tell":
+            world.note("word in a family", name)
+            world.families.woken.add(name)
+            await self.ask("POST", f"/tasks/{name}/tell", text="How is it going?")
         elif how == "revoke" and first in world.granted:
             await self.revoke(first)
         # Resuming a parent resumes all below it, so a family has one pause at a time.
