@@ -105,19 +105,26 @@ def _columns(runtime: Runtime, spec: TaskSpec) -> dict[str, Any]:
 def pause(tx: Tx, task: Task, until: datetime | None = None) -> None:
     """Its Loops keep watching, and their events wait for it."""
     _require_open(task)
-    tx.set(task, "snoozed" if until else "paused", paused=True, resume_at=until)
-    for child in family.open_children(tx, task):
-        pause(tx, child, until)
+    together = {each.id for each in _paused_with(tx, task)}
+    for each in (task, *family.open_descendants(tx, task)):
+        # A longer pause that a child was given for itself stands.
+        is_longer = each.paused and (not each.resume_at or (until and each.resume_at > until))
+        if not is_longer or each.id in together:
+            tx.set(each, "snoozed" if until else "paused", paused=True, resume_at=until)
+
+
+def _paused_with(tx: Tx, task: Task) -> list[Task]:
+    """The Task if it is paused, and those below it whose pause ends when its own does."""
+    below = family.open_descendants(tx, task) if task.paused else []
+    return [each for each in (task, *below) if each.paused and each.resume_at == task.resume_at]
 
 
 def resume(tx: Tx, task: Task) -> None:
     """End a pause. If there is none, restart a Task that was cut short or awaits nothing."""
     _require_open(task)
     if task.paused:
-        tx.set(task, "resumed", paused=False, resume_at=None)
-        for child in family.open_children(tx, task):
-            if child.paused:
-                resume(tx, child)
+        for each in _paused_with(tx, task):
+            tx.set(each, "resumed", paused=False, resume_at=None)
         return
     for run in tx.all(Run, "task = ? AND state IN ('ready', 'parked') AND delay != ''", task.id):
         runs.unpark(tx, run)

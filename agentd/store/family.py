@@ -17,5 +17,11 @@ def open_children(db: Db, task: Task) -> list[Task]:
     return db.all(Task, "parent = ? AND outcome IS NULL", task.id)
 
 
+def open_descendants(db: Db, task: Task) -> list[Task]:
+    return [
+        each for child in open_children(db, task) for each in (child, *open_descendants(db, child))
+    ]
+
+
 def unfinished(db: Db, ids: list[int]) -> list[Task]:
     return [task for task in (db.get(Task, id) for id in ids) if not task.outcome]

@@ -71,6 +71,26 @@ async def test_a_parent_pauses_and_stops_its_children_and_depth_is_bounded(agent
     assert [task["outcome"] for task in await agent.items("/tasks")] == ["cancelled"] * 3
 
 
+@pytest.mark.parametrize("own", [{}, {"until": "in 5h"}])
+async def test_a_parents_snooze_does_not_lift_a_childs_own_pause(agent, model, own):
+    async def paused():
+        return {task["name"] for task in await agent.items("/tasks") if task["state"] == "paused"}
+
+    later = call("wait", reason="later", until="in 1d")
+    scripts(model, top=[[child("a"), child("b"), WAIT]], a=[later], b=[later])
+    await start(agent)
+    await agent.post("/tasks/a/pause", **own)
+    await agent.post("/tasks/top/pause", until="in 3h")
+    await agent.post("/tasks/top/pause", until="in 1h")
+    assert await paused() == {"top", "a", "b"}
+    await agent.advance("2h")
+    assert await paused() == {"a"}
+
+    await agent.post("/tasks/top/pause")
+    await agent.post("/tasks/top/resume")
+    assert not await paused()
+
+
 async def test_a_stopped_child_fails_those_after_it_and_wakes_the_parent(agent, model):
     stuck = call("ask_user", question="How?")
     scripts(model, top=[[child("a"), child("b", after=["a"]), WAIT], finish()], a=[stuck])
