@@ -2,15 +2,17 @@
 
 import json
 import math
-import re
-from typing import Any, NoReturn
+from typing import Any
+
+import pydantic_core
 
 from agentd.core.errors import Invalid
 
 MAX_DEPTH = 32
 MAX_DIGITS = 80  # room for a 256-bit number
+_HUGE = 10**MAX_DIGITS
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep; flatten it"
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_BAD_NUMBER = "the JSON holds NaN, infinity or a huge number; send that as a string"
 
 
 class NotJson(Invalid):
@@ -22,49 +24,39 @@ def parse_json(raw: bytes | str) -> Any:
     if isinstance(raw, str):
         raw = raw.encode(errors="replace")
     try:
-        text = raw.decode(json.detect_encoding(raw))
-        value = _DECODER.decode(text)
+        value = pydantic_core.from_json(raw, cache_strings=False)
+    except ValueError:
+        value = _leniently(raw)
+    _check(value, MAX_DEPTH)
+    return value
+
+
+def _leniently(raw: bytes) -> Any:
+    """Slower, but it takes a BOM, UTF-16, and the raw line breaks of text that a script pasted."""
+    try:
+        value = json.loads(raw.decode(json.detect_encoding(raw)), strict=False)
+        # A sender that cuts text short can leave half an emoji, which UTF-8 cannot store.
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except UnicodeDecodeError:
         raise NotJson("the JSON is not valid UTF-8; send it as UTF-8") from None
     except json.JSONDecodeError as error:
         raise NotJson(f"this is not valid JSON: {error}") from None
     except RecursionError:
         raise Invalid(_TOO_DEEP) from None
-    if text.count("{") + text.count("[") > MAX_DEPTH and _too_deep(value):
-        raise Invalid(_TOO_DEEP)
-    if _SURROGATE_ESCAPE.search(text):
-        # A sender that cuts text short can leave half an emoji, which UTF-8 cannot store.
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    return value
+    except ValueError:  # more digits than Python converts
+        raise Invalid(_BAD_NUMBER) from None
 
 
-def _too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, (dict, list)) else []
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
-        if not level:
-            return False
-    return True
+def _check(value: Any, levels: int) -> None:
+    if isinstance(value, (dict, list)):
+        if not levels:
+            raise Invalid(_TOO_DEEP)
+        for child in value.values() if isinstance(value, dict) else value:
+            if not isinstance(child, str):
+                _check(child, levels - 1)
+    elif isinstance(value, (int, float)) and not _is_usable(value):
+        raise Invalid(_BAD_NUMBER)
 
 
-def _refuse_number(_text: str) -> NoReturn:
-    raise Invalid("the JSON holds NaN, infinity or a huge number; send that as a string")
-
-
-def _integer(text: str) -> int:
-    return int(text) if len(text) <= MAX_DIGITS else _refuse_number(text)
-
-
-def _float(text: str) -> float:
-    return number if math.isfinite(number := float(text)) else _refuse_number(text)
-
-
-# Not strict: a script that pastes text into JSON often leaves raw line breaks and tabs in it.
-_DECODER = json.JSONDecoder(
-    parse_int=_integer, parse_float=_float, parse_constant=_refuse_number, strict=False
-)
+def _is_usable(number: float) -> bool:
+    return abs(number) < _HUGE if isinstance(number, int) else math.isfinite(number)

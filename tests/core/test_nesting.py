@@ -17,7 +17,8 @@ values = st.recursive(
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(values)
 def test_ordinary_json_is_read_unchanged(value):
-    assert parse_json(json.dumps(value)) == value
+    for encoding in ("utf-8", "utf-8-sig"):  # each has a parser of its own
+        assert parse_json(json.dumps(value).encode(encoding)) == value
 
 
 @pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
@@ -36,6 +37,8 @@ def test_brackets_in_text_are_not_nesting():
 def test_absurd_numbers_are_refused(number):
     with pytest.raises(Invalid, match="send that as a string"):
         parse_json(f"[{number}]")
+    with pytest.raises(Invalid, match="send that as a string"):
+        parse_json(number.encode("utf-16"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
