@@ -151,7 +151,8 @@ async def _send(runtime: Runtime, request: web.Request) -> web.Response:
 
 
 async def _deliver(runtime: Runtime, request: web.Request, hook: str) -> web.Response:
-    delivery = Delivery(request.headers, request.query, await read_body(request))
+    query = request.query if request.query_string else {}  # even an empty one is slow to parse
+    delivery = Delivery(request.headers, query, await read_body(request))
     new = await hooks.receive(runtime, hook, delivery)
     body = f'{{"events": {[event.id for event in new]}}}'.encode()  # a hot path, so no encoder
     return web.Response(body=body, status=202 if new else 200, content_type="application/json")
@@ -186,7 +187,9 @@ async def read_body(request: web.Request) -> bytes:
         raise TooLarge(_TOO_LARGE)
     try:
         if request.content.is_eof():  # all here already, so there is no wait to limit
-            return await request.read()
+            if len(body := request.content.read_nowait()) > MAX_BODY:  # chunked, or compressed
+                raise TooLarge(_TOO_LARGE)
+            return body
         async with asyncio.timeout(BODY_DEADLINE):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:

@@ -46,8 +46,8 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
 
     intake.accept(tx, loop, items)
     if items is not found.items:
-        intake.remember(tx, loop, (key for item in found.items for key in item.keys))
-    intake.remember(tx, loop, found.known)
+        intake.remember(tx, loop, (item.keys for item in found.items))
+    intake.remember(tx, loop, [found.known])
     if found.current is not None:
         tx.set(loop, current=printable(clip(found.current, 4000)))
     if readings := [item for item in found.items if item.unchanged is not None]:

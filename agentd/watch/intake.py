@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 from datetime import MAXYEAR, MINYEAR, datetime, timedelta
+from itertools import chain
 
 from agentd.core.errors import Transient
 from agentd.core.kinds import Item
@@ -17,16 +18,28 @@ from agentd.watch import filters, silence, wakes
 
 MAX_TEXT = 100_000
 ROW_BYTES = 256  # what an event costs on disk beyond its content
+_HASH_BYTES = 10  # short keys share pages, and a billion of them are still unlikely to collide
+# The hashes come as one blob, which is quicker than a statement for each.
+_REMEMBER = f"""WITH RECURSIVE place (at) AS (
+        SELECT 1 UNION ALL
+        SELECT at + {_HASH_BYTES} FROM place WHERE at + {_HASH_BYTES} < length(?2))
+    INSERT OR IGNORE INTO seen SELECT ?1, substr(?2, at, {_HASH_BYTES}) FROM place RETURNING key"""
 
 
 def seen(db: Db, loop: Loop, key: str) -> bool:
     return bool(db.value("SELECT 1 FROM seen WHERE loop = ? AND key = ?", loop.id, _hash(key)))
 
 
-def remember(tx: Tx, loop: Loop, keys: Iterable[str]) -> bool:
-    """Store `keys`, and say whether all of them were new."""
-    insert = "INSERT OR IGNORE INTO seen VALUES (?, ?)"
-    return 0 not in [tx.sql(insert, loop.id, _hash(key)).rowcount for key in set(keys)]
+def remember(tx: Tx, loop: Loop, items: Iterable[Iterable[str]]) -> list[bool]:
+    """Store the keys of each item, and say of each whether all of them were new."""
+    hashes = [set(map(_hash, keys)) for keys in items]
+    blob = b"".join(chain(*hashes))
+    unmet = {key for (key,) in tx.sql(_REMEMBER, loop.id, blob)} if blob else set()
+    are_new = []
+    for own in hashes:
+        are_new.append(own <= unmet)
+        unmet -= own
+    return are_new
 
 
 def full(loop: Loop, settings: Settings) -> bool:
@@ -45,7 +58,8 @@ def require_room(loop: Loop, settings: Settings) -> None:
 
 def accept(tx: Tx, loop: Loop, items: Sequence[Item]) -> list[Event | None]:
     """Store each item that is new, and send on those that pass the filter. None marks a repeat."""
-    events = [appraise(tx, loop, i, tx.now) if remember(tx, loop, i.keys) else None for i in items]
+    are_new = zip(items, remember(tx, loop, (item.keys for item in items)), strict=True)
+    events = [appraise(tx, loop, item, tx.now) if is_new else None for item, is_new in are_new]
     if new := [(item, event) for item, event in zip(items, events, strict=True) if event]:
         _store(tx, loop, new)
     if waiting := [event for event in events if event and event.state in ("pending", "held")]:
@@ -107,5 +121,4 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
 
 
 def _hash(key: str) -> bytes:
-    """80 bits: short keys share pages, and a billion of them are still unlikely to collide."""
-    return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=10).digest()
+    return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=_HASH_BYTES).digest()
