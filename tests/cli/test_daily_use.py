@@ -35,9 +35,10 @@ async def test_streamed_text_cannot_forge_a_receipt(run, model):
     assert "Watch it" in history and history.count("✓") == 1
 
 
-async def test_a_reply_that_did_not_stream_is_printed(run):
+async def test_a_reply_that_did_not_stream_is_printed(agent, run):
     await run("pause")
-    assert "agentd is paused" in await run("chat", "hello")
+    ran = await agent.cli("chat", "hello")
+    assert (ran.code, ran.err, "agentd is paused" in ran.out) == (1, "", True)
 
 
 async def test_chat_in_a_terminal_goes_on_until_ctrl_d(agent, model):
