@@ -113,7 +113,7 @@ async def test_a_request_with_no_body_is_read_from_its_query(send):
         (JSON, b'{"a": ', "not valid JSON"),
         (JSON, b'{"a": NaN}', "NaN"),
         (FORM, b"[" * 33 + b"]" * 33, "nested"),
-        (FORM, b"payload=" + b'{"a":' * 5000, "nested"),
+        (FORM, b"payload=" + b'{"a":' * 5000 + b"1" + b"}" * 5000, "nested"),
         (FORM, b"a=1&" * 1001, "1000 fields"),
         ("multipart/form-data; boundary=x", b"--x\r\n\r\n\r\n" * 5000, "1000 fields"),
         ("multipart/form-data; boundary=x", b"--x\r\n\r\ncut", "cut short"),
