@@ -11,6 +11,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 from bench import measures
@@ -19,7 +20,8 @@ from bench.rows import table
 
 async def take(name):
     module = importlib.import_module(f"{measures.__name__}.{name}")
-    with tempfile.TemporaryDirectory(prefix="agentd-bench-") as folder, redirect_stdout(sys.stderr):
+    # A daemon in this process prints its notifications, which would bury the results.
+    with tempfile.TemporaryDirectory(prefix="agentd-bench-") as folder, redirect_stdout(StringIO()):
         return [row async for row in module.measure(Path(folder))]
 
 
