@@ -136,7 +136,7 @@ class Subscription:
     def _tls(self) -> ssl.SSLContext:
         try:
             return ssl.create_default_context(cafile=self.ca_file and expanded(self.ca_file))
-        except (OSError, ValueError, RuntimeError):
+        except (OSError, ValueError):
             raise Invalid(f"ca_file: {self.ca_file} is not a readable PEM certificate") from None
 
 
