@@ -5,14 +5,13 @@ import re
 # Control codes (a terminal obeys them) and bidirectional overrides (they disguise what is shown).
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_PLAIN = bytes([9, 10, *range(32, 127)])
 MARK, FAILED = "✓", "✗"  # one of these begins a receipt
 _LIKE_THE_MARK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
 
 
 def printable(text: str) -> str:
     """Text that can be stored as UTF-8 and shown in a terminal."""
-    if text.isascii() and not text.encode().translate(None, _PLAIN):  # usual, and quick to tell
+    if text.replace("\n", "").isprintable():  # the usual case, and far quicker to tell
         return text
     return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", text))
 
