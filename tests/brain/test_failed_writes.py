@@ -2,38 +2,32 @@
 
 import asyncio
 import itertools
-from contextlib import asynccontextmanager
 
-from agentd import worker
 from agentd.brain.runner import Runner
-from agentd.core.errors import Unwritable
 from agentd.core.rows import Journal, Run
 from tests.brain.helpers import FINISH, start, states, write
 from tests.support.git import Repository
 from tests.support.model import call
+from tests.support.writes import refuse_write
 
 WORK = [call("notify", text="Begun"), write("notes.txt"), FINISH]
 
 
 def refuse(runtime, patch, number):
     """Of the writes that Runs make from now on, this one is rolled back. Returns whether it was."""
-    real, writes, refused = runtime.store.write, itertools.count(), []
+    writes, refused = itertools.count(), []
 
-    @asynccontextmanager
-    async def unsteady(cause=None):
-        async with real(cause) as tx:
-            yield tx
-            moving = asyncio.current_task() in runtime.worker(Runner).jobs.values()
-            if moving and next(writes) == number:
-                refused.append(cause)
-                raise Unwritable("cannot write to the database (database is locked)")
+    def is_chosen(tx):
+        moving = asyncio.current_task() in runtime.worker(Runner).jobs.values()
+        if chosen := moving and next(writes) == number:
+            refused.append(tx.cause)
+        return chosen
 
-    patch.setattr(runtime.store, "write", unsteady)
+    refuse_write(runtime, patch, is_chosen)
     return refused
 
 
 async def test_whichever_write_fails_the_work_is_done_at_once(agent, model, monkeypatch, caplog):
-    monkeypatch.setattr(worker, "PAUSE_AFTER_FAULT", 0)
     model.respond, db = WORK, agent.runtime.db
     for number in itertools.count():
         with monkeypatch.context() as patch:
@@ -55,7 +49,6 @@ async def test_whichever_write_fails_the_work_is_done_at_once(agent, model, monk
 async def test_a_failed_write_does_not_stop_the_set_up_of_code(
     agent, model, monkeypatch, caplog, tmp_path
 ):
-    monkeypatch.setattr(worker, "PAUSE_AFTER_FAULT", 0)
     repo = Repository(tmp_path / "repo")
     repo.commit("Begin")
     model.respond, refused = FINISH, refuse(agent.runtime, monkeypatch, 0)

@@ -1,7 +1,6 @@
 """A write that the database refuses is no fault of a source or of the judge."""
 
 import asyncio
-from contextlib import asynccontextmanager
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -11,24 +10,21 @@ from agentd import worker
 from agentd.core.errors import Unwritable
 from tests.support.waiting import until
 from tests.support.web import rss
+from tests.support.writes import refuse_write
 from tests.watch.test_judge import ASK, judge, states
 
 
 @pytest.fixture
 def refuse(agent, monkeypatch, caplog):
     """Roll back the next write that makes this change, named as in `Tx.changed`."""
-    real, awaited = agent.runtime.store.write, set()
+    awaited = set()
 
-    @asynccontextmanager
-    async def unsteady(cause=None):
-        async with real(cause) as tx:
-            yield tx
-            if awaited & tx.changed:
-                awaited.clear()
-                raise Unwritable("cannot write to the database (database is locked)")
+    def is_chosen(tx):
+        if chosen := awaited & tx.changed:
+            awaited.clear()
+        return chosen
 
-    monkeypatch.setattr(agent.runtime.store, "write", unsteady)
-    monkeypatch.setattr(worker, "PAUSE_AFTER_FAULT", 0)
+    refuse_write(agent.runtime, monkeypatch, is_chosen)
     yield awaited.add
     assert not awaited
 
