@@ -93,6 +93,7 @@ class Scenario:
         return new
 
     async def approve(self):
+        await self.agent.settle()  # a question that is decided before it goes out is never sent
         for approval in self.db.all(Approval, "state = 'pending'"):
             assert approval.id not in self.answered, "an acknowledged decision was lost"
             await self.agent.post(f"/approvals/{approval.id}/approve")
