@@ -15,6 +15,7 @@ from agentd.store.db import Db
 from agentd.tasks.code import commits, incidents
 from agentd.tasks.rows import Task
 from agentd.tools import toolbox
+from agentd.tools.scope import RowTool
 
 
 async def act(runtime: Runtime, run: Run, action: Action) -> None:
@@ -42,10 +43,14 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
     except AgentdError as error:
         await attempt.abandon(error)
     else:
+        if toolbox.ends_run(action.tool):
+            await commits.catch_up(runtime, run)
         await attempt.advance(tool)
-    if task and task.code and db.get(Action, action.id).effect != "read":
-        await commits.survey(runtime, task)
+        if task and not isinstance(tool, RowTool) and db.get(Action, action.id).effect != "read":
+            await commits.note_change(runtime, task)
     run = db.get(Run, run.id)
+    if run.state == "parked":
+        await commits.catch_up(runtime, run)
     is_awaited = run.state == "parked" and replies.awaited(runtime, db, run)
     if run.message and (run.delay or is_awaited):
         await _say_why_parked(runtime, run, action)

@@ -20,7 +20,7 @@ from agentd.runtime import Runtime
 from agentd.store.db import Tx
 from agentd.support.text import one_line, printable, unticked
 from agentd.tasks import budgets, tasks
-from agentd.tasks.code import accounts, setup
+from agentd.tasks.code import accounts, commits, setup
 from agentd.tasks.rows import Task
 from agentd.tools import toolbox
 
@@ -49,6 +49,7 @@ async def think(runtime: Runtime, run: Run) -> None:
     try:
         built = context.build(runtime, run)
         if why := handoffs.check(db, runtime.settings, run, built.full):
+            await commits.catch_up(runtime, run)
             async with runtime.store.write(run.id) as tx:
                 if (run := tx.get(Run, run.id)).state == "ready":
                     handoffs.hand_over(tx, runtime.settings, run, why)
@@ -58,10 +59,13 @@ async def think(runtime: Runtime, run: Run) -> None:
     except Unwritable:
         raise
     except AgentdError as error:
+        await commits.catch_up(runtime, run)
         async with runtime.store.write(run.id) as tx:
             if _goes_on(tx, run := tx.get(Run, run.id)):
                 _failed(runtime, tx, run, error, built)
         return
+    if not reply.message.calls:
+        await commits.catch_up(runtime, run)
     async with runtime.store.write(run.id) as tx:
         if not _goes_on(tx, run := tx.get(Run, run.id)):
             return

@@ -46,6 +46,7 @@ class Commit(RowTool):
         message = runtime.secrets.scrub(self.message.strip())
         if failure := await commits.commit(runtime, task, message, partial(check_all, call)):
             raise Conflict(f"nothing was committed. {failure}")
+        await commits.catch_up(runtime, call.run)
         tree, head = places.work_tree(runtime.home, task), call.fresh_task().git["head"]
         self._files = await tree.changed(task.git["head"], head, ["."])
 
@@ -127,7 +128,7 @@ class Push(Tool[Scope]):
         said = f"Pushed {places.branch_name(task)} at {task.git['head'][:12]}."
         if task.git.get("remote"):
             said += f" The base for a pull request is {task.git['start']}."
-        if changes := task.git.get("uncommitted"):
+        if changes := (await commits.survey(call.runtime, task)).git.get("uncommitted"):
             said += f" Not committed, and so not pushed: {changes}."
         return said
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from agentd.tasks.code.git import WorkTree
 from agentd.tasks.rows import Task
 from tests.connectors.forges.conftest import forge
 from tests.support.git import Repository
-from tests.support.model import call, say
+from tests.support.model import call, hang, say
 from tests.support.owner import FINISH, WAIT, act, decide, fire, standing, start, write
 from tests.support.waiting import until
 from tests.tasks.test_children import child, scripts
@@ -268,3 +269,22 @@ async def test_the_model_is_told_of_a_commit_that_its_branch_lacks(agent, model,
     await fire(agent, title="Not pushed", sha=unpushed[:7])
     assert f'first call switch_branch(branch="{unpushed}")' in model.requests[2].text
     assert subjects(repo, "agentd/job") == ["Fix", "Add a", "Add README"]
+
+
+async def test_git_is_not_asked_after_each_change(agent, model, repo, monkeypatch):
+    surveys, uncommitted = [], WorkTree.uncommitted
+    monkeypatch.setattr(WorkTree, "uncommitted", lambda *a: surveys.append(a) or uncommitted(*a))
+    model.script(write("a"), write("b"), write("c"), commit("Fix"), WAIT)
+    await standing(agent, code=code(repo))
+    before = len(surveys)
+    await fire(agent)
+    assert subjects(repo, "agentd/job")[0] == "Fix" and len(surveys) - before <= 2
+
+
+async def test_a_stop_between_two_actions_tells_that_changes_may_be_left(agent, model, repo):
+    model.script(write("a"), hang())
+    await standing(agent, code=code(repo))
+    await fire(agent, settle=False)
+    await until(lambda: len(model.requests) == 2, 60)
+    await act(agent, "/tasks/job/stop")
+    assert "more may be uncommitted" in (await agent.told())[-1]

@@ -32,7 +32,9 @@ def position(task: Task) -> str:
         words.append(f"Its code may be out of date, since {unfetched}. The owner is told so.")
     if state["head"] != state["base"] and not task.parent:
         words.append(_committed(state, "Committed"))
-    if state.get("uncommitted"):
+    if state.get("unsurveyed"):
+        words.append("Some changes may not be committed.")
+    elif state.get("uncommitted"):
         words.append(f"Not committed: {state['uncommitted']}.")
     return " ".join(words)
 
@@ -106,6 +108,7 @@ def close(tx: Tx, run: Run, interrupted: bool) -> None:
             text = f"Task {task.name} left changes uncommitted on {run.branch}: {changes}."
             tx.add(Notification(text=text, task=task.id), cause=run.id)
         return
+    interrupted = interrupted or bool(state.get("unsurveyed"))
     is_news = state.get("told") != _known(state)
     has_commits = state["head"] != state["base"] and not reports_at_its_end(task)
     if (

@@ -3,7 +3,8 @@
 In `Task.git`, `head` is the branch's last commit, `item` the item that it is for, and `at` the
 commit from which the files went on. `behind` says that a child has moved `head` since, and `taken`
 is a commit of the parent that is merged into the files but not yet committed. `uncommitted` names
-the files that differed from `head` after the last action.
+the files that differed from `head` at the last survey, and `unsurveyed` says that an action may
+have changed some since.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from agentd.core.errors import Ambiguous, Conflict
+from agentd.runs.rows import Run
 from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.support.text import one_line
@@ -40,24 +42,37 @@ async def record(runtime: Runtime, task: Task, what: str = "", **changes: Any) -
     return task
 
 
+async def note_change(runtime: Runtime, task: Task) -> None:
+    """Asking git after every action is slow. With this the row can tell however the Run ends."""
+    task = runtime.db.get(Task, task.id)
+    if "head" in task.git and not (task.parent or task.git.get("unsurveyed")):
+        await record(runtime, task, unsurveyed=True)
+
+
+async def catch_up(runtime: Runtime, run: Run) -> None:
+    """Call this before a Run may end or wait, so that the files can be named."""
+    if run.task and (task := runtime.db.get(Task, run.task)).git.get("unsurveyed"):
+        await survey(runtime, task)
+
+
 async def survey(runtime: Runtime, task: Task) -> Task:
-    """Note what is not committed, so that the row can tell however the Run ends."""
+    """Note what is not committed."""
     task = runtime.db.get(Task, task.id)
     if task.parent or not places.has_tree(task.git):
         return task
     tree = places.work_tree(runtime.home, task)
     if not tree.files.exists():  # the owner has deleted it
-        return await record(runtime, task, bare=True, set_up=None, uncommitted="")
+        return await record(runtime, task, bare=True, set_up=None, uncommitted="", unsurveyed=False)
     async with turn(runtime, task.id):
         try:
             task = await follow(runtime, task)
             changes = listed(await tree.uncommitted(task.git["head"]))
         except (Conflict, Ambiguous) as error:
             changes = f"perhaps some files (agentd cannot tell: {error})"
-    if changes == task.git.get("uncommitted", ""):
+    if changes == task.git.get("uncommitted", "") and not task.git.get("unsurveyed"):
         return task
     warned = task.git.get("warned", 0) if changes else 0
-    return await record(runtime, task, uncommitted=changes, warned=warned)
+    return await record(runtime, task, uncommitted=changes, warned=warned, unsurveyed=False)
 
 
 def listed(names: list[str], most: int = 5) -> str:
@@ -151,7 +166,8 @@ async def _take_in(runtime: Runtime, task: Task, commit: str) -> Task:
 
 
 def _clean(commit: str) -> dict[str, Any]:
-    return {"at": commit, "taken": None, "conflicts": [], "uncommitted": "", "warned": 0}
+    surveyed = {"uncommitted": "", "unsurveyed": False, "warned": 0}
+    return {"at": commit, "taken": None, "conflicts": []} | surveyed
 
 
 async def _unresolved(runtime: Runtime, task: Task) -> str:

@@ -175,4 +175,5 @@ def _held(db: Db, task: Task, but: Run | None = None) -> set[str]:
 
 
 def _has_work(state: dict[str, Any]) -> bool:
-    return state.get("head") != state.get("base") or bool(state.get("uncommitted"))
+    has_changes = bool(state.get("uncommitted") or state.get("unsurveyed"))
+    return state.get("head") != state.get("base") or has_changes
