@@ -152,11 +152,12 @@ def test_every_command_in_the_docs_parses():
     scripts = "".join(re.findall(r"```sh\n(.*?)```", pages, re.DOTALL))
     lines = re.findall(r"^agentd (.+)", scripts.replace("\\\n", ""), re.MULTILINE)
     assert lines
+    parser = commands.parser()
     for line in lines:
         words = takewhile(
             lambda word: word not in "<>|" or not word, shlex.split(line, comments=True)
         )
-        assert commands.parser().parse_args(list(words)).handler
+        assert parser.parse_args(list(words)).handler
 
 
 @pytest.mark.parametrize(
