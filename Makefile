@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run quick test lint samples installs reference simulate bench eval lock
+# Tests start Python thousands of times, and with this each start would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install run quick servers test test-all lint samples installs reference simulate bench eval lock
 
 install: .venv/installed
 
@@ -10,6 +13,7 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --require-hashes -r requirements/run.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q agentd connectors loops
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements/dev.txt
@@ -24,9 +28,17 @@ QUICK := api compatibility core gate memory messaging models runs store tasks to
 quick: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet --quick tests/test_*.py $(QUICK:%=tests/%)
 
-test: .venv/installed-dev
+servers: .venv/installed
 	tests/install-servers
-	$(BIN)/pytest --numprocesses 4 --quiet
+
+# The longest tests stand together, so a worker that has run out takes over some of another's.
+TEST := $(BIN)/pytest --numprocesses 4 --dist worksteal --quiet
+test: .venv/installed-dev servers
+	$(TEST)
+
+# `test`, `installs` and, given SAMPLES, `samples`, as one run in which they share the cores.
+test-all: .venv/installed-dev servers
+	SAMPLES=$(SAMPLES) $(TEST) -o python_files="test_*.py check_$(if $(SAMPLES),*,installs).py"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
