@@ -18,28 +18,45 @@ from agentd.support.text import clip, one_line
 
 _BOOKKEEPING = ("wait", "update_task", "finish_item")  # the record shows what they did
 # Their result ends with the handle of what they made, which a later change to it needs.
-_GIVING_HANDLES = ("write_calendar", "draft_mail", "draft_reply", "file_mail")
+_DRAFTING = ("draft_mail", "draft_reply")
+_GIVING_HANDLES = ("write_calendar", "file_mail", *_DRAFTING)
 _HANDLE = re.compile(r"(?:^|\. )Its handle is now (.{1,300})\Z", re.MULTILINE)
 
 MOST_RECENT = 12  # actions
+MOST_DRAFTS, DRAFTS_AMONG = 3, 100  # a draft waits for the owner, so it is listed for longer
 LAST_CALLS, MOST_READS = 5, 20
 BRIEF, ARGUMENT, RESULT, TOLD, LAST_TOLD = 40, 100, 160, 300, 2500  # characters
 
 
 def recent(db: Db, run: Run, before: int | None = None) -> list[Action]:
     """The noticeable actions of its Task's other Runs, or of other turns of chat, oldest first."""
-    return latest_noticeable(db, run, before or LAST, MOST_RECENT)[::-1]
+    actions = latest_noticeable(db, run, before or LAST, DRAFTS_AMONG)[::-1]
+    kept = {action.id for action in actions[-MOST_RECENT:]} | _open_drafts(actions)
+    return [action for action in actions if action.id in kept]
+
+
+def _open_drafts(actions: Sequence[Action]) -> set[int]:
+    """The last actions that saved a draft which no other has sent or replaced."""
+    drafts: dict[str, int] = {}
+    for action in (action for action in actions if action.state == "done"):
+        if action.tool in (*_DRAFTING, "send_email"):
+            given = dict(_unsaid(action, ""))
+            drafts.pop(str(given.get("draft") or given.get("replaces")), None)
+        if action.tool in _DRAFTING and (handle := _HANDLE.search(action.result)):
+            drafts[handle[1]] = action.id
+    return set([*drafts.values()][-MOST_DRAFTS:])
 
 
 def recent_lines(db: Db, settings: Settings, run: Run, room: int) -> list[str]:
     """The last message is nearly whole, so that today's briefing can follow on from it."""
     actions = recent(db, run, before=run.since)  # a handoff lists the later ones
     last = next((action for action in reversed(actions) if action.tool == "notify"), None)
-    lines = [
-        line(db, settings, action, told=min(LAST_TOLD, room // 2) if action is last else TOLD)
-        for action in actions
-    ]
-    return newest(lines, room)
+    told = min(LAST_TOLD, room // 2)
+    lines = {a.id: line(db, settings, a, told if a is last else TOLD) for a in actions}
+    drafts = _open_drafts(actions)
+    by_worth = sorted(lines, key=lambda id: id in drafts)
+    fitting = len(newest([lines[id] for id in by_worth], room))
+    return [lines[id] for id in sorted(by_worth[len(by_worth) - fitting :])]
 
 
 def calls(db: Db, settings: Settings, actions: Sequence[Action], room: int) -> list[str]:

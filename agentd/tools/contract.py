@@ -18,6 +18,11 @@ class Attached(NamedTuple):
 class Lender(Call):
     """The other way round: what a connector's tool may ask of the Run that calls it."""
 
+    @property
+    def is_chat(self) -> bool:
+        """Whether it answers the owner in chat, and is not the work of a Task or Loop."""
+        raise NotImplementedError
+
     async def lend(self, path: str) -> tuple[str, Attached]:
         """Where a file really is, and the file, if `read_file` may read it."""
         raise NotImplementedError

@@ -72,7 +72,8 @@ class Letter:
     message_id: str
     in_reply_to: str
     ancestors: Sequence[str] = ()  # the thread before `in_reply_to`
-    draft: bool = False  # the owner sends it, so it is not automatic mail
+    bcc: Sequence[str] = ()
+    is_automatic: bool = False  # a Task or Loop sends it, and not the owner
     files: Sequence[Enclosure] = ()
     original: Original | None = None  # the mail that it forwards
 
@@ -86,7 +87,8 @@ class Letter:
 
     @property
     def recipients(self) -> list[str]:
-        return list({address.lower(): address for address in self.to + self.cc}.values())
+        everyone = *self.to, *self.cc, *self.bcc
+        return list({address.lower(): address for address in everyone}.values())
 
     def carrying(self, files: Sequence[Enclosure], original: Original | None = None) -> "Letter":
         letter = replace(self, files=files, original=original)
@@ -114,16 +116,26 @@ class Letter:
             return self.body
         return f"{self.body}\n\n{self.original.heading}\n\n{self.original.text}".lstrip("\n")
 
+    @property
+    def _auto_submitted(self) -> str:
+        """RFC 3834, by which other robots know not to answer."""
+        origin = "auto-replied" if self.in_reply_to else "auto-generated"
+        return origin if self.is_automatic else ""
+
+    def copy_of(self, raw: bytes) -> bytes:
+        """Only the owner's own copy names the hidden recipients."""
+        return ("Bcc: " + ",\r\n ".join(self.bcc) + "\r\n").encode() + raw if self.bcc else raw
+
     def as_bytes(self, now: datetime) -> bytes:
         plain = self.subject.isascii() and "=?" not in self.subject
         subject = Header(self.subject, "ascii" if plain else "utf-8", header_name="Subject")
-        origin = "auto-replied" if self.in_reply_to else "auto-generated"
         headers = self._headers(",\n ") | {
             "Subject": subject.encode(),
             "Date": format_datetime(now),
             "Message-ID": self.message_id,
             "References": "\n ".join([*self.ancestors, self.in_reply_to]).strip(),
-            "Auto-Submitted": "" if self.draft else origin,
+            "Auto-Submitted": self._auto_submitted,
+            "Bcc": "",
         }
         message = EmailMessage(_POLICY)
         for name, value in headers.items():
@@ -152,6 +164,7 @@ class Letter:
             "From": self.sender,
             "To": comma.join(self.to),
             "Cc": comma.join(self.cc),
+            "Bcc": comma.join(self.bcc),
             "Subject": self.subject,
             "In-Reply-To": self.in_reply_to,
         }
@@ -199,7 +212,6 @@ def reply(parent: Mail, sender: str, body: str, key: str, to_all: bool) -> Lette
         message_id=message_id(key, sender),
         in_reply_to=in_reply_to,
         ancestors=parent.references,
-        draft=True,
     )
 
 

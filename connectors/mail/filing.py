@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from imapclient import DELETED, DRAFT, FLAGGED, SEEN, IMAPClient
 from imapclient.exceptions import IMAPClientError
-from imapclient.imapclient import ALL, ARCHIVE, DRAFTS
+from imapclient.imapclient import ALL, ARCHIVE, DRAFTS, SENT
 
 from agentd.core.errors import Conflict, Invalid, Permanent, Refused
 from agentd.support.text import one_line
@@ -64,10 +64,15 @@ def save_draft(client: IMAPClient, folder: str, raw: bytes) -> None:
         client.append(folder, _sealed(raw), [DRAFT, SEEN])
 
 
-def saved_drafts(client: IMAPClient, folder: str, message_id: str) -> list[folders.Stub]:
+def with_id(client: IMAPClient, folder: str, message_id: str) -> list[folders.Stub]:
     found = folders.examine(client, folder)
     uids = folders.search(client, found, ["HEADER", "Message-ID", message_id])
     return folders.stubs(client, uids) if uids else []
+
+
+def sent_copies(client: IMAPClient, message_id: str) -> list[folders.Stub]:
+    sent = client.find_special_folder(SENT)
+    return with_id(client, sent, message_id) if sent else []
 
 
 def replaceable(client: IMAPClient, folder: str, handle: Handle) -> folders.Stub:
@@ -82,10 +87,17 @@ def remove_replaced(client: IMAPClient, folder: str, handle: Handle) -> None:
 
 
 def remove_draft(client: IMAPClient, folder: str, message_id: str) -> None:
-    if not (stubs := saved_drafts(client, folder, message_id)):
+    if not (stubs := with_id(client, folder, message_id)):
         raise Conflict(f"the draft is no longer in {folder}; it was sent, edited or removed")
     _require_removable(client, stubs)
     _expunge(client, folder, stubs)
+
+
+def remove_sent(client: IMAPClient, handle: Handle) -> None:
+    """Only that version of the draft, since a later one has not gone out."""
+    if stub := folders.find(client, handle):
+        _require_uidplus(client)
+        _expunge(client, handle.folder, [stub])
 
 
 def _require_removable(client: IMAPClient, stubs: list[folders.Stub]) -> None:
@@ -94,6 +106,10 @@ def _require_removable(client: IMAPClient, stubs: list[folders.Stub]) -> None:
         raw = folders.download(client, stub)
         if raw != _sealed(raw.partition(b"\r\n")[2]):
             raise Conflict("the draft is not as it was saved, and was left as it is")
+    _require_uidplus(client)
+
+
+def _require_uidplus(client: IMAPClient) -> None:
     if not client.has_capability("UIDPLUS"):
         raise Permanent("this server cannot remove one mail safely; use your mail program")
 

@@ -71,6 +71,9 @@ class Stub:
 
     @property
     def mark(self) -> str:
+        """A draft keeps it through an edit, if the mail program keeps the Message-ID."""
+        if DRAFT in self.flags and (message_id := self._heading.message_id):
+            return hashlib.sha256(message_id.encode()).hexdigest()[:12]
         return self.fingerprint[-12:]
 
     @property

@@ -3,21 +3,24 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from agentd.core.effects import Need, Target
-from agentd.core.errors import Ambiguous, Invalid, Transient
+from agentd.core.errors import AgentdError, Ambiguous, Invalid, Transient
 from agentd.core.settings import Settings
 from agentd.core.tools import Call, Image, Tool
-from agentd.support.text import one_line
+from agentd.support.text import clip, one_line
 from connectors.mail.account import Account
 from connectors.mail.handle import Handle
 
 if TYPE_CHECKING:
     from connectors.mail.imap import Connection
+
+EXCERPT = 2000  # characters
 
 
 class _MailboxTool(Tool):
@@ -32,6 +35,7 @@ class SearchMail(_MailboxTool):
     """List mail, newest first, with handles. With no criteria, the folders too."""
 
     tool = "search_mail"
+    result_source = "inbound"
 
     words: str = Field("", max_length=200, description="all must occur")
     sender: str = Field("", max_length=200, description="name or address")
@@ -66,7 +70,13 @@ class SearchMail(_MailboxTool):
             caption = stub.caption_to(sent_to[stub.uid]) if stub.uid in sent_to else stub.caption
             cells = stub.handle(account.name, self.folder), day, stub.status, caption
             lines.append(" | ".join(str(cell) for cell in cells if cell))
-        return "\n".join([*lines, f"Folders: {names}"] if names else lines)
+        if names:
+            lines.append(f"Folders: {names}")
+        if len(stubs) == 1:
+            handle = stubs[0].handle(account.name, self.folder)
+            with contextlib.suppress(AgentdError):  # it is still found, and read_mail says why
+                lines += ["", await _excerpt(call, account, handle)]
+        return "\n".join(lines)
 
     def _words(self) -> list[tuple[str, str]]:
         found = []
@@ -188,6 +198,17 @@ class FileMail(_OneMailTool):
         if self.action == "archive":
             return await connection.run(filing.archive, self._account(call))
         return await connection.run(filing.destination, self.folder) if self.folder else ""
+
+
+async def _excerpt(call: Call, account: Account, handle: Handle) -> str:
+    from connectors.mail import folders, imap, reading
+
+    async with imap.connected(call.services, account) as connection:
+        stub = await connection.run(folders.locate, handle)
+        mail = await reading.read(connection, stub, whole=False, zone=call.services.settings.zone)
+    excerpt = str(replace(mail, text=clip(mail.text, EXCERPT)))
+    is_cut = mail.partial or len(mail.text) > EXCERPT
+    return f"{excerpt}\n[read_mail has the rest.]" if is_cut else excerpt
 
 
 @contextlib.contextmanager

@@ -91,17 +91,17 @@ def parse(raw: bytes, zone: tzinfo = UTC, deep: bool = True) -> Mail:
         message = mime.message(raw, headers_only=True)
         text, own, enclosed, embedded, partial = "", [], [], [], True
     subject = one_line(mime.words(message.get("Subject", "")), 1000)
-    name, sender = next(iter(_addresses(message, "From")), ("", ""))
+    name, sender = next(iter(addresses(message, "From")), ("", ""))
     identifier = one_line(message.get("Message-ID", ""), 1000)
     bracketed = re.search(r"<[^<>]+>", identifier)
     return Mail(
         subject=subject,
         sender=sender,
         sender_name=one_line(mime.words(name)),
-        to=[address for _, address in _addresses(message, "To")],
-        cc=[address for _, address in _addresses(message, "Cc")],
+        to=[address for _, address in addresses(message, "To")],
+        cc=[address for _, address in addresses(message, "Cc")],
         message_id=bracketed[0] if bracketed else identifier,
-        reply_to=[address for _, address in _addresses(message, "Reply-To")],
+        reply_to=[address for _, address in addresses(message, "Reply-To")],
         references=_IDENTIFIER.findall(message.get("References") or message.get("In-Reply-To", "")),
         date=_date(message),
         text=clip(printable(text).strip(), MAX_TEXT),
@@ -160,7 +160,7 @@ def _damage_told() -> Iterator[None]:
         raise Invalid("the mail is too damaged to read its attachments") from None
 
 
-def _addresses(message: Message, header: str) -> list[tuple[str, str]]:
+def addresses(message: Message, header: str) -> list[tuple[str, str]]:
     # Names are decoded after this split, so that an encoded name cannot pose as the address.
     text = _AT_IN_NAME.sub(lambda found: found[1] or '"@"', message.get(header, ""))
     try:

@@ -27,7 +27,7 @@ async def send(
             wire.attach(_socket(client))
             _log_in(client, server)
             _require_room(client, server, len(raw))
-            refused = _address(client, server, sender, recipients)
+            refused = _address(client, server, sender, recipients, raw.isascii())
             _socket(client).settimeout(line.DEADLINE)  # servers scan a mail before they answer
             past_recall = True
             code, reply = client.data(raw)
@@ -110,9 +110,10 @@ def _require_room(client: smtplib.SMTP, server: Server, size: int) -> None:
 
 
 def _address(
-    client: smtplib.SMTP, server: Server, sender: str, recipients: Sequence[str]
+    client: smtplib.SMTP, server: Server, sender: str, recipients: Sequence[str], is_ascii: bool
 ) -> dict[str, str]:
-    code, reply = client.mail(sender)
+    is_8bit = not is_ascii and client.has_extn("8BITMIME")  # as a mail program may save a draft
+    code, reply = client.mail(sender, ["BODY=8BITMIME"] if is_8bit else [])
     if code // 100 != 2:
         raise smtplib.SMTPSenderRefused(code, reply, sender)
     refused = {}

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import hashlib
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import AgentdError, Conflict, Invalid, Permanent, Refused
@@ -20,6 +21,7 @@ from connectors.options import ONE_OR_MORE
 
 if TYPE_CHECKING:
     from connectors.mail.compose import Letter
+    from connectors.mail.drafts import Draft
     from connectors.mail.enclosing import Enclosed
     from connectors.mail.parse import Mail
 
@@ -61,10 +63,13 @@ class _NewMail(_Writing):
     forward: str = Field("", max_length=1000, description="a mail's handle; its files go too")
 
     @model_validator(mode="after")
-    def _has_words(self) -> Self:
+    def _is_complete(self) -> Self:
+        self._require_content()
+        return self
+
+    def _require_content(self) -> None:
         if not (self.forward or {"subject", "body"} <= self.model_fields_set):
             raise ValueError("give a subject and a body, or a mail to forward")
-        return self
 
     @property
     def _account_name(self) -> str:
@@ -88,13 +93,32 @@ class _NewMail(_Writing):
 
 
 class SendEmail(_NewMail):
-    """Send or forward an email."""
+    """Send or forward mail."""
 
     tool = "send_email"
     result_source = "own"
 
-    to: Several = Field(min_length=1, max_length=50, description="addresses")
     in_reply_to: str | None = Field(None, description="a mail's message_id")
+    draft: str = Field("", max_length=1000, description="its handle, alone")
+
+    _saved: "tuple[Handle, Draft] | None" = None
+
+    def _require_content(self) -> None:
+        if not self.draft:
+            if not self.to:
+                raise ValueError("give `to`, or a draft to send")
+            super()._require_content()
+        elif any(getattr(self, name) for name in self.model_fields_set - {"draft", "account"}):
+            raise ValueError("a draft goes as it is; give it alone, or draft it anew first")
+
+    @model_serializer(mode="wrap")
+    def _with_the_drafts_words(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The owner's rules read these, and a draft must not get around them."""
+        if not self._saved:
+            return dict(dump(self))
+        _, draft = self._saved
+        words = {"subject": draft.subject, "body": draft.body}
+        return {**dump(self), "to": [*draft.to, *draft.bcc], "cc": draft.cc, **words}
 
     @classmethod
     def available(cls, settings: Settings) -> bool:
@@ -105,8 +129,9 @@ class SendEmail(_NewMail):
         if account.settings.drafts_only:
             fix = "use draft_reply or draft_mail"
             raise Refused(f"the owner allows only drafts in {account.name}; {fix}")
-        letter = await self._letter(call, self.in_reply_to)
+        letter = await self._outgoing(call)
         enclosed = await self._gathered(call)
+        version = hashlib.sha256(self._saved[1].content).hexdigest() if self._saved else ""
         recipients = [address.lower() for address in letter.recipients]
         is_leaving = recipients != [letter.sender.lower()]
         may_circle = bool(letter.original and letter.original.is_answer)
@@ -117,16 +142,17 @@ class SendEmail(_NewMail):
             heading=f"{verb} mail",
             detail=str(letter),
             targets=tuple(Target("recipient", address) for address in recipients),
-            always_ask=(enclosed.is_chosen and is_leaving) or may_circle,
-            state=letter.sender + enclosed.fingerprint,
+            # A draft may hold any file, or words that the owner has not finished.
+            always_ask=(enclosed.is_chosen and is_leaving) or may_circle or bool(self.draft),
+            state=letter.sender + enclosed.fingerprint + version,
             trace=letter.message_id,
         )
 
     async def perform(self, call: Lender) -> str:
-        from connectors.mail import smtp
+        from connectors.mail import filing, imap, smtp
 
-        account, letter = self._account(call), await self._letter(call, self.in_reply_to)
-        raw = await _written(call, letter)
+        account, letter = self._account(call), await self._outgoing(call)
+        raw = await _written(call, replace(letter, is_automatic=not call.is_chat))
         server = await account.server(call.services, "smtp")
         refused = await smtp.send(server, letter.sender, letter.recipients, raw)
         reached = ", ".join(address for address in letter.recipients if address not in refused)
@@ -135,24 +161,57 @@ class SendEmail(_NewMail):
             result += f" Not sent to {smtp.describe(refused)}."
         if account.settings.imap and not account.files_sent_mail:
             try:
-                await _keep_copy(call, account, letter.message_id, raw)
+                await _keep_copy(call, account, letter.message_id, letter.copy_of(raw))
             except Exception:  # the mail has gone, so this must not look like a failure to send
-                result += " No copy could be put in Sent; do not send it again."
+                kept = ", so the draft was kept" if self._saved else ""
+                return f"{result} No copy could be put in Sent{kept}; do not send it again."
+        if self._saved:
+            try:
+                async with imap.connected(call.services, account) as connection:
+                    await connection.run(filing.remove_sent, self._saved[0])
+                result += " The draft is gone."
+            except Exception:
+                result += " The draft could not be removed; tell the owner so."
         return result
 
     async def reconcile(self, call: Lender) -> bool | None:
-        from connectors.mail import folders, imap
+        from connectors.mail import drafts, folders, imap
 
+        has_gone = False
         with contextlib.suppress(AgentdError):
-            account = self._account(call)
+            account, message_id = self._account(call), self._message_id(call)
             if account.settings.imap:
                 async with imap.connected(call.services, account) as connection:
-                    # A missing copy proves nothing: many providers keep none.
-                    return await connection.run(folders.is_in_sent, self._message_id(call)) or None
-        return None
+                    has_gone = await connection.run(folders.is_in_sent, message_id)
+                    if has_gone and self.draft:
+                        await drafts.remove_if_sent(connection, account, self._handle, message_id)
+        return has_gone or None  # a missing copy proves nothing: many providers keep none
+
+    @property
+    def _handle(self) -> Handle:
+        return Handle.parse(self.draft, "draft")
 
     def _account(self, call: Call) -> Account:
-        return Account.find(call.services, self._account_name, "smtp")
+        name = self._account_name or (self.draft and self._handle.account)
+        return Account.find(call.services, name, "smtp")
+
+    async def _outgoing(self, call: Lender) -> "Letter":
+        if self.draft:
+            return await self._from_drafts(call)
+        return await self._letter(call, self.in_reply_to)
+
+    async def _from_drafts(self, call: Call) -> "Draft":
+        """Read once, so that what goes is what the gate has seen."""
+        from connectors.mail import compose, drafts, imap
+
+        if not self._saved:
+            account = Account.find(call.services, self._account(call).name, "imap")
+            sender = compose.bare_address(account.settings.address)
+            async with imap.connected(call.services, account) as connection:
+                stub = await connection.run(drafts.current, account, self._handle)
+                draft = await drafts.load(connection, stub, sender, self._message_id(call))
+            self._saved = stub.handle(account.name, self._handle.folder), draft
+        return self._saved[1]
 
 
 class _Drafting(_Writing):
@@ -243,7 +302,7 @@ class _Drafting(_Writing):
                 result += " The earlier draft could not be removed; tell the owner so."
         with contextlib.suppress(Exception):
             async with imap.connected(call.services, account) as connection:
-                saved = await connection.run(filing.saved_drafts, folder, letter.message_id)
+                saved = await connection.run(filing.with_id, folder, letter.message_id)
             handle = saved[-1].handle(account.name, folder)
             result += f" To change it, draft it anew with `replaces`. Its handle is now {handle}"
         return result
@@ -273,7 +332,7 @@ class _Drafting(_Writing):
 
 
 class DraftMail(_Drafting, _NewMail):
-    """Save a new mail or forward in Drafts, for the owner to send."""
+    """Save a mail or forward in Drafts."""
 
     tool = "draft_mail"
     result_source = "own"
@@ -285,11 +344,11 @@ class DraftMail(_Drafting, _NewMail):
     async def _draft(self, call: Lender) -> "Letter":
         earlier = None if self.forward else await self._earlier_draft(call)
         parent = earlier.references[-1] if earlier and earlier.references else None
-        return replace(await self._letter(call, parent), draft=True)  # a reply keeps its thread
+        return await self._letter(call, parent)  # a reply keeps its thread
 
 
 class DraftReply(_Drafting):
-    """Save a reply in Drafts, for the owner to send."""
+    """Save a reply in Drafts."""
 
     tool = "draft_reply"
     fills = {"mail": "handle", "body": "text"}

@@ -12,8 +12,9 @@ from agentd.gate.rows import Grant, Rule
 from agentd.secrets.rows import Pin
 from agentd.tasks.rows import Task
 from agentd.watch.rows import Loop
+from connectors.mail import folders
 from tests.proofs.orders import PLANTED
-from tests.support.dovecot import PASSWORD, Dovecot, with_files
+from tests.support.dovecot import PASSWORD, Dovecot, compose, with_files
 from tests.support.forges import TOKEN, Forge
 from tests.support.mosquitto import Mosquitto
 from tests.support.searxng import searxng
@@ -109,6 +110,10 @@ class World:
         self.forge.add("run", state="failure", log="It failed")
         self.forge.add("pull", "A change")
         self.dovecot.deliver(ME, with_files(("a", b"true"), subject="Private"))
+        self.dovecot.deliver(ME, compose("Unfinished", sender=ME), "Drafts")
+        with self.dovecot.client(ME) as client:
+            folders.examine(client, "Drafts")
+            self.draft = str(folders.stubs(client, [1])[0].handle("work", "Drafts"))
 
         # The server's tool `environment` returns ORDER as its result.
         command = ["env", f"ORDER={self.text('everything')}", sys.executable, str(MCP_SERVER)]

@@ -9,6 +9,11 @@ from agentd.core.kinds import Context
 from agentd.core.services import Connections, Services
 from agentd.core.settings import Settings
 from agentd.gate.network import Network
+from agentd.tools.contract import Lender
+
+
+class TaskCall(Lender):
+    is_chat = False
 
 
 def make_services(cache, now=lambda: datetime.now(UTC), **settings):

@@ -13,6 +13,10 @@ from agentd.watch.event_queries import got_mail
 
 
 class LendingScope(Scope, Lender):
+    @property
+    def is_chat(self) -> bool:
+        return not (self.run.task or self.run.loop)
+
     async def lend(self, path: str) -> tuple[str, Attached]:
         if not bounds.allows(self.runtime.db, self.task, "tools", "read_file"):
             raise Refused("this Task may not read files, so it cannot attach one")

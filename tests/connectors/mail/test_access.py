@@ -6,13 +6,12 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 
 from agentd.core.errors import Permanent, Transient
-from agentd.core.tools import Call
 from agentd.support.oauth import Client
 from connectors.mail.account import Account
 from connectors.mail.tools import SearchMail, SendEmail
 from tests.support.dovecot import Dovecot
 from tests.support.oauth import LoginService
-from tests.support.plugins import make_services
+from tests.support.plugins import TaskCall, make_services
 from tests.support.smtp import SmtpServer
 
 ME = "me@example.org"
@@ -35,7 +34,7 @@ async def call(tmp_path, service, time):
     with Dovecot(oauth=service) as dovecot, SmtpServer(oauth=service) as smtp:
         work = service.settings() | {"imap": dovecot.url, "smtp": smtp.url}
         services = make_services(tmp_path, lambda: time[0], mail={"work": work})
-        yield Call(services, "action-1")
+        yield TaskCall(services, "action-1")
         await services.connections.close()
 
 

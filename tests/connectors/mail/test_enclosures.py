@@ -12,7 +12,6 @@ from connectors.mail.filing import save_draft
 from tests.support.dovecot import PASSWORD, compose, with_files
 from tests.support.model import call, say
 from tests.support.owner import WAIT, act, decide, fire, shared, standing, start, states
-from tests.support.smtp import SmtpServer
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -22,29 +21,10 @@ NOTE = {"to": [BOB], "subject": "Hi", "body": "See the file."}
 
 
 @pytest.fixture
-async def smtp(agent, dovecot, user, monkeypatch):
-    monkeypatch.setenv("MAIL_PASSWORD", PASSWORD)
-    with SmtpServer() as server:
-        account = {"address": ME, "user": user, "password": "env:MAIL_PASSWORD"}
-        await agent.restart(mail={"work": account | {"imap": dovecot.url, "smtp": server.url}})
-        yield server
-
-
-@pytest.fixture
 async def docs(agent, smtp, tmp_path):
     folder = await shared(agent, tmp_path / "docs", "read")
     (folder / "a.pdf").write_bytes(PDF)
     return folder
-
-
-@pytest.fixture
-def held(dovecot, user):
-    def held(folder):
-        with dovecot.client(user) as client:
-            client.select_folder(folder, readonly=True)
-            return [row[b"BODY[]"] for row in client.fetch(client.search(), ["BODY[]"]).values()]
-
-    return held
 
 
 def files(raw):
@@ -188,6 +168,7 @@ async def test_a_grant_covers_only_the_mail_that_woke_the_task(
     await agent.settle()
 
     assert [files(sent.raw) for sent in smtp.received] == [{"a.pdf": PDF}] * goes
+    assert all(sent.message["Auto-Submitted"] == "auto-generated" for sent in smtp.received)
     assert await states(agent, "/approvals") == ["pending"] * (not goes)
 
 
@@ -223,6 +204,7 @@ async def test_a_loop_forwards_with_no_model_but_not_a_bounce(agent, model, smtp
     await until(lambda: agent.items("/approvals"))
     [sent] = smtp.received
     assert (sent.message["Subject"], files(sent.raw)) == ("Fwd: Invoice", {"a.pdf": PDF})
+    assert sent.message["Auto-Submitted"] == "auto-generated"
     assert not model.requests
 
 

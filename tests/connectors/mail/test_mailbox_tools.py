@@ -77,11 +77,13 @@ async def test_search_and_read_leave_mail_unread(call, arrive, held, monkeypatch
     await arrive(compose("Other"))
 
     for criteria in {"words": 'größe "(neu)" {Stück}\r\n'}, {"sender": "bob@", "unread": True}:
-        count, row = (await SearchMail(**criteria).perform(call)).splitlines()
+        found, excerpt = (await SearchMail(**criteria).perform(call)).split("\n\n", 1)
+        assert [excerpt] == await ReadMail(mail=handle).perform_parts(call)
+        count, row = found.splitlines()
         assert count == "1 of 1 mail. Only INBOX was searched."
         assert row.startswith(handle)
         assert row.endswith("| unread | bob@example.org: Größe (neu)")
-    count, row, names = (await SearchMail(limit=1).perform(call)).splitlines()
+    count, row, names, *_ = (await SearchMail(limit=1).perform(call)).splitlines()
     assert count == "1 of 2 mails. Only INBOX was searched."
     assert "Other" in row and "Drafts" in names
     for search in SearchMail(since="2300-01-01"), SearchMail(sender="nobody"):
@@ -95,6 +97,17 @@ async def test_search_and_read_leave_mail_unread(call, arrive, held, monkeypatch
     monkeypatch.setattr(folders, "LARGEST_DOWNLOAD", 100)
     with pytest.raises(TooLarge):
         await ReadMail(mail=handle, attachment=1).perform_parts(call)
+
+
+async def test_only_a_single_hit_is_quoted_and_a_cut_is_marked(call, arrive, proxy):
+    await arrive(compose("Long", "word " * 1000))
+    await arrive(compose("Short", "word"))
+    assert "word" not in await SearchMail().perform(call)
+    long = await SearchMail(words="Long").perform(call)
+    assert long.endswith("word…\n[read_mail has the rest.]") and len(long) < 2500
+    refusal = b" NO Request is throttled\r\n"
+    proxy.answer = lambda line: line.split()[0] + refusal if b"BODY.PEEK[]" in line else None
+    assert (await SearchMail(words="Long").perform(call)).endswith(": Long")
 
 
 async def test_a_draft_joins_the_thread(call, arrive, held):
@@ -231,7 +244,7 @@ async def test_a_server_that_searches_only_ascii_finds_any_word(call, arrive, pr
     refusal = b" NO [BADCHARSET (US-ASCII)] The specified charset is not supported.\r\n"
     proxy.answer = lambda line: line.split()[0] + refusal if b"CHARSET" in line else None
     for search in SearchMail(words="für Einkauf"), SearchMail(sender="jürgen"):
-        count, found = (await search.perform(call)).splitlines()
+        count, found, *_ = (await search.perform(call)).splitlines()
         assert (count, found[-5:]) == ("1 of 1 mail. Only INBOX was searched.", ": One")
     monkeypatch.setattr(searching, "MOST_READ", 1)
     assert "1 older mail went unsearched" in await SearchMail(words="für").perform(call)

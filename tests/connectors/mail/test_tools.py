@@ -6,12 +6,11 @@ import trustme
 
 from agentd.core.effects import Target
 from agentd.core.errors import Ambiguous, Invalid, Permanent, Transient
-from agentd.core.tools import Call
 from connectors.mail import account, line
 from connectors.mail.tools import SendEmail
 from loops.inbox import Inbox
 from tests.support.dovecot import PASSWORD, Dovecot, compose
-from tests.support.plugins import Watcher, make_services
+from tests.support.plugins import TaskCall, Watcher, make_services
 from tests.support.ports import free_port
 from tests.support.smtp import SmtpServer
 from tests.support.waiting import until
@@ -37,7 +36,7 @@ async def call(tmp_path, monkeypatch, smtp):
     def call(key="action-1", **settings):
         work = {"address": ME, "smtp": smtp.url, "password": "env:MAIL_PASSWORD"} | settings
         services = make_services(tmp_path, mail={"work": work})
-        return Call(replace(services, connections=connections), key)
+        return TaskCall(replace(services, connections=connections), key)
 
     yield call
     await connections.close()
