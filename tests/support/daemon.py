@@ -16,6 +16,7 @@ from agentd import daemon
 from agentd.config.home import Home
 from agentd.config.loading import load_settings
 from agentd.gate.network import Network
+from agentd.store.store import open_store
 from agentd.support.units import parse_duration
 from tests.support.clock import VirtualClock
 from tests.support.ports import free_port
@@ -121,11 +122,15 @@ class Client:
 class Simulated(Client):
     """The real daemon in this process. Time stands still until `advance`."""
 
+    _empty_database = b""
+
     def __init__(self, root, clock=None, network=Network, **settings):
         super().__init__(root, **settings)
         self.clock, self.network, self._stack = clock or VirtualClock(), network, AsyncExitStack()
 
     async def start(self):
+        if not self.home.database.exists():
+            await self._lay_database()
         opened = daemon.opened(self.home, load_settings(self.home.config), self.clock, self.network)
         self.runtime = await self._stack.enter_async_context(opened)
         await self._stack.enter_async_context(daemon.running(self.runtime))
@@ -151,6 +156,18 @@ class Simulated(Client):
         while self.clock.time < end:
             self.clock.set(min(self.clock.next_alarm() or end, end))
             await self.settle()
+
+    async def _lay_database(self):
+        """The migrations take ten times as long as the rest of a start, so they run only once.
+        Every `Process` runs them itself."""
+        file = self.home.database
+        if Simulated._empty_database:
+            file.touch(mode=0o600)
+            file.write_bytes(Simulated._empty_database)
+        else:
+            async with open_store(file, self.clock.now):
+                pass
+            Simulated._empty_database = file.read_bytes()
 
     def _idle(self):
         workers, sleepers = self.runtime.workers, self.clock.sleepers

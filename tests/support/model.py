@@ -10,6 +10,7 @@ import re
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from functools import cache
 
 import jsonschema
 from aiohttp import web
@@ -91,8 +92,13 @@ def require(condition, message):
 
 def check_schema(schema):
     require(isinstance(schema, dict) and schema.get("type") == "object", "schema is no object")
+    _check_schema(json.dumps(schema))
+
+
+@cache  # it takes milliseconds, and the same schemas come with every request
+def _check_schema(text):
     try:
-        jsonschema.Draft202012Validator.check_schema(schema)
+        jsonschema.Draft202012Validator.check_schema(json.loads(text))
     except jsonschema.SchemaError as error:
         raise Violation(f"invalid schema: {error.message}") from None
 
@@ -198,7 +204,7 @@ class ScriptedModel:
         self.cached = (0, 0)  # the input tokens that the cache read, and wrote
         self.abandoned = 0
         self.listings = {}  # the JSON that a GET of each path answers with
-        self._steps, self._ids, self._schemas = deque(), itertools.count(1), set()
+        self._steps, self._ids = deque(), itertools.count(1)
 
     async def __aenter__(self):
         app = web.Application(client_max_size=64 * 2**20)
@@ -295,10 +301,7 @@ class ScriptedModel:
         require(len(dict(tools)) == len(tools) <= 128, "tools are repeated or too many")
         for name, schema in tools:
             check_tool_name(name)
-            # Checking a schema takes milliseconds, and the same ones come with every request.
-            if (text := json.dumps(schema)) not in self._schemas:
-                check_schema(schema)
-                self._schemas.add(text)
+            check_schema(schema)
 
     # What follows is the wire protocol, which a subclass replaces.
 
