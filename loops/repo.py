@@ -41,16 +41,28 @@ def _is_forge_page(services: Services, location: str) -> bool:
     return bool(_FORGE_PAGE.fullmatch(location))
 
 
+def _with_merged(context: Context, items: Sequence[Item]) -> Sequence[Item]:
+    """For a filter that names `merged`, which must never meet it missing."""
+
+    def merged(item: Item) -> str:
+        return str(item.data["branch"]) if item.data["type"] == "pull_merged" else ""
+
+    if "merged" not in context.wants:
+        return items
+    return [replace(item, data={"merged": merged(item)} | item.data) for item in items]
+
+
 _TYPES = """commit tag branch force_push tag_moved tag_deleted branch_moved branch_deleted release
 issue_opened issue_closed pull_opened pull_merged pull_closed comment review ci_failed
 ci_passed ci_cancelled"""
 
 
 class Repo(Kind):
-    """A git repository and its forge. source: its URL or path. data.type, by options.watch: git
+    """A git repository and its forge. source: URL or path. data.type, by options.watch: git
     (default): commit, tag, branch, force_push; releases: release; issues: issue_opened,
     issue_closed; pulls: pull_opened, pull_merged, pull_closed; comments: comment, review; ci:
-    ci_failed, ci_passed, ci_cancelled. data also: branch, tag, number, labels, prerelease.
+    ci_failed, ci_passed, ci_cancelled. data also: branch, tag, number, labels, prerelease,
+    merged (a branch's name).
 
     The forges are GitHub, Gitea, Forgejo and GitLab. Further types of git: tag_moved, tag_deleted,
     branch_moved, branch_deleted. Further keys of data: sha, before and email, and with a forge
@@ -108,7 +120,7 @@ class Repo(Kind):
         data = events.BLANK | {"type": "commit", "branch": "main"}
         if not self._on_forge:
             data = {key: data[key] for key in ("type", "branch", "tag", "sha", "before", "email")}
-        return Item([], "An example", data=data)
+        return _with_merged(context, [Item([], "An example", data=data)])[0]
 
     @classmethod
     def as_message(cls, item: Item) -> Message:
@@ -130,6 +142,10 @@ class Repo(Kind):
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
         if self.secret:  # without it every delivery would be refused, so the Loop is not healthy
             await context.services.secret(self.secret)
+        found = await self._check(context, checkpoint)
+        return replace(found, items=_with_merged(context, found.items))
+
+    async def _check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
         if not self._on_forge:
             return await check_repository(context, checkpoint, self.branches)
         from connectors.forges.watch import check_forge
@@ -163,7 +179,7 @@ class Repo(Kind):
         if hooks.repository(body).lower() != project.path.lower():
             return []
         item = hooks.read_hook(project.url, hooks.event_name(delivery.headers), body)
-        return [item] if item and hooks.topic(item) in self.watch else []
+        return _with_merged(context, [item]) if item and hooks.topic(item) in self.watch else []
 
     @property
     def _on_forge(self) -> bool:

@@ -15,7 +15,7 @@ from connectors.git.command import git
 Refs = dict[str, str]  # a full ref name -> the commit that it points to
 BRANCH, TAG = "refs/heads/", "refs/tags/"
 _DISCOVERY = "/info/refs?service=git-upload-pack"
-_FIELDS = "%H%n%an%n%ae%n%ct%n%s%n%B"  # as `_commit` takes them
+_FIELDS = "%H%n%an%n%ae%n%ct%n%at%n%s%n%B"  # as `_commit` takes them
 _REF_LINE = re.compile(r"^([0-9a-f]{40,64})\t(refs/(?:heads|tags)/[^\n^]+)(?:\^\{\})?$", re.M)
 
 
@@ -27,6 +27,7 @@ class Commit:
     time: datetime | None
     subject: str
     message: str
+    written: str = ""  # the author's time, which a rebase keeps
 
 
 async def locate(http: Http, address: Address) -> Address | None:
@@ -127,14 +128,17 @@ class Mirror:
             if half := len(shas) // 2:
                 return await self.commits(shas[:half]) + await self.commits(shas[half:])
             return [Commit(shas[0], "", "", None, "(too long to read)", "")]
-        return [_commit(*record.split("\n", 5)) for record in log.split("\0") if record]
+        return [_commit(*record.split("\n", 6)) for record in log.split("\0") if record]
 
     async def _walk(self, *options: str, lines: Iterable[str]) -> list[str]:
         command = (self._here, "rev-list", "--ignore-missing", "--missing=allow-any")
         return (await git(*command, *options, "--stdin", lines=lines)).split()
 
 
-def _commit(sha: str, author: str, email: str, stamp: str, subject: str, message: str) -> Commit:
+def _commit(
+    sha: str, author: str, email: str, stamp: str, written: str, subject: str, message: str
+) -> Commit:
     time = datetime.fromtimestamp(int(stamp), UTC) if re.fullmatch(r"\d{1,11}", stamp) else None
     message = clip(printable(message).strip(), 10_000)
-    return Commit(sha, one_line(author), one_line(email), time, one_line(subject, 500), message)
+    author, email, subject = one_line(author), one_line(email), one_line(subject, 500)
+    return Commit(sha, author, email, time, subject, message, written)

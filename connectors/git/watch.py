@@ -21,6 +21,8 @@ async def check_repository(context: Context, last: Checkpoint | None, globs: lis
     services, now = context.services, context.services.now()
     remote = Remote(services.http, parse_address((last or {}).get("url", context.source)))
     listed = await remote.refs()
+    if "merged" in context.wants:  # a merge takes two branches
+        globs = ["*"]
     refs = _watched(listed, globs)
     # A repository with no refs at all is being restored or moved; nothing was deleted.
     if last and (not listed or (snapshot.digest(refs), globs) == (last["digest"], last["globs"])):
@@ -59,7 +61,7 @@ async def _compare(
     since = datetime.fromisoformat(last["time"])
     while True:
         reused = mirror.folder.exists()
-        changes = Changes(mirror, before, refs, context.seen, since, last["serial"])
+        changes = Changes(mirror, before, refs, context.seen, since, last["serial"], context.wants)
         try:
             return changes, await changes.read()
         except Transient:  # a crash may have left the copy locked or damaged, so start afresh

@@ -295,21 +295,56 @@ def test_what_git_could_misread_is_refused(source):
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("types", "branches", "warns"),
-    [
-        ("== 'commit'", ["*"], True),
-        ("== 'commit'", ["main"], False),
-        ("in ['commit', 'branch_moved']", ["*"], False),
-    ],
-)
-async def test_a_filter_that_misses_a_fast_forward_is_warned_of(
-    agent, repo, types, branches, warns
-):
-    when = f"event.data.type {types} && event.data.branch == 'main'"
-    loop = {"kind": "repo", "source": str(repo.path), "options": {"branches": branches}}
-    preview = await agent.post("/preview", name="app", when=when, **loop)
-    assert ("misses a fast-forward merge into main" in json.dumps(preview)) == warns
+MERGES = {
+    "fast-forward": ["merge --ff-only fix"],
+    "merge commit": ["merge --no-ff --no-edit fix"],
+    "squash": ["merge --squash fix", "commit --no-edit"],
+    "rebase": ["commit --allow-empty -m Other", "cherry-pick fix"],
+    "deleted": ["merge fix", "branch --delete fix"],
+}
+
+
+@pytest.mark.parametrize("how", MERGES)
+async def test_a_merge_is_told_however_it_was_made(agent, services, repo, how):
+    loop = {"kind": "repo", "source": str(repo.path), "every": "1m", "batch": "0s"}
+    when = "event.data.merged == 'fix'"
+    await agent.post("/loops", name="fix", when=when, options={"branches": ["main"]}, **loop)
+    await agent.settle()
+    repo.git("branch", "fix")
+    await agent.advance("2m")
+    repo.commit("Third")
+    repo.git("branch", "--force", "fix")  # it only keeps up
+    await agent.advance("2m")
+    repo.git("switch", "fix")
+    (repo.path / "a").write_text("a")
+    repo.git("add", "a")
+    repo.commit("Fix")
+    repo.git("switch", "main")
+    await agent.advance("2m")
+    assert not await agent.told()
+
+    for line in MERGES[how]:
+        repo.git(*line.split())
+    await agent.advance("2m")
+    repo.commit("Later")
+    await agent.advance("2m")
+    [told] = await agent.told()
+    assert "Branch fix was merged into main" in told
+
+
+async def test_a_filter_on_the_branch_gets_the_commits_of_a_fast_forward(watcher, repo):
+    watcher.context = replace(watcher.context, wants=frozenset({"type", "branch"}))
+    repo.git("switch", "--create", "fix")
+    repo.commit("Fix")
+    assert await news(watcher) == ["Fix", "New branch fix"]
+    repo.git("switch", "main")
+    repo.git("merge", "fix")
+    found = [(item.data["type"], item.data["branch"]) for item in await watcher.check()]
+    assert found == [("commit", "main"), ("branch_moved", "main")]
+    repo.commit_many(PAGE + 1)
+    repo.git("branch", "alpha")
+    commits = [f"Commit {n}" for n in range(PAGE + 1)]
+    assert await news(watcher) + await news(watcher) == [*commits, "New branch alpha"]
 
 
 async def test_a_fast_forward_from_a_branch_that_is_not_watched_brings_commits(services, repo):

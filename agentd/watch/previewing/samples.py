@@ -23,7 +23,7 @@ from agentd.watch import alerts, intake, silence, sources
 from agentd.watch.conditions import matching, readings
 from agentd.watch.doing import calls
 from agentd.watch.event_queries import latest_events
-from agentd.watch.previewing import comparisons, made_up, mistakes
+from agentd.watch.previewing import made_up, mistakes
 from agentd.watch.rows import Event, Loop
 from agentd.watch.spec import parse_count
 
@@ -191,26 +191,6 @@ def of(runtime: Runtime, loop: Loop, items: Sequence[Item], judged: Sequence[Eve
 
 
 def _warning(loop: Loop) -> str:
-    return " ".join(filter(None, [_shown_key(loop), _missed_merges(loop)]))
-
-
-def _missed_merges(loop: Loop) -> str:
-    """A commit is reported once, for the first watched branch that has it."""
-    if loop.kind != "repo" or "branch_moved" in loop.when:
-        return ""
-    wanted = {each.path: each.value for each in comparisons.of(loop.when) if each.operator == "=="}
-    branch = wanted.get(("data", "branch"))
-    if wanted.get(("data", "type")) != "commit" or not branch:
-        return ""
-    if loop.options.get("branches") == [branch]:
-        return ""
-    return (
-        f"It misses a fast-forward merge into {branch}. To catch that too, filter on "
-        "event.data.type in ['commit', 'branch_moved']."
-    )
-
-
-def _shown_key(loop: Loop) -> str:
     if not (loop.source.lower().startswith("http") and (key := _KEY_IN_QUERY.search(loop.source))):
         return ""
     return (
