@@ -288,3 +288,25 @@ async def test_a_stop_between_two_actions_tells_that_changes_may_be_left(agent, 
     await until(lambda: len(model.requests) == 2, 60)
     await act(agent, "/tasks/job/stop")
     assert "more may be uncommitted" in (await agent.told())[-1]
+
+
+async def test_a_wake_has_what_a_small_fix_needs_in_one_call(agent, model, repo, remote):
+    add(remote, "price", "100 + discount\n")
+    edit = call("edit_file", path="price", old="+", new="-")
+    model.script([edit, commit("Subtract"), FIXED, WAIT], WAIT)
+    await standing(agent, code=code(repo), check="! grep -Hn + price")
+    await fire(agent)
+    [request] = model.requests
+    assert '"check": {"status": 1, "output": "price:1:100 + discount' in request.text
+    assert "Add price" in request.text and "+100 + discount" in request.text
+    assert "Committed on the branch agentd/job" in (await agent.told())[-1]
+
+    await tell(agent, "Thanks")
+    assert "before your changes" not in model.requests[-1].text
+
+
+async def test_a_fix_that_fails_in_one_reply_is_not_reported(agent, model, repo):
+    model.script([write("a"), commit("Fix"), FIXED, WAIT], [sh("rm a"), WAIT])
+    await standing(agent, code=code(repo), check="! test -e a")
+    await fire(agent)
+    assert len(model.requests) == 2 and not await agent.told()

@@ -51,6 +51,12 @@ def lacking(task: Task) -> str:
     return f"this incident's events name commit {sha[:12]}, which your branch began without. {way}"
 
 
+def first_look(task: Task, run: Run) -> str:
+    """For the Run that it was taken for. To a later one it would be out of date."""
+    found = task.git.get("found", {})
+    return str(found["text"]) if found.get("run") == run.id else ""
+
+
 def other_branches(task: Task) -> list[str]:
     """For the model, newest first."""
     others = reversed([*task.branches.values()][-MOST_LISTED:])

@@ -4,6 +4,7 @@
 `commits` keeps, each has its `branch`, `number` and `folder`, what it is `about`, and where it
 began: `start`, fetched from `remote`, or not because of `unfetched`. A `bare` one has no work tree.
 It `lacks` a commit that its events name, which is `absent` if the repository lacks it too.
+`found` is what the Run that made its work tree is shown of the check and the last commit.
 """
 
 import asyncio
@@ -28,7 +29,7 @@ from agentd.watch.queries import loops_that_may_wake
 from agentd.watch.rows import Event, Loop
 
 MOST_KEPT = 50  # of those with no work tree; older ones are only branches
-_OF_THE_TREE = ("set_up", "guidance")
+_OF_THE_TREE = ("set_up", "guidance", "found")
 _COMMIT_KEYS = ("sha", "head_sha", "commit", "commit_sha", "checkout_sha", "after")
 _COMMIT = re.compile(r"(?!0+$)[0-9a-f]{7,64}")  # zeros stand for a deleted branch
 

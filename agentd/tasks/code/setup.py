@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import suppress
 
 from agentd.core.errors import AgentdError, Conflict
@@ -20,6 +21,7 @@ from agentd.tools.commands import run_in_workspace
 
 SETUP_SECONDS = 1800
 MOST_GUIDANCE = 6000  # characters of AGENTS.md
+MOST_OUTPUT, MOST_DIFF = 2000, 4000  # characters of the check's output, and of the last commit
 
 
 async def ensure(runtime: Runtime, run: Run, task: Task) -> None:
@@ -36,7 +38,7 @@ async def ensure(runtime: Runtime, run: Run, task: Task) -> None:
         async with commits.turn(runtime, task.id):
             task = await commits.follow(runtime, task)
     if task.git.get("set_up") != task.code:
-        await _set_up(runtime, task)
+        await _set_up(runtime, run, task)
 
 
 async def _check_out(runtime: Runtime, task: Task) -> Task:
@@ -51,14 +53,15 @@ async def _check_out(runtime: Runtime, task: Task) -> Task:
     return await commits.record(runtime, task, f"checked out {head[:12]}", **state)
 
 
-async def _set_up(runtime: Runtime, task: Task) -> None:
+async def _set_up(runtime: Runtime, run: Run, task: Task) -> None:
     tree, begun = places.work_tree(runtime.home, task), bool(task.git.get("set_up"))
     if line := task.code.get("setup"):
         work = await tree.untracked("--directory") if begun else []
-        ended = await run_in_workspace(runtime, task, line, seconds=SETUP_SECONDS)
-        if ended.status:
-            raise Conflict(f"its set-up command failed ({_said(runtime.secrets, ended)})")
+        ran = await run_in_workspace(runtime, task, line, seconds=SETUP_SECONDS)
+        if ran.status:
+            raise Conflict(f"its set-up command failed ({_said(runtime.secrets, ran)})")
         tree.ignore(set(await tree.untracked("--directory")) - set(work))
+    ended = None
     if task.check:
         item = "".join(item.title for item in ready_items(runtime.db, task.id, 1))
         ended = await run_in_workspace(runtime, task, task.check, {"ITEM": item})
@@ -75,7 +78,25 @@ async def _set_up(runtime: Runtime, task: Task) -> None:
         async with runtime.store.write(task.id) as tx:
             taint.pass_on(tx, tx.get(Task, task.id), ["the repository's AGENTS.md"])
     quoted = guidance and json.dumps(guidance, ensure_ascii=False)
-    await commits.record(runtime, task, "set up", set_up=task.code, guidance=quoted)
+    found = {}
+    if "branch" in task.git and not begun:
+        found = {"run": run.id, "text": await _first_look(runtime, task, ended)}
+        async with runtime.store.write(run.id) as tx:
+            taint.add(tx, tx.get(Run, run.id), ["the repository's files"])
+    await commits.record(runtime, task, "set up", set_up=task.code, guidance=quoted, found=found)
+
+
+async def _first_look(runtime: Runtime, task: Task, check: Exit | None) -> str:
+    """What a model would spend an incident's first call on."""
+    tree, scrub = places.work_tree(runtime.home, task), runtime.secrets.scrub
+    found: dict[str, object] = {}
+    if check:
+        found["check"] = {"status": check.status, "output": scrub(check.output)[-MOST_OUTPUT:]}
+    options = ("--format=%h %s", "--no-ext-diff", "--no-textconv", "--diff-merges=first-parent")
+    with suppress(AgentdError):  # a partial clone may lack the earlier files
+        shown = await tree.git("show", *options, "--stat", "-U10", task.git["head"], "--")
+        found["last_commit"] = clip(scrub(os.fsencode(shown).decode(errors="replace")), MOST_DIFF)
+    return json.dumps(found, ensure_ascii=False)
 
 
 def _said(secrets: Secrets, ended: Exit) -> str:
