@@ -34,7 +34,7 @@ class Budget(Strict):
 
 
 class Code(Strict):
-    repo: Line = Field(description="its path, shared for writing")
+    repo: Line = Field(description="path, shared for writing")
     base: Rare[Line] = Field("", description="first branch")
     setup: Line = Field("", description="shell line")
     toolchains: Rare[list[Line]] = Field([], max_length=20, description="[folders of programs]")
@@ -59,14 +59,14 @@ class TaskSpec(Strict):
     done_when: Line = Field("", description="none for a standing duty")
     constraints: list[Line] = Field([], max_length=50, description="the owner's words, verbatim")
     items: list[Line] = Field([], max_length=10_000, description="a plan of like pieces")
-    check: Line = Field("", description="shell line that must pass for each $ITEM")
+    check: Line = Field("", description="shell line; must pass per $ITEM")
     evaluate: bool = Field(False, description="judge it independently")
     budget: Budget | None = Field(None, description="limits")
-    code: Code | None = Field(None, description="for work on a git repository")
+    code: Code | None = Field(None, description="for work in git")
     follow_up: Line | None = Field(None, description="wake it regardless: friday 5pm")
     # The model writes these later, with other tools, so they need not weigh on every chat.
     stop_when: SkipJsonSchema[Line] = ""
     protect: SkipJsonSchema[list[Inside]] = Field([], max_length=50)
     depends: SkipJsonSchema[dict[Line, list[Line]]] = {}
     model: SkipJsonSchema[str] = ""
-    start: bool = Field(True, description="false: wait for a Loop that you create next")
+    start: bool = Field(True, description="false: wait for a Loop, made next")

@@ -189,5 +189,41 @@ def test_scanned_pages_that_are_not_shown_are_named():
         image.get_object()[NameObject("/Filter")] = NameObject("/Unknown")
 
     text, scans = documents.parse("a", bound(*[scan()] * 12, change=damage))
-    assert text.startswith("[Page 1 has a picture that cannot be decoded.]")
+    assert "page=12.]\n\n[Page 1 has a picture that cannot be decoded.]" in text
     assert len(scans) == 10 and "[Page 12 has more, past the limit" in text
+
+
+async def test_a_long_scan_is_read_on_from_a_page(agent, model, tmp_path):
+    file = await shared(agent, tmp_path / "docs") / "a.pdf"
+    file.write_bytes(bound(*[scan()] * 12))
+    model.script(*(call("read_file", path=str(file), page=n) for n in (1, 11, 13)), say("Seen."))
+    await agent.chat("Read it")
+    assert "go on with read_file, page=11" in model.requests[1].text
+    assert "[Page 11: see image 1.]\n\n[Page 12: see image 2.]" in model.requests[2].text
+    assert sizes(model.requests[2])[-2:] == [(400, 300)] * 2
+    assert "has fewer than 13 pages" in model.requests[3].last
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.pptx", zipped({"ppt/presentation.xml": "a"})),
+        ("slides", zipped({"ppt/presentation.xml": "a"})),
+        ("offer", docx(paragraph("a"))),
+        ("a.pdf", scan()),
+    ],
+    ids=["pptx", "archive", "word", "pdf"],
+)
+async def test_no_text_gets_into_a_document(agent, model, tmp_path, name, content):
+    file = await shared(agent, tmp_path / "docs") / name
+    file.write_bytes(content)
+    given = {"path": str(file), "encoding": "windows-1252"}
+    for step in (
+        call("write_file", content="%PDF-1.4", **given),
+        call("write_file", content="%PDF-1.4", append=True, **given),
+        call("edit_file", old="P", new="Q", **given),
+    ):
+        model.script(step, say("No."))
+        await agent.chat("Go")
+        assert "write a text or CSV file beside it" in model.requests[-1].last
+    assert file.read_bytes() == content

@@ -2,11 +2,12 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
-from agentd.core.errors import Invalid, TooLarge
+from agentd.core.errors import AgentdError, Invalid, TooLarge
 from agentd.support.confined import confined
 from agentd.support.formats import excel, pdf, word
 
@@ -37,11 +38,12 @@ def form_of(content: bytes) -> Form | None:
     return "PDF" if is_pdf else None
 
 
-async def read(name: str, content: bytes) -> Document:
-    return await confined(partial(parse, name, content))
+async def read(name: str, content: bytes, page: int = 1) -> Document:
+    """A PDF is read from `page` on."""
+    return await confined(partial(parse, name, content, page=page))
 
 
-def parse(name: str, content: bytes, most: int = LONGEST) -> Document:
+def parse(name: str, content: bytes, most: int = LONGEST, page: int = 1) -> Document:
     """For content that has a form. A small file can take gigabytes, so call this confined."""
     form = form_of(content)
     if form == "old Office":
@@ -52,7 +54,7 @@ def parse(name: str, content: bytes, most: int = LONGEST) -> Document:
             "it has to be saved as .docx, .xlsx or PDF"
         )
     if form == "PDF":
-        text, scans = pdf.with_scans(name, content, most)
+        text, scans = pdf.with_scans(name, content, most, page)
         text = text or "(The PDF has no text, and no scanned page.)"
     else:
         text, scans = _unpacked(name, content, form, most) or "(The document has no text.)", []
@@ -62,13 +64,21 @@ def parse(name: str, content: bytes, most: int = LONGEST) -> Document:
 
 
 def _unpacked(name: str, content: bytes, form: Form | None, enough: int) -> str:
+    with unpacking(name, content):
+        file = io.BytesIO(content)
+        return word.text_of(file) if form == "Word" else excel.text_of(file, enough)
+
+
+@contextmanager
+def unpacking(name: str, content: bytes) -> Iterator[zipfile.ZipFile]:
+    """A Word or Excel file's archive. Whatever fails within is put down to the file."""
     try:
-        with zipfile.ZipFile(file := io.BytesIO(content)) as archive:
-            size = sum(part.file_size for part in archive.infolist())  # zipfile holds them to it
-        if size <= MOST_UNPACKED:
-            return word.text_of(file) if form == "Word" else excel.text_of(file, enough)
-    except MemoryError:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            # zipfile holds each part to its stated size.
+            if sum(part.file_size for part in archive.infolist()) > MOST_UNPACKED:
+                raise TooLarge(f"{name} is larger than {MOST_UNPACKED >> 20} MiB when unpacked")
+            yield archive
+    except (MemoryError, AgentdError):
         raise
     except Exception:  # the libraries have no one error for a broken file
         raise Invalid(f"{name} is damaged, or is no .docx or .xlsx file") from None
-    raise TooLarge(f"{name} is larger than {MOST_UNPACKED >> 20} MiB when unpacked")

@@ -33,7 +33,7 @@ Encoding = Annotated[str, AfterValidator(_known), Field(description="if not UTF-
 
 
 class FileTool(Tool[Scope]):
-    path: str = Field(description="absolute, or in workspace")
+    path: str = Field(description="absolute or in workspace")
     device: str = Field(sharing.LOCAL, description="default local")
 
     def computer(self, call: Scope) -> Computer:

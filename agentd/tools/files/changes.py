@@ -11,6 +11,7 @@ from agentd.core.errors import Invalid
 from agentd.devices.contract import Stat
 from agentd.devices.files import digest
 from agentd.gate import undo
+from agentd.gate.rows import Original
 from agentd.support import charsets, edits
 from agentd.support.formats import documents
 from agentd.tools.files.base import FileTool
@@ -54,11 +55,25 @@ class TextChange(FileTool):
         await computer.write(call.key, found.path, self._bytes, found.sha256)
 
     def _refuse_document(self, content: bytes) -> None:
-        if form := documents.form_of(content):
-            raise Invalid(
-                f"{self._found.path} is in {form} format, and cannot be changed as text; "
-                "write a text or CSV file beside it, and tell the owner"
-            )
+        """`content` may be only the file's start, which does not tell one archive from another."""
+        path = PurePath(self._found.path)
+        is_archive = content.startswith(b"PK\x03\x04")
+        if is_archive or documents.form_of(content) or (content and path.suffix.lower() == ".pdf"):
+            raise Invalid(f"{path} cannot be changed as text; {self._instead()}")
+
+    def _instead(self) -> str:
+        way = "write a text or CSV file beside it, and tell the owner"
+        if self._is_workbook:
+            return f"write_file with append adds CSV rows to a workbook that exists. Or {way}"
+        return way
+
+    @property
+    def _is_workbook(self) -> bool:
+        return self._found.path.lower().endswith(".xlsx")
+
+    async def _was_replaced(self, call: Scope, kept: Original) -> bool | None:
+        """By the file's hash. None if it is neither what it was nor what it was to become."""
+        return {kept.before: False, kept.after: True}.get((await self._find(call)).sha256)
 
 
 @contextmanager

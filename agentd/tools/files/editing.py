@@ -24,12 +24,12 @@ MOST_NAMED = 5  # of the places where a passage stands
 
 
 class EditFile(TextChange):
-    """Replace one passage of a text file."""
+    """Replace a text file's passage."""
 
     tool = "edit_file"
     on_demand = True
 
-    old: str = Field(max_length=MAX_FILE, description="exact, and only once in it")
+    old: str = Field(max_length=MAX_FILE, description="exact and unique")
     new: str = Field(max_length=MAX_FILE, description="in its place")
     encoding: Encoding = ""
 
@@ -67,7 +67,7 @@ class EditFile(TextChange):
             return bool(outcome)
         if not (kept := originals_of(call.runtime.db, call.action().id)):
             return False
-        return {kept[-1].before: False, kept[-1].after: True}.get((await self._find(call)).sha256)
+        return await self._was_replaced(call, kept[-1])
 
     def _edited(self, content: bytes) -> bytes:
         text = self._text(content)

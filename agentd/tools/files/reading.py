@@ -33,8 +33,9 @@ class ReadFile(FileTool):
 
     tool = "read_file"
 
-    lines: str = Field("", description="such as 10-40, or -20 for the last")
+    lines: str = Field("", description="10-40, or -20 for the last")
     offset: int = Field(0, ge=0, description="in characters")
+    page: int = Field(1, ge=1, description="of a PDF")
     encoding: Encoding = ""
 
     _found: Stat
@@ -54,8 +55,11 @@ class ReadFile(FileTool):
         computer, path = self.computer(call), self._found.path
         if self._found.kind == "folder":
             return [(await self._page(call, "\n".join(await computer.list(path)))).text]
-        if documents.form_of(content := await computer.read(path)):
-            text, scans = await documents.read(path, content)
+        form = documents.form_of(content := await computer.read(path))
+        if self.page > 1 and form != "PDF":
+            raise Invalid("page: only a PDF has pages; go on with `offset` or `lines`")
+        if form:
+            text, scans = await documents.read(path, content, self.page)
             shown = () if self.offset else scans  # whoever goes on has seen them
             return [(await self._page(call, text)).text, *map(Image, shown)]
         if pictures.is_picture(content):
@@ -73,7 +77,7 @@ class ReadFile(FileTool):
         shown = part[self.offset : end]
         body = line_ends.as_lf(text[shown.start : shown.stop]) or "(empty)"
         if end < len(part):
-            same = "the same lines and " if self.lines else ""
+            same = "the same page and " * (self.page > 1) + "the same lines and " * bool(self.lines)
             body += f"\n[{len(part):,} characters in all; go on with {same}offset={end}.]"
         # Written back, a secret's placeholder would take its place. So such a file is
         # never read to its end.
@@ -118,7 +122,7 @@ def _sample(content: bytes, call: Scope) -> str:
 
 
 class SearchFiles(FileTool):
-    """Find a folder's names and lines with all these words."""
+    """Find names and lines with all these words."""
 
     tool = "search_files"
     on_demand = True

@@ -1,13 +1,16 @@
-"""Writing a whole text file, and adding lines to one."""
+"""Writing a whole text file, and adding lines to one or rows to a workbook."""
 
 import asyncio
+import re
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from pathlib import PurePath
 
 from pydantic import Field
 
 from agentd.core.effects import MAX_TRACED, Need, file_trace
-from agentd.core.errors import Conflict, Invalid
+from agentd.core.errors import Conflict, Invalid, Transient
 from agentd.devices.contract import Stat
 from agentd.devices.files import MAX_FILE, digest
 from agentd.gate import appends, ledger
@@ -15,13 +18,15 @@ from agentd.gate.action_queries import has_met_file, wrote_whole
 from agentd.gate.queries import originals_of
 from agentd.gate.rows import Action, Original
 from agentd.support import charsets, edits
-from agentd.support.formats import line_ends
+from agentd.support.confined import confined
+from agentd.support.formats import documents, excel_rows, line_ends
 from agentd.tools.files import versions
 from agentd.tools.files.base import Encoding
 from agentd.tools.files.changes import TextChange, letters_checked
 from agentd.tools.scope import Scope
 
 _INSTEAD = "or keep the rest as it is with edit_file or append"
+_OFFICE = re.compile(r"\.((doc|xls|ppt)[xm]?|xlsb|od[tsp])", re.I)
 
 
 class WriteFile(TextChange):
@@ -31,22 +36,26 @@ class WriteFile(TextChange):
     on_demand = True  # with `edit_file`, or a small model would rewrite a file to change a line
     fills = {"path": "path", "content": "data"}
 
-    content: str = Field(max_length=MAX_FILE, description="replaces all that it held")
-    append: bool = Field(False, description="add it as a line instead")
+    content: str = Field(max_length=MAX_FILE, description="replaces it all")
+    append: bool = Field(False, description="add lines; CSV for .xlsx")
     encoding: Encoding = ""
 
     _unseen: str = ""  # what the model has not read of what it would replace
+    _added: excel_rows.Added
 
     async def assess(self, call: Scope) -> Need:
         found = await self._find(call, hashed=not self.append)
         path = PurePath(found.path)
-        if path.suffix.lower() in (".docx", ".xlsx"):
-            raise Invalid(f"text does not make a {path.suffix} file; write a .txt or .csv file")
         is_own = self.is_own(call, path)
+        if self.append and self._is_workbook and found.size:
+            return await self._assess_rows(call, is_own)
+        is_pdf = self.content.startswith("%PDF-")  # one can be written out as text
+        if _OFFICE.fullmatch(path.suffix) or (path.suffix.lower() == ".pdf" and not is_pdf):
+            raise Invalid(f"text does not make a {path.suffix} file; {self._instead()}")
         if self.append:
             return await self._assess_append(call, is_own)
         old = await self._held(call, found)
-        if not self.content.startswith("%PDF-"):  # a PDF can be written out as text
+        if not (is_pdf and documents.form_of(old) == "PDF" and charsets.fits(old)):
             self._refuse_document(old)
         if not (self.encoding or charsets.fits(old)):
             raise Invalid(
@@ -68,7 +77,7 @@ class WriteFile(TextChange):
 
     async def perform(self, call: Scope) -> str:
         if self.append:
-            return await self._append(call)
+            return await (self._add_rows(call) if self._is_workbook else self._append(call))
         found, file = self._found, self.label(self._found.path)
         is_approved = ledger.is_approved(call.runtime.db, call.action())  # with the diff in view
         if self._unseen and not (is_approved or self._was_warned(call)):
@@ -87,6 +96,8 @@ class WriteFile(TextChange):
             return bool(outcome)
         if not (kept := originals_of(call.runtime.db, call.action().id)):
             return False
+        if self.append and kept[-1].after:  # a workbook is replaced whole
+            return await self._was_replaced(call, kept[-1])
         if self.append:
             return await appends.happened(call.runtime.db, self.computer(call), kept[-1])
         return (await self._find(call)).sha256 == kept[-1].after
@@ -125,6 +136,32 @@ class WriteFile(TextChange):
 
     def _earlier(self, call: Scope) -> list[Action]:
         return versions.earlier(call, self.label(self._found.path))
+
+    async def _assess_rows(self, call: Scope, is_own: bool) -> Need:
+        """It has no `state` either."""
+        path = (await self._find(call)).path
+        old = await self.computer(call).read(path)
+        self._added = added = await confined(partial(excel_rows.add, path, old, self.content))
+        self._bytes = added.content
+        if is_own:
+            return Need("own", f"Add to {self.path} in the workspace")
+        lines = line_ends.bare_lines("\n".join(" | ".join(row) for row in added.rows))
+        return replace(
+            self._need("Add to"),
+            detail="\n".join([f"Sheet {added.sheet}:", *(f"+{line}" for line in lines)]),
+            brief=f"At the end of the sheet {added.sheet}, {edits.change([], lines)}",
+            trace=file_trace(path, digest(self._bytes)),
+        )
+
+    async def _add_rows(self, call: Scope) -> str:
+        try:
+            await self._replace(call)
+        except Conflict as error:  # the next try starts from what is there now
+            raise Transient(str(error), timedelta(0)) from None
+        first, last = self._added.first, self._added.first + len(self._added.rows) - 1
+        rows = f"row {first}" if first == last else f"rows {first} to {last}"
+        stale = " Formulas keep their ranges, and their old values until it is opened."
+        return f"Added {rows} to {self.path}.{stale * self._added.has_formulas}"
 
     async def _addition(self, call: Scope, file: Stat) -> appends.Addition:
         with letters_checked(self.encoding):

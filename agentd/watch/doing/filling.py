@@ -62,9 +62,9 @@ def _without_climbing(path: str) -> str:
 
 
 def _data(filled: Filled, arguments: Mapping[str, Any]) -> str:
-    if str(arguments.get("path", "")).lower().endswith((".csv", ".tsv")):
+    if (path := str(arguments.get("path", "")).lower()).endswith((".csv", ".tsv", ".xlsx")):
         _require_whole_cells(filled)
-        return _by_quotes(filled, '"', "", _in_cell)
+        return _by_quotes(filled, '"', "", _in_workbook if path.endswith(".xlsx") else _in_cell)
     if "x-www-form-urlencoded" in str(arguments.get("headers", "")).lower():
         return filled.joined(_in_url)
     if _JSON.match("0".join(filled.parts)):
@@ -90,6 +90,12 @@ def _in_cell(value: Any, within: str) -> str:
     text = _in_text(value)
     text = "'" * bool(_FORMULA.match(text)) + text.replace('"', '""')
     return f'"{text}"' if not within and re.search(r'[",;\t\n]', text) else text
+
+
+def _in_workbook(value: Any, within: str) -> str:
+    """No cell becomes a formula there. In quotes, none is taken for the line that names a sheet."""
+    text = _in_text(value).replace('"', '""')
+    return text if within else f'"{text}"'
 
 
 def _command(filled: Filled) -> str:
