@@ -54,7 +54,7 @@ class Code(Strict):
 class TaskSpec(Strict):
     name: Name = Field(description="letters, digits, -")
     goal: Paragraph = Field(
-        min_length=1, description="what to do and tell, with every name, address and path"
+        min_length=1, description="what to do and tell, with all names, addresses, paths"
     )
     done_when: Line = Field("", description="none for a standing duty")
     constraints: list[Line] = Field([], max_length=50, description="the owner's words, verbatim")

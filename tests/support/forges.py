@@ -165,6 +165,8 @@ class Forge(Site):
                 return row | {"run_attempt": thing["attempt"]}
             del row["created_at"], row["updated_at"]
             return row | {"started_at": created, "completed_at": ended or "1970-01-01T00:00:00Z"}
+        if branch := thing.get("branch"):
+            row |= {"source_branch": branch} if self.lab else {"head": {"ref": branch}}
         if what != "comment":
             row |= {"iid" if self.lab else "number": index, "title": thing["title"]}
             row |= {"closed_at": ended, "merged_at": ended if state == "merged" else None}

@@ -24,7 +24,7 @@ MOST_NAMED = 5  # of the places where a passage stands
 
 
 class EditFile(TextChange):
-    """Replace a text file's passage."""
+    """Replace a passage of text."""
 
     tool = "edit_file"
     on_demand = True

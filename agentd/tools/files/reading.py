@@ -29,7 +29,7 @@ class Page(NamedTuple):
 
 
 class ReadFile(FileTool):
-    """Read a text, picture, PDF, Word or Excel file, or list a folder."""
+    """Read a text, picture, PDF, Word or Excel file; list a folder."""
 
     tool = "read_file"
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -261,3 +262,13 @@ async def test_bulky_releases_are_read_in_shorter_pages(forge, services):
     forge.add("release", "v50")
     assert [item.title for item in await news(watcher)] == ["Release v50"]
     assert [request.query["per_page"] for request in forge.requests] == ["20"]
+
+
+async def test_a_merged_pull_request_names_its_branch_as_merged(forge, services):
+    watcher = await watching(forge, services)
+    watcher.context = replace(watcher.context, wants=frozenset({"merged"}))
+    forge.time += timedelta(days=1)
+    forge.change(forge.add("pull", "Fix it", branch="fix"), state="merged")
+    found = {item.data["type"]: item.data for item in await news(watcher)}
+    assert found["pull_opened"]["merged"] == ""
+    assert found["pull_merged"]["merged"] == "fix"
