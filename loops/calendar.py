@@ -24,7 +24,7 @@ from agentd.support.field_help import Rare
 from agentd.support.text import plural
 from agentd.support.units import parse_duration
 from connectors.address import web_address
-from connectors.calendars import changes, occurrences
+from connectors.calendars import changes, entries, occurrences
 from connectors.calendars.agenda import DAY, agenda, midnight, parse_days, show_period
 from connectors.calendars.changes import Change
 from connectors.calendars.occurrences import Occurrence, Span
@@ -135,28 +135,36 @@ class Calendar(Fetching, CalendarKind):
         zone, began = context.services.settings.zone, context.services.now()
         today = began.astimezone(zone).date()
         ahead = parse_duration(self.before) + (PREVIEW if checkpoint is None else DAY)
-        span = await self._span(context, today, (began + ahead).astimezone(zone).date())
+        span, documents = await self._span(context, today, (began + ahead).astimezone(zone).date())
+        checked = (checkpoint or {}).get("checked", 0)
 
         now, items, coming = context.services.now(), [], []
-        moments = [midnight(today + DAY, zone)]
+        moments, traces = [midnight(today + DAY, zone)], dict[str, str]()
         for one in span.occurrences:
             due, too_late = self._window(one, zone)
             if now < due:
                 moments.append(due)
                 coming.append(one)
             elif now < too_late:
-                items.append(replace(_item(one, zone), announce=True))
+                item = replace(_item(one, zone), announce=True)
+                # It was written too late for its reminder, which so tells only of that write.
+                if due.timestamp() <= checked and not context.seen(item.keys[0]):
+                    traces = traces or await confined(
+                        partial(entries.traces, documents, today, zone)
+                    )
+                    item = replace(item, trace=traces.get(one.uid, ""))
+                items.append(item)
         if checkpoint is None:
             # For the preview. The host remembers these keys, so they differ from the real ones.
             items += [_item(one, zone, "coming ") for one in coming[: context.limit]]
-        return Found(
-            items, {"day": str(today)}, again=min(moments), current=agenda(span, today, zone)
-        )
+        checkpoint = {"day": str(today), "checked": now.timestamp()}
+        return Found(items, checkpoint, again=min(moments), current=agenda(span, today, zone))
 
     async def look(self, context: Context, query: str) -> Sequence[Item]:
         zone = context.services.settings.zone
         days = parse_days(query, context.services.now().astimezone(zone).date())
-        return [_item(one, zone) for one in (await self._span(context, *days)).occurrences]
+        span, _ = await self._span(context, *days)
+        return [_item(one, zone) for one in span.occurrences]
 
     async def _changes(self, context: Context, checkpoint: Checkpoint) -> Found:
         zone, now = context.services.settings.zone, context.services.now()
@@ -203,13 +211,14 @@ class Calendar(Fetching, CalendarKind):
             return await server(context.services, context.source).documents(span)
         return await Server(context.services, context.source, self).documents(span)
 
-    async def _span(self, context: Context, first: date, last: date) -> Span:
+    async def _span(self, context: Context, first: date, last: date) -> tuple[Span, list[str]]:
+        """With the documents that it is from."""
         zone = context.services.settings.zone
         start, end = midnight(first, zone), midnight(last + DAY, zone)
         documents = await self._documents(context, (start, end))
         seconds = occurrences.SECONDS_FOR_A_RULE
         work = partial(occurrences.between, documents, start, end, zone, seconds)
-        return await confined(work, advice="watch a smaller calendar")
+        return await confined(work, advice="watch a smaller calendar"), documents
 
     def _window(self, one: Occurrence, zone: ZoneInfo) -> tuple[datetime, datetime]:
         """When the reminder is due, and when it is of no more use."""
@@ -268,4 +277,5 @@ def _change(change: Change, zone: ZoneInfo) -> Item:
         "count": change.count,
         "count_month": change.count_month,
     }
+    item = replace(item, trace=change.trace, trace_before=change.trace_before)
     return replace(item, title=title, time=None, data=item.data | more)

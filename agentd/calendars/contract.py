@@ -1,5 +1,6 @@
 """What the daemon asks of the kind `calendar`, which speaks iCalendar and CalDAV."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Protocol, Self
@@ -17,7 +18,7 @@ _Address = Annotated[str, Field(pattern=r"^[\w.+'-]+@[\w.-]+$", max_length=254)]
 class Wish(Strict):
     """What is left out stays as it is."""
 
-    event: str = Field("", max_length=200, description="a handle, to change or cancel that one")
+    event: str = Field("", max_length=200, description="a handle, to change it")
     title: str | None = Field(None, max_length=500, description="what it is")
     start: str = Field(
         "", max_length=100, description="2027-04-01T10:00, owner's time; a date alone is all day"
@@ -28,13 +29,15 @@ class Wish(Strict):
     repeat: str = Field("", max_length=500, description="an RRULE")
     invite: list[_Address] = Field([], max_length=50, description="mail addresses")
     cancel: bool = Field(False, description="removes it")
-    series: bool = Field(False, description="every occurrence, not only this one")
-    calendar: str = Field("", max_length=300, description="for a new event, if there are several")
+    series: bool = Field(False, description="all occurrences")
+    following: bool = Field(False, description="this and later ones")
+    calendar: str = Field("", max_length=300, description="if several")
     all_day: Rare[bool | None] = Field(None, description="to turn an event into one, or back")
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        changes = self.model_dump(exclude_defaults=True).keys() - {"event", "series", "calendar"}
+        which = {"event", "series", "following", "calendar"}
+        changes = self.model_dump(exclude_defaults=True).keys() - which
         if self.cancel and (not self.event or changes != {"cancel"}):
             raise ValueError("to cancel, give only `event`, a handle from read_calendar")
         if not self.event and not ((self.title or "").strip() and self.start):
@@ -55,9 +58,16 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Write:
     edit: Edit
     etag: str  # of the document before
+    trace_before: str  # this and the next: how it looks to a Loop
+    trace: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    writes: list[Write]  # two where a series is split, the new part first
     summary: str
     detail: str
     involves_others: bool
@@ -80,11 +90,11 @@ class Calendars(Protocol):
     async def write(self, services: Services, plan: Plan) -> None:
         """Raises `Conflict` if the event has changed since it was planned."""
 
-    async def is_written(self, services: Services, edit: Edit) -> bool | None:
-        """None if someone else has changed the event too."""
+    async def is_written(self, services: Services, edits: Sequence[Edit]) -> bool | None:
+        """False if any is still to be made. None if someone else has changed the event too."""
 
-    async def put_back(self, services: Services, edit: Edit) -> None:
-        """Raises `Conflict` if the event has changed since the edit."""
+    async def put_back(self, services: Services, edits: Sequence[Edit]) -> None:
+        """Raises `Conflict` if an event has changed since the edits."""
 
 
 class CalendarKind(Kind):

@@ -34,5 +34,5 @@ class Need:
 
 
 def file_trace(path: str, sha256: str) -> str:
-    """The trace of a file with this real path and content."""
+    """The trace of a file with this real path and content. With no `sha256`, it is absent."""
     return f"file:{sha256}:{path}"

@@ -60,6 +60,7 @@ class Item:
     # Good news has no reminders, and ends those of earlier items on the same matter: one monitor.
     good: bool = False
     matter: str = ""
+    trace_before: str = ""  # the `trace` of what it was before this change, if that is known
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,8 @@ def action_that_left(db: Db, trace: str) -> Action | None:
 
 def wrote_whole(db: Db, trace: str) -> bool:
     """Whether `write_file` gave a file all of the content that has this trace."""
-    appended = "iif(json_valid(arguments), json_extract(arguments, '$.append'), 0)"
-    where = f"trace = ? AND tool = 'write_file' AND state = 'done' AND NOT ifnull({appended}, 0)"
-    return db.exists(Action, where, trace)
+    whole = "SELECT action FROM original WHERE trace = ? AND start IS NULL"
+    return db.exists(Action, f"id IN ({whole}) AND tool = 'write_file' AND state = 'done'", trace)
 
 
 def has_met_file(db: Db, task: int | None, file: str) -> bool:

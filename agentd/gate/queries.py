@@ -109,6 +109,11 @@ def originals_of(db: Db, action: int) -> list[Original]:
     return list({(each.device, each.path): each for each in tries}.values())
 
 
+def writes_that_left(db: Db, trace: str, after: int) -> list[Original]:
+    """Newest first."""
+    return db.all(Original, "trace = ? AND id > ? ORDER BY id DESC", trace, after)
+
+
 def next_original(db: Db, original: Original) -> Original | None:
     """That of the following change to the same file."""
     where = "id > ? AND device = ? AND path = ? ORDER BY id"

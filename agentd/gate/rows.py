@@ -96,6 +96,8 @@ class Original(Row):
     before: str  # the sha256 of each content; "" if there was no file
     after: str
     undone: bool = False
+    trace: str = ""  # this and the next: how it looks to a Loop (see `Item.trace`)
+    trace_before: str = ""
     # For an append, in place of a copy. `before` is then that of the last bytes up to `start`.
     start: int | None = None  # the file's size
     lead: bytes = b""  # a byte order mark, or the end of an unended line

@@ -1,11 +1,13 @@
 """What a file or a calendar held before each write, and putting it back."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
 from agentd.calendars.accounts import connector
-from agentd.calendars.contract import Edit
+from agentd.calendars.contract import Edit, Write
 from agentd.config.home import Home
+from agentd.core.effects import file_trace
 from agentd.core.errors import AgentdError, Conflict
 from agentd.devices import files, sharing
 from agentd.devices.contract import Computer, Stat
@@ -38,28 +40,46 @@ async def keep(
         await asyncio.to_thread(files.replace, _copy(home, file.sha256), content)
 
     original = Original(
-        action=action.id, device=device, path=file.path, before=file.sha256, after=after
+        action=action.id,
+        device=device,
+        path=file.path,
+        before=file.sha256,
+        after=after,
+        trace=file_trace(file.path, after),
+        trace_before=file_trace(file.path, file.sha256),
     )
     async with store.write(action.id) as tx:
         tx.add(original, "kept for undo")
 
 
-async def keep_event(runtime: Runtime, action: Action, edit: Edit) -> None:
+async def keep_events(runtime: Runtime, action: Action, writes: Sequence[Write]) -> None:
     """Both versions are kept, since a server respells what it is sent."""
-    digests = []
-    for content in (edit.before.encode(), edit.after.encode()):
-        digests.append(files.digest(content) if content else "")
-        if content:
-            await asyncio.to_thread(files.replace, _copy(runtime.home, digests[-1]), content)
-    place, (before, after) = _CALENDAR + edit.account, digests
-    original = Original(action=action.id, device=place, path=edit.url, before=before, after=after)
+    originals = [
+        Original(
+            action=action.id,
+            device=_CALENDAR + write.edit.account,
+            path=write.edit.url,
+            before=await _keep_text(runtime.home, write.edit.before),
+            after=await _keep_text(runtime.home, write.edit.after),
+            trace=write.trace,
+            trace_before=write.trace_before,
+        )
+        for write in writes
+    ]
     async with runtime.store.write(action.id) as tx:
-        tx.add(original, "kept for undo")
+        for original in originals:
+            tx.add(original, "kept for undo")
 
 
-async def kept_event(runtime: Runtime, action: Action) -> Edit | None:
+async def _keep_text(home: Home, text: str) -> str:
+    if sha256 := text and files.digest(text.encode()):
+        await asyncio.to_thread(files.replace, _copy(home, sha256), text.encode())
+    return sha256
+
+
+async def kept_events(runtime: Runtime, action: Action) -> list[Edit]:
     originals = originals_of(runtime.db, action.id)
-    return await asyncio.to_thread(_edit, runtime.home, originals[-1]) if originals else None
+    return [await asyncio.to_thread(_edit, runtime.home, each) for each in originals]
 
 
 def _edit(home: Home, original: Original) -> Edit:
@@ -73,13 +93,14 @@ async def undo(runtime: Runtime, action: Action, by: int | None) -> str:
         raise Conflict("only a file, an event or a setting can be put back, and a draft removed")
     if all(original.undone for original in originals):
         raise Conflict("it has been undone already")
+    if originals[0].device.startswith(_CALENDAR):
+        return await _put_events_back(runtime, action, by)
     undone, errors = [], []
     # A moved file comes back first, and its copy stays unless it does.
     for original in sorted(originals, key=lambda original: bool(original.after)):
         try:
             if not original.undone:
-                put_back = _put_event_back if original.device.startswith(_CALENDAR) else _put_back
-                undone.append(await put_back(runtime, action, original, by))
+                undone.append(await _put_back(runtime, action, original, by))
         except AgentdError as error:
             errors.append(error)
             if not original.after:
@@ -90,13 +111,11 @@ async def undo(runtime: Runtime, action: Action, by: int | None) -> str:
     return "; ".join(undone)
 
 
-async def _put_event_back(
-    runtime: Runtime, action: Action, original: Original, by: int | None
-) -> str:
-    edit = await asyncio.to_thread(_edit, runtime.home, original)
-    await connector().put_back(runtime.services(), edit)
+async def _put_events_back(runtime: Runtime, action: Action, by: int | None) -> str:
+    await connector().put_back(runtime.services(), await kept_events(runtime, action))
     async with runtime.store.write(by) as tx:
-        tx.set(original, undone=True)
+        for original in originals_of(tx, action.id):
+            tx.set(original, undone=True)
         tx.note(action, "undone")
     return f"Undone: {action.summary}"
 

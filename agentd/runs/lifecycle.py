@@ -18,6 +18,7 @@ from agentd.runs.queries import (
 from agentd.runs.rows import EndedAs, Run
 from agentd.store.db import Db, Tx
 from agentd.tasks.code import accounts
+from agentd.tasks.queries import tasks_set_up_by
 from agentd.tasks.rows import Task
 from agentd.watch.briefings import parts
 from agentd.watch.event_queries import carry_events_over, first_events_by_loop
@@ -158,6 +159,8 @@ def end(tx: Tx, run: Run, ended_as: EndedAs, why: str = "") -> None:
         tx.add(Notification(text=run.briefing, urgent=True, task=run.task), cause=run.id)
     for held in runs_held_by(tx, run.id):
         tx.set(held, after=None)
+    for made in tasks_set_up_by(tx, run.id):
+        tx.set(made, set_up_by=None)
 
 
 def _is_owed(db: Db, run: Run) -> bool:

@@ -28,6 +28,10 @@ def tasks_in_review(db: Db, most: int) -> list[Task]:
     return db.all(Task, "state = 'needs_review' LIMIT ?", most)
 
 
+def tasks_set_up_by(db: Db, run: int) -> list[Task]:
+    return db.all(Task, "set_up_by = ?", run)
+
+
 def count_stalled(db: Db) -> int:
     """The Tasks in review for which no approval or unknown outcome stands."""
     asking = """SELECT task FROM approval WHERE state = 'pending' AND task NOTNULL

@@ -62,6 +62,7 @@ class Task(Row):
     only: dict[str, list[str]] = field(default_factory=dict)  # see `gate.bounds`
     result: dict[str, Any] = field(default_factory=dict)
     by_owner: bool = False  # the owner wrote it, not the model
+    set_up_by: int | None = None  # the Run that made it without starting it, until that ends
     directions: Prose[list[Direction]] = field(default_factory=list)
     taint: list[str] = field(default_factory=list)  # the outside text behind its record
     next_step: str = ""

@@ -55,6 +55,7 @@ def create(
         raise Conflict(f"a Task named {spec.name!r} is open; stop it or choose another name")
     task = Task(name=spec.name, by_owner=by is None, **_columns(settings, tx.now, spec))
     task.per_incident = not place
+    task.set_up_by = by.id if by and not spec.start else None
     if place:
         task.parent, task.after, task.only = place.parent.id, place.after, place.only
         task.awaits = [each.id for each in unfinished_among(tx, place.after)]

@@ -23,6 +23,15 @@ def waits(db: Db, task: Task, exact: bool = True) -> Iterator[Wait]:
     """Unless they are to be `exact`, their words have no ids and no filters."""
     if task.outcome:
         return
+    found = _waits(db, task, exact)
+    if first := next(found, None):
+        yield first
+        yield from found
+    elif task.set_up_by:  # a new Loop's preview may take most of a minute
+        yield Wait("delay", "its Loop to be set up")
+
+
+def _waits(db: Db, task: Task, exact: bool) -> Iterator[Wait]:
     runs = open_runs(db, task.id)
     first = next((run for run in runs if run.state == "ready"), None)  # the others queue behind it
     for run in runs:

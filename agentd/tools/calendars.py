@@ -37,7 +37,7 @@ class ReadCalendar(Tool[Scope]):
 
 
 class WriteCalendar(Wish, Tool[Scope]):
-    """Add, change or cancel an appointment. The result names any clash.
+    """Add, change or cancel an appointment. It names clashes.
 
     A change keeps what you leave out: a move keeps the length, and with a date alone the time.
     """
@@ -54,22 +54,22 @@ class WriteCalendar(Wish, Tool[Scope]):
     async def assess(self, call: Scope) -> Need:
         wish = Wish(**self.model_dump())
         plan = await connector().plan(call.services, wish, call.key, call.action().created)
-        self._plan = plan
+        self._plan, edit = plan, plan.writes[-1].edit
         return Need(
             "change",
             plan.summary,
             plan.detail,
-            (Target("calendar", plan.edit.account),),
+            (Target("calendar", edit.account),),
             always_ask=plan.involves_others,
-            state=digest(f"{plan.edit.url} {plan.edit.before}".encode()),
+            state=digest(f"{edit.url} {edit.before}".encode()),
         )
 
     async def perform(self, call: Scope) -> str:
-        await undo.keep_event(call.runtime, call.action(), self._plan.edit)
+        await undo.keep_events(call.runtime, call.action(), self._plan.writes)
         await connector().write(call.services, self._plan)
         return self._plan.result
 
     async def reconcile(self, call: Scope) -> bool | None:
-        """The edit is kept before it is sent, so without one nothing was sent."""
-        edit = await undo.kept_event(call.runtime, call.action())
-        return await connector().is_written(call.services, edit) if edit else False
+        """The edits are kept before they are sent, so without any nothing was sent."""
+        edits = await undo.kept_events(call.runtime, call.action())
+        return await connector().is_written(call.services, edits) if edits else False

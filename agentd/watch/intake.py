@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, datetime, timedelta
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypedDict
 
@@ -12,12 +13,13 @@ from agentd.core.errors import Transient
 from agentd.core.kinds import Item
 from agentd.core.settings import Settings
 from agentd.gate.action_queries import action_that_left
+from agentd.gate.rows import Original
 from agentd.messaging.life import stages
 from agentd.store.db import Db, Tx
 from agentd.support.text import clip, one_line, printable, unstyled
 from agentd.support.units import parse_duration
 from agentd.watch import silence, wakes
-from agentd.watch.conditions import firing, matching, readings, settling, states
+from agentd.watch.conditions import firing, matching, own_writes, readings, settling, states
 from agentd.watch.conditions.matching import Match
 from agentd.watch.queries import HASH_BYTES, add_seen, has_seen, loops_reading
 from agentd.watch.rows import UNDELIVERED, Event, EventState, Loop, value_in
@@ -30,6 +32,7 @@ TRIES_TO_OPEN = 3
 class Appraisal(NamedTuple):
     event: Event
     match: Match | None  # None: it was not tested
+    own: Sequence[Original] = ()  # the writes that it only echoes
 
 
 def seen(db: Db, loop: Loop, key: str) -> bool:
@@ -83,10 +86,12 @@ def _turns(loop: Loop, items: Sequence[Item]) -> Sequence[int]:
 def admit(tx: Tx, loop: Loop, items: Sequence[Item]) -> list[Event]:
     """Store them as events, new or not."""
     appraisals = [appraise(tx, loop, item, tx.now) for item in items]
-    events = [event for event, _ in appraisals]
+    events = [each.event for each in appraisals]
+    if own := [own_writes.key(write) for each in appraisals for write in each.own]:
+        remember(tx, loop, [own])
     if events:
         _store(tx, loop, events)
-    for item, (event, match) in zip(items, appraisals, strict=True):
+    for item, (event, match, _) in zip(items, appraisals, strict=True):
         if item.begins:
             silence.begun(tx, loop)
         if match:
@@ -193,6 +198,9 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Appraisal:
         event.state, event.reason = "recorded", item.skip
     elif item.trace and (action := action_that_left(db, printable(item.trace))):
         event.state, event.reason = "filtered", f"the agent's own doing (action {action.id})"
+    elif own := own_writes.behind(db, loop, item, partial(seen, db, loop)):
+        event.state, event.reason = "filtered", f"the agent's own doing (action {own[0].action})"
+        return Appraisal(event, None, own)
     elif loop.open and event.url and not readings.is_reading(item):
         event.unjudged, event.unopened = True, TRIES_TO_OPEN
     else:

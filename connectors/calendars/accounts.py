@@ -1,10 +1,11 @@
 """The owner's `[calendars.NAME]` accounts. Implements `agentd.calendars.contract.Calendars`."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from agentd.calendars.contract import Edit, Plan, Wish
-from agentd.core.errors import Conflict, Invalid
+from agentd.calendars.contract import Edit, Plan, Wish, Write
+from agentd.core.errors import AgentdError, Ambiguous, Conflict, Invalid
 from agentd.core.services import Services
 from agentd.support.confined import confined
 from agentd.support.text import plural
@@ -71,26 +72,55 @@ class Accounts:
         return await planning.plan(services, wish, key, asked)
 
     async def write(self, services: Services, plan: Plan) -> None:
-        edit = plan.edit
-        if await reading.server(services, edit.account).put(edit.url, edit.after, plan.etag):
-            return
-        # A new event has its action's own name, so what is there came from an earlier try.
-        if edit.before or not await self.is_written(services, edit):
-            raise Conflict(f"{_CHANGED}; read it again")
+        """A split that the server refuses halfway is taken back, or its dates would be twice."""
+        first, *rest = plan.writes
+        await _write(services, first)
+        try:
+            for write in rest:
+                await _write(services, write)
+        except Ambiguous:
+            raise
+        except AgentdError as error:
+            try:
+                await self.put_back(services, [first.edit])
+            except AgentdError:
+                raise Ambiguous(f"{error}; the new part of the series is there already") from None
+            raise
 
-    async def is_written(self, services: Services, edit: Edit) -> bool | None:
-        now = await reading.server(services, edit.account).get(edit.url)
-        if not (edit.before and edit.after):
-            return bool(now.text) == bool(edit.after)
-        is_before, is_after = await _compared(now.text, edit)
-        return True if is_after else False if is_before else None
+    async def is_written(self, services: Services, edits: Sequence[Edit]) -> bool | None:
+        outcomes = [await _is_written(services, edit) for edit in edits]
+        return None if None in outcomes else all(outcomes)
 
-    async def put_back(self, services: Services, edit: Edit) -> None:
-        server = reading.server(services, edit.account)
-        now = await server.get(edit.url)
-        is_before, is_after = await _compared(now.text, edit)
-        if not (is_before or (is_after and await server.put(edit.url, edit.before, now.etag))):
-            raise Conflict(_CHANGED)
+    async def put_back(self, services: Services, edits: Sequence[Edit]) -> None:
+        """All are compared before any is written, so that no half of a split is undone alone."""
+        server, due = reading.server(services, edits[0].account), []
+        for edit in reversed(edits):
+            now = await server.get(edit.url)
+            is_before, is_after = await _compared(now.text, edit)
+            if not (is_before or is_after):
+                raise Conflict(_CHANGED)
+            if not is_before:
+                due.append((edit, now.etag))
+        for edit, etag in due:
+            if not await server.put(edit.url, edit.before, etag):
+                raise Conflict(_CHANGED)
+
+
+async def _write(services: Services, write: Write) -> None:
+    edit = write.edit
+    if await reading.server(services, edit.account).put(edit.url, edit.after, write.etag):
+        return
+    # A new event has its action's own name, so what is there came from an earlier try.
+    if edit.before or not await _is_written(services, edit):
+        raise Conflict(f"{_CHANGED}; read it again")
+
+
+async def _is_written(services: Services, edit: Edit) -> bool | None:
+    now = await reading.server(services, edit.account).get(edit.url)
+    if not (edit.before and edit.after):
+        return bool(now.text) == bool(edit.after)
+    is_before, is_after = await _compared(now.text, edit)
+    return True if is_after else False if is_before else None
 
 
 async def _compared(document: str, edit: Edit) -> list[bool]:

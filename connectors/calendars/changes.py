@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from pydantic import TypeAdapter
 
 from connectors.calendars.agenda import DAY, midnight
-from connectors.calendars.entries import Entry, Reading, read, regular
+from connectors.calendars.entries import Entry, Reading, read, regular, trace
 from connectors.calendars.occurrences import Occurrence
 
 MANY = 5  # entries that vanish together
@@ -32,6 +32,8 @@ class Change:
     today: bool = False
     count: int = 1  # this and count_month: once it had happened
     count_month: int = 1
+    trace: str = ""  # of its whole entry
+    trace_before: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,10 @@ class _Comparison:
         count, count_month = len(new), sum(map(self.in_month, new.values()))
         counted, undone = [], set()
         for change, key in reversed(found):  # from the totals back
-            counted.append(replace(change, count=count, count_month=count_month))
+            was, now = (trace(change.one.uid, each.get(key)) for each in (self.old, new))
+            counted.append(
+                replace(change, count=count, count_month=count_month, trace=now, trace_before=was)
+            )
             if key not in undone:
                 count -= (key in new) - (key in self.old)
                 count_month -= self.in_month(new.get(key)) - self.in_month(self.old.get(key))

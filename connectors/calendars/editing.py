@@ -4,9 +4,10 @@ For a process of its own, like `occurrences.between`. Only there are the librari
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
-from itertools import islice
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import islice, takewhile
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -36,6 +37,7 @@ class Draft:
     # Only where the wish gives a rule:
     last: datetime | None = None  # the start of its last occurrence, if it ends
     gone: list[Occurrence] = field(default_factory=list)  # those on days that it no longer has
+    earlier: str = ""  # where a series is split: what its own document keeps. `document` is new
 
 
 @dataclass(frozen=True)
@@ -60,17 +62,93 @@ class Editor:
         self._stamp(event)
         return self._draft(calendar, event, occurrence(event, self.zone).start)
 
-    def change(self, document: str, one: Occurrence) -> Draft:
+    def change_following(self, document: str, one: Occurrence, uid: str) -> Draft:
+        """End the series before `one`, and let the rest go on as `uid`, as calendar apps do."""
         calendar = _parsed(document)
+        main, others, own = self._parts(calendar, one)
+        if main is None or not _repeats(main):
+            if others[1:]:
+                raise Invalid("following: these dates have no rule; change each by its handle")
+            return self.change(document, one)
+        whole = replace(self, wish=self.wish.model_copy(update={"series": True}))
+        cut, first = self._regular(own, one), occurrence(main, self.zone).start
+        if cut <= first:
+            return whole.change(document, one)
+        start = like(main["DTSTART"].dt, cut, self.zone)
+        is_plain = len(all_of(main, "RRULE")) == 1 and not {"RDATE", "EXRULE"} & main.keys()
+        if not (is_plain and _has(main, start)) or _has_range(others):
+            raise Invalid("following: only the owner's calendar app can split this series")
+        past = [*takewhile(lambda each: each < moment(start, _zone(main)), _starts(main))]
+        rest = _parsed(document)
+        self._end(calendar, one, cut, past[-1] if past else None)
+        if not self._from(earlier := self._text(calendar), first):
+            return whole.change(document, one)  # all before it were cancelled
+        attendees = _attendees([main, *others])
+        if self.wish.cancel:
+            return Draft("", [], True, attendees, earlier=earlier)
+        self._begin(rest, one, cut, len(past), uid)
+        draft = whole.change(self._text(rest), replace(one, uid=uid))
+        return replace(
+            draft, earlier=earlier, attendees=[*dict.fromkeys(attendees + draft.attendees)]
+        )
+
+    def _end(self, calendar: Any, one: Occurrence, cut: datetime, last: datetime | None) -> None:
+        main = self._keep(calendar, one, lambda start: start < cut)
+        first = main["DTSTART"].dt
+        until = like(first, last, _zone(main)) if last else first
+        if isinstance(until, datetime) and until.tzinfo:
+            until = until.astimezone(UTC)
+        main["RRULE"].pop("COUNT", None)
+        main["RRULE"]["UNTIL"] = [until]
+        self._stamp(main)
+
+    def _begin(self, calendar: Any, one: Occurrence, cut: datetime, past: int, uid: str) -> None:
+        main = self._keep(calendar, one, lambda start: start >= cut)
+        start, usual = like(main["DTSTART"].dt, cut, self.zone), occurrence(main, self.zone)
+        length = usual.end - usual.start
+        _place(
+            main, Period(start, start + (round(length / DAY) * DAY if usual.all_day else length))
+        )
+        if "COUNT" in main["RRULE"]:
+            main["RRULE"]["COUNT"] = [main["RRULE"]["COUNT"][0] - past]
+        for event in calendar.walk("VEVENT"):
+            event.pop("UID", None)
+            event.add("UID", uid)
+
+    def _keep(self, calendar: Any, one: Occurrence, wanted: Callable[[datetime], bool]) -> Any:
+        """Leave a series only the exceptions at these starts, and return its main event."""
+        main, others, _ = self._parts(calendar, one)
+        first = main["DTSTART"].dt
+
+        def is_wanted(when: date) -> bool:
+            if isinstance(first, datetime) and not isinstance(when, datetime):
+                when = datetime.combine(when, first.timetz())
+            return wanted(moment(when, self.zone))
+
+        _remove(calendar, [event for event in others if not is_wanted(event["RECURRENCE-ID"].dt)])
+        dates = [each.dt for listed in all_of(main, "EXDATE") for each in listed.dts]
+        main.pop("EXDATE", None)
+        for each in filter(is_wanted, dates):
+            main.add("EXDATE", each)
+        return main
+
+    def _parts(self, calendar: Any, one: Occurrence) -> tuple[Any, list[Any], Any]:
+        """Its main event, those of single occurrences, and among these its own."""
         events = [event for event in calendar.walk("VEVENT") if text_of(event, "UID") == one.uid]
         main = next((event for event in events if "RECURRENCE-ID" not in event), None)
         others = [event for event in events if event is not main]
         held = (event for event in others if not occurrences.is_cancelled(event))
         own = next((e for e in held if moment(e["DTSTART"].dt, self.zone) == one.start), None)
+        return main, others, own
+
+    def change(self, document: str, one: Occurrence) -> Draft:
+        calendar = _parsed(document)
+        main, others, own = self._parts(calendar, one)
+        events = others if main is None else [main, *others]
         repeats = main is not None and _repeats(main)
         if self.wish.cancel and (self.wish.series or (len(events) == 1 and not repeats)):
             return Draft("", [], repeats, _attendees(events))
-        if not events or any("RANGE" in event["RECURRENCE-ID"].params for event in others):
+        if not events or _has_range(others):
             raise Invalid("this event is in a form that only the owner's calendar app can change")
         if repeats and self.wish.series:
             draft = self._change_series(calendar, main, others, own, one)
@@ -78,7 +156,7 @@ class Editor:
                 return replace(draft, gone=self._gone(document, draft, one))
             return draft
         if self.wish.repeat and (repeats or own):
-            raise Invalid("repeat: it belongs to the whole series, so set `series` too")
+            raise Invalid("repeat: it belongs to a series, so set `series` or `following` too")
         if self.wish.cancel:
             return self._cancel_one(calendar, main, own, one)
         event = own or (self._detach(calendar, main, one) if repeats else main)
@@ -306,9 +384,18 @@ def _repeats(event: Any) -> bool:
     return "RRULE" in event or "RDATE" in event
 
 
+def _has_range(others: list[Any]) -> bool:
+    return any("RANGE" in event["RECURRENCE-ID"].params for event in others)
+
+
+def _zone(event: Any) -> tzinfo:
+    """In which `_starts` are given."""
+    return getattr(event["DTSTART"].dt, "tzinfo", None) or UTC
+
+
 def _has(event: Any, start: date) -> bool:
     """Whether its rule gives this start."""
-    zone = getattr(event["DTSTART"].dt, "tzinfo", None) or UTC
+    zone = _zone(event)
     return moment(start, zone).astimezone(zone) in _starts(event)
 
 
@@ -316,8 +403,7 @@ def _starts(event: Any) -> Any:
     from dateutil.rrule import rrulestr
     from icalendar import vRecur
 
-    first = event["DTSTART"].dt
-    zone = getattr(first, "tzinfo", None) or UTC
+    first, zone = event["DTSTART"].dt, _zone(event)
     rule = explicit(event["RRULE"], first)
     if "UNTIL" in rule:
         rule["UNTIL"] = [moment(rule["UNTIL"][0], zone)]

@@ -1,5 +1,6 @@
 """A calendar's entries as they were made: a series is one, with its exceptions."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from zoneinfo import ZoneInfo
 from agentd.core.errors import TooLarge
 from connectors.calendars.agenda import DAY, midnight
 from connectors.calendars.occurrences import (
+    SECONDS_FOR_A_RULE,
     Occurrence,
     all_of,
     each_series,
@@ -67,6 +69,27 @@ def read(documents: Sequence[str], today: date, zone: tzinfo, seconds: float) ->
                 raise TooLarge(f"it has over {MOST:,} entries; watch a smaller calendar")
     found.unreadable = set(+unread)
     return found
+
+
+def trace(uid: str, entry: Entry | None) -> str:
+    """When an entry takes place, however a server spells that (see `Item.trace`)."""
+    if not entry:
+        return f"event::{uid}"
+
+    def period(one: Occurrence | None) -> tuple[float, ...]:
+        return (one.start.timestamp(), one.end.timestamp()) if one else ()
+
+    exceptions = sorted((at.timestamp(), period(one)) for at, one in entry.exceptions.items())
+    facts = period(entry.first), entry.rule, entry.end and entry.end.timestamp(), exceptions
+    return f"event:{hashlib.sha256(repr(facts).encode()).hexdigest()}:{uid}"
+
+
+def traces(documents: Sequence[str], today: date, zone: tzinfo) -> dict[str, str]:
+    """By UID. For a process of its own. What cannot be read has none."""
+    with suppress(TooLarge):
+        found = read(documents, today, zone, SECONDS_FOR_A_RULE).entries.values()
+        return {entry.first.uid: trace(entry.first.uid, entry) for entry in found}
+    return {}
 
 
 class _Series:

@@ -4,13 +4,13 @@ import hashlib
 from datetime import datetime, timedelta, tzinfo
 from functools import partial
 
-from agentd.calendars.contract import Edit, Plan, Wish
+from agentd.calendars.contract import Edit, Plan, Wish, Write
 from agentd.core.errors import Conflict, Invalid, Permanent
 from agentd.core.services import Services
 from agentd.core.tools import HEED
 from agentd.support.confined import confined
 from agentd.support.text import plural
-from connectors.calendars import reading
+from connectors.calendars import entries, reading
 from connectors.calendars.agenda import DAY, midnight, show_period
 from connectors.calendars.editing import Draft, Editor
 from connectors.calendars.occurrences import Occurrence
@@ -28,8 +28,10 @@ async def plan(services: Services, wish: Wish, key: str, asked: datetime) -> Pla
     else:
         account, resource = await _place(services, wish.calendar, uid)
     editor = Editor(wish, asked, zone, _organizer(services, account))
-    work = partial(editor.change, resource.text, old.one) if old else partial(editor.create, uid)
-    draft = await confined(work, advice="check `repeat`")
+    draft, writes = await confined(
+        partial(_drafted, editor, account, resource, old.one if old else None, uid),
+        advice="check `repeat`",
+    )
 
     calendar = reading.label(account, resource.collection)
     summary = _summary(wish, old, draft, calendar, zone)
@@ -37,7 +39,8 @@ async def plan(services: Services, wish: Wish, key: str, asked: datetime) -> Pla
     if draft.coming and draft.coming[0].end < asked and wish.start:
         lines.append("That time is in the past.")
     is_placed = wish.start or wish.end or wish.repeat
-    clashes = await _clashes(services, draft.coming, resource.url) if is_placed else []
+    urls = [write.edit.url for write in writes]
+    clashes = await _clashes(services, draft.coming, urls) if is_placed else []
     result = [f"Done: {summary}.", *lines, *(HEED + line for line in clashes)]
     lines += clashes
     if draft.attendees:
@@ -45,11 +48,37 @@ async def plan(services: Services, wish: Wish, key: str, asked: datetime) -> Pla
             "agentd mailed nobody. The calendar's server may tell the attendees; not all do."
         )
     if draft.coming:
-        written = Appointment(account, resource, draft.coming[0])
+        written = Appointment(account, resource._replace(url=urls[0]), draft.coming[0])
         result.append(f"Its handle is now {written.handle}")
-    edit = Edit(account, resource.url, resource.text, draft.document)
     detail = "\n".join([*lines, _NO_MAIL] if draft.attendees else lines)
-    return Plan(edit, resource.etag, summary, detail, bool(draft.attendees), "\n".join(result))
+    return Plan(writes, summary, detail, bool(draft.attendees), "\n".join(result))
+
+
+def _drafted(
+    editor: Editor, account: str, resource: Resource, old: Occurrence | None, uid: str
+) -> tuple[Draft, list[Write]]:
+    """For a process of its own. `uid` is for whatever is new."""
+
+    def write(place: Resource, document: str, uid: str) -> Write:
+        traces = (
+            entries.traces([text], editor.now.date(), editor.zone).get(uid, "")
+            if text
+            else entries.trace(uid, None)
+            for text in (place.text, document)
+        )
+        return Write(Edit(account, place.url, place.text, document), place.etag, *traces)
+
+    if not old:
+        draft = editor.create(uid)
+    elif editor.wish.following:
+        draft = editor.change_following(resource.text, old, uid)
+    else:
+        draft = editor.change(resource.text, old)
+    writes = [write(resource, draft.earlier or draft.document, old.uid if old else uid)]
+    if draft.earlier and draft.document:
+        beside = Resource(f"{resource.url.rpartition('/')[0]}/{uid}.ics", "", "")
+        writes.insert(0, write(beside, draft.document, uid))
+    return draft, writes
 
 
 async def _find(services: Services, wish: Wish) -> Appointment:
@@ -103,17 +132,18 @@ def _summary(wish: Wish, old: Appointment | None, draft: Draft, calendar: str, z
         repeating = f", repeating{until}," if draft.is_series else ""
         return f'Add "{new.title}" on {show_period(new, zone)}{repeating} to calendar {calendar}'
     what, was = f'"{old.one.title}"', show_period(old.one, zone)
-    if draft.last and _is_cut_short(draft) and not (wish.start or wish.end):
+    if draft.last and _is_cut_short(draft) and not (wish.start or wish.end or draft.earlier):
         return f"End the series {what} after {_day(draft.last, zone)} in calendar {calendar}"
-    if draft.is_series and old.repeats:
+    later = ", and all later ones," if draft.earlier else ""
+    if draft.is_series and old.repeats and not later:
         what = f"every {what}, such as that"
-    elif old.repeats:
+    elif old.repeats and not later:
         what = f"only the {what}"
     if wish.cancel:
-        return f"Cancel {what} on {was} in calendar {calendar}"
+        return f"Cancel {what} on {was}{later} in calendar {calendar}"
     if draft.coming and (now := show_period(draft.coming[0], zone)) != was:
-        return f"Move {what} on {was} to {now} in calendar {calendar}"
-    return f"Change {what} on {was} in calendar {calendar}"
+        return f"Move {what} on {was}{later} to {now} in calendar {calendar}"
+    return f"Change {what} on {was}{later} in calendar {calendar}"
 
 
 def _facts(wish: Wish, old: Appointment | None, draft: Draft, zone: tzinfo) -> list[str]:
@@ -128,6 +158,8 @@ def _facts(wish: Wish, old: Appointment | None, draft: Draft, zone: tzinfo) -> l
         for name, (new, before) in texts.items()
         if new is not None and new != (before or "")
     ]
+    if draft.earlier:
+        lines.append("Earlier dates stay as they are.")
     if draft.is_series and not wish.cancel:
         lines.append(f"Repeats: {_dates(draft.coming, zone)}")
     if wish.repeat:
@@ -158,7 +190,7 @@ def _dates(coming: list[Occurrence], zone: tzinfo, more: str = " and more") -> s
     return ", ".join(days[:_MOST_SHOWN]) + more if days else "no more from this day on"
 
 
-async def _clashes(services: Services, coming: list[Occurrence], url: str) -> list[str]:
+async def _clashes(services: Services, coming: list[Occurrence], urls: list[str]) -> list[str]:
     """In every account. Whole days, such as birthdays, stand in nobody's way."""
     timed = [one for one in coming if not one.all_day]
     if not (timed := [one for one in timed if one.start - timed[0].start < _CLASHES_WITHIN]):
@@ -167,7 +199,7 @@ async def _clashes(services: Services, coming: list[Occurrence], url: str) -> li
     found = await reading.read(services, names, timed[0].start, timed[-1].end)
     lines = [
         f'Clashes with "{other.title}", {show_period(other, zone)}.'
-        for other in (each.one for each in found.appointments if each.resource.url != url)
+        for other in (each.one for each in found.appointments if each.resource.url not in urls)
         if not other.all_day and any(o.start < other.end and other.start < o.end for o in timed)
     ]
     if more := len(lines[_MOST_SHOWN:]):

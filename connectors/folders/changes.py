@@ -130,7 +130,7 @@ class Comparison:
         for path in paths[:MAX_EVENTS]:
             before = contents.pop(path, None)
             if (version := listing.files.get(path)) is None:
-                items[path] = self._item("deleted", path, files.pop(path))
+                items[path] = self._item("deleted", path, files.pop(path), before)
                 continue
             digest = ""
             if version.size <= MAX_TRACED:
@@ -138,13 +138,17 @@ class Comparison:
             if self._by_content and version.size:  # all that an empty file can tell is its time
                 contents[path] = digest
             type = "changed" if path in files else "created"
-            items[path] = None if digest == before else self._item(type, path, version, digest)
+            item = self._item(type, path, version, before, digest)
+            items[path] = None if digest == before else item
             files[path] = version
             if read > MAX_READ:
                 break
         return items
 
-    def _item(self, type: str, path: str, version: Version, digest: str = "") -> Item:
+    def _item(
+        self, type: str, path: str, version: Version, before: str | None = None, digest: str = ""
+    ) -> Item:
+        """`before` and `digest` are those of its contents, where they are known."""
         real, size = str(self._root / path), max(version.size, 0)
         return Item(
             [self._key(type, f"{path}:{version.size}:{version.modified}")],
@@ -152,7 +156,8 @@ class Comparison:
             text=f"{real}, {plural(size, 'byte')}",
             time=None if type == "deleted" else _time(version),
             data=self._data(type, path, size),
-            trace=digest and file_trace(real, digest),
+            trace=file_trace(real, digest) if digest or type == "deleted" else "",
+            trace_before=file_trace(real, before or "") if before or type == "created" else "",
         )
 
     def _key(self, type: str, what: str) -> str:

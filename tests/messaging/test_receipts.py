@@ -43,7 +43,7 @@ async def test_a_receipt_is_one_line_with_the_filter_in_its_details(agent, model
     assert answer["reply"] == f"Watching.\n\n✓ {receipt}"
     facts = ("The kettle under 40", price["source"], "every 1h", "now: 45", "notifies you")
     assert all(fact in receipt for fact in facts)
-    assert receipt.endswith('It would say (made up): "Now 39".')
+    assert receipt.endswith('This example is made up, not a real item. It would say: "Now 39".')
     assert (receipt.count("event."), answer["details"].count(FILTER)) == (0, 1)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agentd.core.errors import Ambiguous
+from agentd.core.errors import Ambiguous, Permanent
 from connectors.calendars import accounts, planning, reading
 from connectors.calendars.server import Server
 from tests.support.model import call, say
@@ -152,6 +152,124 @@ async def test_an_approval_says_when_a_series_ends_and_which_dates_go(diary, age
     [asked] = await agent.items("/approvals?state=pending")
     assert asked["summary"] == 'End the series "Dentist" after Tue 23 Mar 2027 in calendar own'
     assert re.search("Dates that go: Tue 30 Mar 2027, .* and all later ones", asked["detail"])
+
+
+async def yoga(diary, rule="FREQ=WEEKLY;COUNT=4"):
+    """Tuesdays at 10 from 16 March. Returns the handle of the 30th."""
+    await diary.put("Yoga", ";TZID=Europe/Berlin:20270316T100000", "DURATION:PT1H", f"RRULE:{rule}")
+    return (await diary.handles())[1]
+
+
+@pytest.mark.parametrize("rule", ["FREQ=WEEKLY;COUNT=4", "FREQ=WEEKLY;UNTIL=20270406T080000Z"])
+async def test_a_series_changes_from_one_date_on_and_is_joined_again(diary, rule):
+    handle = await yoga(diary, rule)
+    before = await diary.times()
+    moved = await diary.write(event=handle, start="07:00", following=True)
+    assert moved["summary"] == (
+        'Move "Yoga" on Tue 30 Mar 2027 10:00–11:00, and all later ones, '
+        "to Tue 30 Mar 2027 07:00–08:00 in calendar own"
+    )
+    later = [f"Tue {day} 2027 07:00–08:00 Yoga" for day in ("30 Mar", "06 Apr")]
+    assert await diary.times() == [before[0], *later]
+    assert "4 appointments" in await diary.read("2027-03-01..2027-12-31")
+    assert moved["result"].split()[-1] == (await diary.handles())[1]
+    await diary.undo(moved)
+    assert await diary.times() == before and diary.stored().count("BEGIN:VEVENT") == 1
+
+    ended = await diary.write(event=handle, cancel=True, following=True)
+    assert await diary.times() == before[:1] and "and all later ones" in ended["summary"]
+    await diary.undo(ended)
+    assert await diary.times() == before
+
+
+@pytest.mark.parametrize("start", [";VALUE=DATE:20270322", ":20270322T100000", ":20270322T100000Z"])
+async def test_each_part_of_a_split_series_keeps_its_exceptions(diary, start):
+    await diary.put("Run", start, "RRULE:FREQ=DAILY;COUNT=7")
+    days = await diary.handles()
+    for cancelled, renamed in ((1, 2), (4, 5)):
+        await diary.write(event=days[cancelled], cancel=True)
+        await diary.write(event=days[renamed], title="Race")
+    before = await diary.times()
+    await diary.write(event=days[3], title="Walk", following=True)
+    assert await diary.times() == before[:2] + [day.replace("Run", "Walk") for day in before[2:]]
+
+
+async def test_following_from_the_first_date_is_the_whole_series(diary):
+    await diary.write(repeat="FREQ=WEEKLY", **DENTIST)
+    await diary.write(event=(await diary.handles())[0], cancel=True)
+    await diary.write(event=(await diary.handles())[0], cancel=True, following=True)
+    assert not diary.stored()
+
+
+async def test_a_split_is_never_left_half_done(diary, monkeypatch):
+    handle, put, faults = await yoga(diary), Server.put, []
+    before = await diary.times()
+
+    async def failing(self, url, *arguments):
+        if url.endswith("Yoga.ics") and faults:
+            raise faults.pop()
+        return await put(self, url, *arguments)
+
+    monkeypatch.setattr(Server, "put", failing)
+    faults.append(Permanent("refused"))
+    assert (await diary.write(event=handle, start="10:30", following=True))["state"] == "failed"
+    assert await diary.times() == before
+    faults.append(Ambiguous("no answer"))
+    split = await diary.write(event=handle, start="10:30", following=True)
+    assert split["state"] == "done"
+    assert await diary.times() == [before[0], *(t.replace(":00", ":30") for t in before[1:])]
+
+    await diary.write(event=(await diary.handles())[2], cancel=True)
+    stored = diary.stored()
+    assert "left as it is" in str(await diary.undo(split)) and diary.stored() == stored
+
+
+async def watching(diary, **options):
+    """Task job may write, and its Loop mine and the Loop other watch the calendar."""
+    await diary.agent.post("/rules", verdict="allow", when="true")
+    await standing(diary.agent)
+    fields = {"kind": "calendar", "source": "own", "options": options, "then": "record"}
+    await act(diary.agent, "/loops", name="mine", task="job", every="1m", **fields)
+    await act(diary.agent, "/loops", name="other", every="1m", **fields)
+
+
+async def task_writes(diary, *wishes):
+    diary.model.script(*(call("write_calendar", **wish) for wish in wishes), WAIT)
+    await fire(diary.agent)
+
+
+async def heard(agent):
+    await agent.advance("1m")
+    lists = [await agent.items(f"/events?loop={name}") for name in ("mine", "other")]
+    return [sum(each["state"] != "filtered" for each in events) for events in lists]
+
+
+async def test_a_task_hears_every_change_but_its_own(diary, agent):
+    handle = await yoga(diary)
+    await watching(diary, changes=True)
+    await task_writes(diary, DENTIST | {"start": "2027-03-25T10:00"})
+    assert await heard(agent) == [0, 1]
+    await task_writes(diary, {"event": handle, "start": "07:00", "following": True})
+    assert await heard(agent) == [0, 3]
+    await diary.write(event=(await diary.handles())[1], start="12:00")  # in chat
+    assert await heard(agent) == [1, 4]
+    await diary.write(event=(await diary.handles())[1], start="13:00")
+    await task_writes(diary, {"event": (await diary.handles())[1], "end": "2h"})
+    assert await heard(agent) == [2, 5]
+    await task_writes(diary, {"event": (await diary.handles())[1], "cancel": True})
+    assert await heard(agent) == [2, 6]
+
+
+async def test_a_task_is_reminded_of_its_own_event_unless_that_is_due_at_once(diary, agent):
+    await watching(diary, before="2h")
+    await task_writes(
+        diary,
+        {"title": "Travel", "start": "in 1h", "end": "10m"},
+        {"title": "Tea", "start": "in 125m"},
+    )
+    assert await heard(agent) == [0, 1]
+    await agent.advance("5m")
+    assert await heard(agent) == [1, 2]
 
 
 async def test_a_briefing_is_run_unasked_after_outside_text(diary, agent):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agentd.watch.previewing import previews
 from agentd.watch.previewing.samples import Sample
 from tests.support.model import call, fail, say
 from tests.support.web import rss
@@ -25,7 +26,7 @@ async def refusal(agent, fields, method="POST", path="/loops"):
 
 async def test_a_made_up_crossing_is_the_alert_that_then_comes(agent, site, kettle):
     sample = (await agent.post("/loops", when="event.data.new < 40", **kettle))["sample"]
-    assert sample["note"] == "It would say (made up)"
+    assert sample["note"] == "This example is made up, not a real item. It would say"
     site.serve("/kettle", SHOP.replace("48.99", "39"), content_type="text/html")
     await agent.advance("20m")
     assert await agent.told() == [sample["alert"]]
@@ -56,13 +57,15 @@ async def test_a_change_shows_its_alert_on_every_surface(agent, model, kettle, t
         "--when",
         "event.data.new < 40",
     )
-    assert "It would say (made up):\n  Now 39" in ran.out
+    assert "This example is made up, not a real item. It would say:\n  Now 39" in ran.out
 
     model.script(
         call("change_loop", name="kettle", changes={"when": "event.data.new < 30"}), say("Ok")
     )
     answer = await agent.post("/chat", text="Under 30")
-    assert answer["receipts"][0].endswith('It would say (made up): "Now 29".')
+    assert answer["receipts"][0].endswith(
+        'This example is made up, not a real item. It would say: "Now 29".'
+    )
 
     document = {"loop": [kettle | {"when": "event.data.new < 20"}]}
     [applied] = (await agent.call("POST", "/apply", document))["items"]
@@ -141,7 +144,35 @@ async def test_an_undecided_item_is_not_shown_as_a_match(agent, model, site):
     model.respond = fail(500)
     ran = await agent.cli("watch", site.serve("/f", rss("Tea")), "--ask", "Tea?")
     assert "0 of 1 item would match" in ran.out and "\n?  " in ran.out
-    assert "made up, if the judge says yes" in ran.out
+    assert "made up, not a real item. It would say (if the judge says yes)" in ran.out
+
+
+async def test_a_made_up_example_borrows_nothing_from_a_real_item(agent, model, site):
+    feed = {"name": "f", "kind": "feed", "source": site.serve("/f", rss("Coffee", "Cocoa"))}
+    model.script(call("create_loop", mentions=["tea"], **feed), say("Done."))
+    [receipt] = (await agent.post("/chat", text=f"Tea at {feed['source']}"))["receipts"]
+    for shown in (receipt, model.requests[-1].last):
+        example = shown.partition("This example is made up, not a real item. ")[2]
+        assert "A new entry: tea" in example and "Coffee" not in example and "Cocoa" not in example
+
+
+async def test_a_task_is_no_orphan_while_its_loop_is_tried(agent, model, site, monkeypatch):
+    of_new, meanwhile = previews.of_new, []
+
+    async def watched(*arguments):
+        meanwhile.append(await agent.get("/tasks/job"))
+        return await of_new(*arguments)
+
+    monkeypatch.setattr(previews, "of_new", watched)
+    feed = {"name": "f", "kind": "feed", "source": site.serve("/f", rss("Tea")), "task": "job"}
+    made = [call("create_task", name=name, goal="Sum up", start=False) for name in ("job", "bare")]
+    model.script([*made, call("create_loop", **feed)], say("Done."))
+    await agent.chat(f"Sum up {feed['source']}")
+    [task] = meanwhile
+    assert (task["state"], task["waiting_for"]) == ("waiting", "its Loop to be set up")
+    assert (await agent.get("/tasks/job"))["state"] == "monitoring"
+    assert (await agent.get("/tasks/bare"))["state"] == "needs_review"
+    assert sum("nothing left that would wake it" in text for text in await agent.told()) == 1
 
 
 async def test_a_test_is_the_sample_marked_and_changes_nothing(agent, site, kettle):

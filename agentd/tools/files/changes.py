@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePath
 
-from agentd.core.effects import Need, Target, file_trace
+from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid
 from agentd.devices.contract import Stat
 from agentd.devices.files import digest
@@ -42,8 +42,7 @@ class TextChange(FileTool):
 
     async def _need_to_replace(self, verb: str, old: bytes, encoding: str) -> Need:
         shown = await asyncio.to_thread(_compared, old, self._bytes, encoding)
-        trace = file_trace(self._found.path, digest(self._bytes))
-        return replace(self._need(verb), detail=shown.diff, brief=shown.words, trace=trace)
+        return replace(self._need(verb), detail=shown.diff, brief=shown.words)
 
     async def _replace(self, call: Scope) -> None:
         """Raises `Conflict` if the file has changed since it was found."""

@@ -172,19 +172,14 @@ class WriteFile(TextChange):
         found, computer = self._found, self.computer(call)
         if found.size:
             self._refuse_document(await computer.read(found.path, (0, appends.TAIL)))
-        lead, added, _ = await self._addition(call, found)
+        await self._addition(call, found)  # which raises if it cannot be added
         if is_own:
             return Need("own", f"Add to {self.path} in the workspace")
-        trace = ""
-        if found.size <= MAX_TRACED:
-            old = await computer.read(found.path) if found.size else b""
-            trace = file_trace(found.path, await asyncio.to_thread(digest, old + lead + added))
         lines = line_ends.bare_lines(self.content) or [""]
         return replace(
             self._need("Add to"),
             detail="\n".join(f"+{line}" for line in lines),
             brief=f"At the end, {edits.change([], lines)}",
-            trace=trace,
         )
 
     async def _append(self, call: Scope) -> str:
@@ -192,21 +187,25 @@ class WriteFile(TextChange):
         async with self.turn(path):
             file = await computer.stat(path, "write", hashed=False)
             lead, added, before = await self._addition(call, file)
-            warning = ""
-            if 0 < file.size <= MAX_FILE and versions.known(call, self.label(path)):
-                old = await computer.read(path)
-                after = digest(old + lead + added)
-                warning = versions.warning(call, self.label(path), digest(old))
-                await versions.note_change(call, self.label(path), digest(old), after)
-            elif not file.size:
-                warning = versions.warning(call, self.label(path), digest(b""))
-                await versions.note(call, self.label(path), digest(lead + added))
+            is_known = versions.known(call, self.label(path))
+            warning = was = after = ""
+            if file.size <= (MAX_FILE if is_known else MAX_TRACED):
+                old = await computer.read(path) if file.size else b""
+                was, after = [await asyncio.to_thread(digest, c) for c in (old, old + lead + added)]
+            if not file.size:
+                warning = versions.warning(call, self.label(path), was)
+                await versions.note(call, self.label(path), after)
+            elif after and is_known:
+                warning = versions.warning(call, self.label(path), was)
+                await versions.note_change(call, self.label(path), was, after)
             kept = Original(
                 action=action,
                 device=self.device,
                 path=path,
                 before=before,
                 after="",
+                trace=after and file_trace(path, after),
+                trace_before=file_trace(path, "" if file.kind == "absent" else was),
                 start=file.size,
                 lead=lead,
                 added=added,

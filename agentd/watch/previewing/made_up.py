@@ -30,7 +30,7 @@ def crossing(db: Db, loop: Loop, base: Event) -> Event | None:
 
 def _candidates(db: Db, loop: Loop, base: Event) -> Iterator[tuple[Any, dict[str, Any]]]:
     fields = {"data": copy.deepcopy(base.data), "title": base.title, "text": base.text}
-    key = _key(base)
+    key = value_key(base)
     now = at(base.data, (key,))
     if key == "new":
         fields["data"]["old"] = now
@@ -47,7 +47,7 @@ def _candidates(db: Db, loop: Loop, base: Event) -> Iterator[tuple[Any, dict[str
 def _varied(
     db: Db, loop: Loop, base: Event, fields: dict[str, Any], more: dict[str, Any]
 ) -> Iterator[tuple[Any, dict[str, Any]]]:
-    key = _key(base)
+    key = value_key(base)
     fields, now = dict(fields), at(base.data, (key,))
     for word in mentions.wanted(loop.mentions)[:1]:
         fields["title"] = f"{fields['title']}: {word}"
@@ -62,7 +62,7 @@ def _varied(
     yield data, fields
 
 
-def _key(base: Event) -> str:
+def value_key(base: Event) -> str:
     """Where a reading has its value."""
     return next((key for key in ("new", "value") if at(base.data, (key,)) is not MISSING), "")
 

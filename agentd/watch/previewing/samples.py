@@ -33,9 +33,10 @@ DEADLINE = 20  # seconds, for a look that only illustrates
 # A change of any other field leaves what fires, and what is said, as it was.
 BEARING = frozenset(("when", "mentions", "open", "ask", "say", "do", "lasting", "clears"))
 _PLAIN_NOTE = re.compile(
-    r"[^(]*(\((made up(, if the judge says yes)?|as things are now"
+    r"[^(]*(\((if the judge says yes|as things are now"
     r"|from an (earlier event|item that (is there now|matches already[^)]*)))\))?"
 )
+_MADE_UP = "This example is made up, not a real item. "
 _TOO_OLD = ", and so will not fire"
 _KEY_IN_QUERY = re.compile(
     r"(?i)[?&]([\w-]{0,30}(?:key|token|secret|passw(?:or)?d|auth|signature|appid))=[^&#]{8}"
@@ -175,15 +176,16 @@ def of(runtime: Runtime, loop: Loop, items: Sequence[Item], judged: Sequence[Eve
     if loop.then == "brief" or (loop.then == "record" and not loop.silence):
         return Sample("", "", dates, choices_in(items), _warning(loop))
     if loop.then == "record":
-        event, source = silence.alert(runtime.db, loop, now), ""
+        event, source, is_real = silence.alert(runtime.db, loop, now), "", True
     elif loop.ask or loop.open:
-        event, source = _pick(runtime, loop, events, [e for e in judged if passed(e)])
+        event, source, is_real = _pick(runtime, loop, events, [e for e in judged if passed(e)])
     else:
-        event, source = _pick(runtime, loop, events, matches)
+        event, source, is_real = _pick(runtime, loop, events, matches)
     most = parse_count(loop.count or 1)[0] if loop.then != "record" else 1
     batch = [_fired(loop, event)] * min(most, alerts.LISTED)
     alert = alerts.text(alerts.message(runtime.settings, loop, batch, most, lenient=True))
     note = f"{'Its Task would get' if loop.wakes_task else 'It would say'}{source}"
+    note = note if is_real else _MADE_UP + note
     rate = parse_rate(loop.wakes)
     if any(b - a < rate.per for a, b in zip(coming, coming[rate.most :], strict=False)):
         note += f" (but no more than {loop.wakes}, unless you raise `wakes`)"
@@ -205,29 +207,33 @@ def passed(event: Event) -> bool:
 
 def _pick(
     runtime: Runtime, loop: Loop, events: list[Event], matches: list[Event]
-) -> tuple[Event, str]:
-    """The event to show, and words for where it comes from."""
+) -> tuple[Event, str, bool]:
+    """The event to show, words for where it comes from, and whether it is real."""
     db, is_choosy = runtime.db, loop.is_choosy
     is_reading = any(isinstance(e.data, dict) and "new" in e.data for e in events[:1])
     if matches and plugins.is_punctual(loop.kind, loop.options):
-        return min(matches, key=lambda event: abs(event.time - runtime.now())), ""
+        return min(matches, key=lambda event: abs(event.time - runtime.now())), "", True
     if matches and (is_choosy or not is_reading):
         there = "that matches already" if is_choosy else "that is there now"
         there += _TOO_OLD * (is_choosy and not loop.lasting)
-        return matches[-1], f" (from an item {there})" if not is_reading else " (as things are now)"
+        source = " (as things are now)" if is_reading else f" (from an item {there})"
+        return matches[-1], source, True
     stored = latest_events(db, loop.id, 20) if loop.id and not events else []
     for event in stored:
         if not loop.ask and matching.test(db, loop, event).result == "match":
-            return event, " (from an earlier event)"
+            return event, " (from an earlier event)", True
     example = _example(runtime, loop)
     base = next(filter(None, [*events[-1:], *stored[:1], example]), None) or _blank(runtime, loop)
-    if example and example.fault:  # a source that is well shows nothing of a failure
+    # A real item's title and link would pass for a match, and a source that is well shows nothing
+    # of a failure. Only a value is better made up from the real one.
+    if example and (example.fault or not made_up.value_key(example)):
         base = example
     if made := made_up.crossing(db, loop, base):
-        caveats = ["made up", "if the judge says yes" * bool(loop.ask)]
+        caveats = ["if the judge says yes" * bool(loop.ask)]
         caveats += [] if example else [mistakes.absent(loop, events)]
-        return made, f" ({', '.join(filter(None, caveats))})"
-    return base, " (made up; no item that passes its filter is known)"
+        words = ", ".join(filter(None, caveats))
+        return made, words and f" ({words})", False
+    return base, " (no item that passes its filter is known)", False
 
 
 def _events(runtime: Runtime, loop: Loop, items: Sequence[Item]) -> list[Event]:

@@ -1,0 +1,13 @@
+-- How a write looks to a Loop, so that a Task is not woken by its own.
+ALTER TABLE original ADD COLUMN trace TEXT NOT NULL DEFAULT '';
+ALTER TABLE original ADD COLUMN trace_before TEXT NOT NULL DEFAULT '';
+UPDATE original SET trace = ifnull(
+    (SELECT trace FROM action WHERE id = original.action AND trace GLOB 'file:*'), ''
+);
+UPDATE action SET trace = NULL
+WHERE trace GLOB 'file:*' AND id IN (SELECT action FROM original);
+CREATE INDEX original_trace ON original (trace);
+
+-- The Run that is still making the Loop for which a new Task waits.
+ALTER TABLE task ADD COLUMN set_up_by INTEGER;
+CREATE INDEX task_set_up_by ON task (set_up_by) WHERE set_up_by IS NOT NULL;
