@@ -1,9 +1,10 @@
 """Errors with stable codes. Each message names the cause and, where there is one, the fix."""
 
 from datetime import timedelta
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # every parser's process imports this module
+    from pydantic import ValidationError
 
 
 class AgentdError(Exception):
@@ -69,7 +70,7 @@ class BadConfig(AgentdError):
     code = "bad_config"
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """Say which fields are wrong without echoing their values, which may be secrets."""
     problems = []
     for problem in error.errors():

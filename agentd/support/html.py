@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urljoin
 
 from agentd.support import article
-from agentd.support.confined import SMALL
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -113,6 +112,8 @@ def _buried_article(html: str, main: "LexborNode") -> article.Article | None:
 
     A product's description is no article: the price stands beside it.
     """
+    from agentd.support.confined import SMALL  # with asyncio, which other parsers can do without
+
     if len(html) <= SMALL or _size(main) <= LITTLE_AROUND or _OF_A_PRODUCT.search(html):
         return None
     found = article.find(main)

@@ -20,7 +20,6 @@ from agentd.core.services import Services
 from agentd.support import extras
 from agentd.support.confined import confined
 from agentd.support.markup.spans import Span, as_html, as_plain, is_link, joined, split
-from connectors.channels.discord import markup as discord
 
 log = logging.getLogger(__name__)
 SECONDS = 45
@@ -111,6 +110,8 @@ def _notify(target: Any, url: str, name: str, message: Message, file: File | Non
     if kind in _CHATS:
         title, spans = _inert(title), [span._replace(text=_inert(span.text)) for span in spans]
     if kind in _ALWAYS_MARKDOWN:
+        from connectors.channels.discord import markup as discord  # its package loads aiohttp
+
         format, bodies = "markdown", discord.parts(joined("\n", [[Span(title)], spans]))
         title = ""
     else:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from agentd.core.kinds import Choice
+from agentd.core.items import Choice
 from agentd.support.text import one_line
 from connectors.pages import matches
 from connectors.pages.prices import number_in

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from agentd.core.kinds import Item
+from agentd.core.items import Item
 from agentd.support.html import LONGEST_LINK
 from connectors import rows
 from connectors.pages import xml

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from agentd.core.kinds import Item
+from agentd.core.items import Item
 from agentd.support.links import TRACKING
 
 _NUMBER = r"(?<![\w.,])\d[\d.,]{0,12}"

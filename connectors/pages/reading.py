@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agentd.core.errors import TooLarge, Transient
-from agentd.core.kinds import Choice
+from agentd.core.items import Choice
 from agentd.support.text import clip
 
 MAX_KEPT = 250_000  # characters

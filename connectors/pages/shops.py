@@ -5,7 +5,7 @@ from dataclasses import replace
 from selectolax.lexbor import LexborHTMLParser
 
 from agentd.core.errors import Transient
-from agentd.core.kinds import Lost
+from agentd.core.items import Lost
 from agentd.support.text import one_line
 from connectors.pages import choices, likeness
 from connectors.pages.prices import structured_price
