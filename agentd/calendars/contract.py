@@ -21,9 +21,9 @@ class Wish(Strict):
     event: str = Field("", max_length=200, description="a handle, to change it")
     title: str | None = Field(None, max_length=500, description="what it is")
     start: str = Field(
-        "", max_length=100, description="2027-04-01T10:00, owner's time; a date alone is all day"
+        "", max_length=100, description="2027-04-01T10:00, owner's time; a date is all day"
     )
-    end: str = Field("", max_length=100, description="a time, a last day or 45m; default 1h")
+    end: str = Field("", max_length=100, description="a time, last day or 45m; default 1h")
     location: str | None = Field(None, max_length=500, description="where it is")
     notes: str | None = Field(None, max_length=10_000, description="replaces any others")
     repeat: str = Field("", max_length=500, description="an RRULE")
