@@ -1,18 +1,16 @@
 """Whether the owner's own words bear out a setting's new value, which outside text then did not
-choose. It compares values and understands nothing, so it holds in any language."""
+choose. It compares values and understands nothing, so digits hold in any language."""
 
 import re
 from datetime import time
 from itertools import pairwise
 
 from agentd.config.attention import parse_hour, parse_hours
-from agentd.core.errors import Invalid
 from agentd.maintenance.adjusting import Plan
 from agentd.messaging import routing
+from agentd.support.schedules import clocks
 from agentd.watch.conditions import mentions
 
-_TIME = re.compile(r"(?<![\d:.$])\d\d?(?:[:.]\d\d)?(?![:.]?\d)(?: ?[ap]\.?m\b)?|\bnoon|\bmidnight")
-_NAMED_TIMES = {"noon": "12:00", "midnight": "00:00"}
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 
 
@@ -36,16 +34,13 @@ def bear_out(words: str, plan: Plan) -> bool:
 
 def _times(words: str, twelve_hours: bool = True) -> list[set[time]]:
     """The readings of each time of day. By `twelve_hours`, a bare "10" may also be 22:00."""
-    times = []
-    for text in _TIME.findall(words.lower()):
-        try:
-            readings = {hour := parse_hour(_NAMED_TIMES.get(text, text))}
-        except Invalid:
-            continue
-        if twelve_hours and re.fullmatch(r"[1-9][\d:.]*", text) and 0 < hour.hour <= 12:
-            readings.add(hour.replace(hour=(hour.hour + 12) % 24))
-        times.append(readings)
-    return times
+    return [
+        {
+            parse_hour(clocks.show_clock(each))
+            for each in (readings if twelve_hours else readings[:1])
+        }
+        for readings in clocks.mentioned_in(words)
+    ]
 
 
 def _has_hours(words: str, old: str, new: str) -> bool:

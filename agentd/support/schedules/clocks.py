@@ -1,12 +1,13 @@
 """Times of day in English, each as the time since midnight."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
 from agentd.core.errors import Invalid
-from agentd.support.schedules.phrases import CLOCK, Phrase
+from agentd.support.schedules.phrases import CLOCK, Phrase, uniform
 from agentd.support.schedules.rules import DAY, HOUR, MINUTE
 
 _HOURS = {  # from, and up to
@@ -15,6 +16,8 @@ _HOURS = {  # from, and up to
     "evening": (15, 24),
     "night": (18, 30),
 }
+# Not a price, a part of a number, an ordinal, or the "7 am" of "7 amigos".
+_IN_PROSE = rf"(?<![\d:.$]){CLOCK}(?![:.]?\d|(?<=m)[a-z]|(?:st|nd|rd|th)\b)"
 
 
 class _Clock(NamedTuple):
@@ -74,6 +77,20 @@ def window_of(phrase: Phrase) -> tuple[timedelta, timedelta]:
     if start == end:
         raise Invalid(f"{phrase.text!r} has no length; write it like 'from 9am to 5pm'")
     return start, end + DAY * (end < start)
+
+
+def mentioned_in(prose: str) -> Iterator[tuple[timedelta, ...]]:
+    """The readings of each time in it: first by the 24-hour clock, then any other that it has."""
+    prose = re.sub(r"(?<![\d:.])(\d\d?) ([1-5]\d)\b", r"\1:\2", uniform(prose))  # ten thirty
+    for match in re.finditer(_IN_PROSE, prose):
+        with suppress(Invalid):
+            clock = _clock(re.sub(r"^24(?!\d)", "00", match[0]))
+            if clock.part:
+                yield (_in_part(clock, clock.part) % DAY,)
+            elif clock.half:
+                yield (clock.at(clock.half),)
+            else:
+                yield clock.at("24"), (clock.at("24") + DAY / 2) % DAY
 
 
 def minutes_of(text: str) -> int:

@@ -159,9 +159,14 @@ _COMPOUND = re.compile(rf"\b({_TENS.replace(' ', '|')})[ -]({_LAST_DIGITS})\b")
 
 
 def respelled(text: str) -> str:
-    """In lower case, with digits for numbers and one spelling for each word."""
+    """A schedule, made `uniform`."""
     if len(text) > LONGEST:
         raise Invalid(f"it is longer than {LONGEST} characters")
+    return uniform(text)
+
+
+def uniform(text: str) -> str:
+    """In lower case, with digits for numbers and one spelling for each word."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     text = _COMPOUND.sub(lambda both: _NUMBERS[both[1]][0] + _NUMBERS[both[2]], text)
     text = re.sub("[a-z]+", lambda word: _NUMBERS.get(word[0], word[0]), text)
