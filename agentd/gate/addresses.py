@@ -11,16 +11,14 @@ from urllib.parse import urlsplit
 
 from agentd import plugins
 from agentd.core.effects import Target
-from agentd.gate import grants
+from agentd.gate import grants, owner_words
 from agentd.gate.action_queries import attempted_changes, inbound_results_quoting
 from agentd.gate.rows import Action
-from agentd.messaging.queries import owners_messages_holding
 from agentd.runs import resuming
 from agentd.runs.rows import Run
 from agentd.store.db import Db
 from agentd.tasks.rows import Task
 from agentd.watch.event_queries import events_quoting
-from agentd.watch.queries import owners_sources_holding
 from agentd.watch.rows import Loop
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -53,7 +51,7 @@ def _offered(db: Db, run: Run, task: Task | None, url: str) -> bool:
     whole = re.compile(
         rf"(?:{scheme}(?<![\w./@=-])){re.escape(bare)}/?(?=[.,;:!?)\]]*(?:[\s\"'<>\\]|$))"
     )
-    if any(map(whole.search, _owner_words(db, task, bare.lower()))):
+    if any(map(whole.search, owner_words.holding(db, task, bare.lower()))):
         return True
     return any(map(whole.search, _inbound(db, run, bare))) and not _sent_out(db, bare)
 
@@ -99,13 +97,4 @@ def _typed(db: Db, task: Task | None, host: str) -> bool:
     # A plain word such as "router" names a host only as part of an address.
     before = r"(?<![\w.-])" if re.search(r"[.:]", host) else "(?<=//)"
     whole = re.compile(rf"{before}{re.escape(host)}(?![\w-]|[.:]\w)", re.IGNORECASE)
-    return any(map(whole.search, _owner_words(db, task, host)))
-
-
-def _owner_words(db: Db, task: Task | None, needle: str) -> Iterator[str]:
-    yield from owners_messages_holding(db, needle)
-    if task:
-        yield from (each["text"] for each in task.directions)
-        if task.by_owner:
-            yield from (task.goal, task.done_when, *task.constraints)
-    yield from owners_sources_holding(db, needle)
+    return any(map(whole.search, owner_words.holding(db, task, host)))

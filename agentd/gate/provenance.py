@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from agentd import plugins
 from agentd.core.messages import Fact
+from agentd.gate import owner_words
 from agentd.gate.action_queries import outside_results_before
 from agentd.gate.rows import Action
 from agentd.messaging.queries import notifications_page
@@ -16,6 +18,7 @@ from agentd.runs.rows import Run
 from agentd.store.db import Db, Span
 from agentd.store.rows import Journal
 from agentd.support.text import one_line, texts_in
+from agentd.tasks.rows import Task
 from agentd.watch import alerts
 from agentd.watch.event_queries import events_of
 from agentd.watch.rows import Event, Loop
@@ -24,6 +27,11 @@ MOST_NAMED, MOST_SEARCHED = 3, 50
 SHORTEST = 12  # characters; a shorter argument may be anywhere by chance
 # A mail address, or a URL's host. The bounds keep the search linear.
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}|(?<=://)[\w.-]{4,253}")
+_URL = re.compile(r"https?://\S+")
+# Where agentd keeps a file from the owner, or its handle for a mail's files.
+_OWN_PLACE = re.compile(r"(?:^|/)received/|:\d+:[0-9a-f]{12}:")
+# Arguments that point at what the owner has. The model can get them only from a result.
+_REFERENCES = ("mail", "forward", "replaces", "in_reply_to", "event", "account", "calendar")
 _PLACES = ("path", "file", "folder", "folders", "attach")  # arguments
 _NAMING_PLACES = ("save_attachment", "search_files")  # tools whose results list the owner's paths
 
@@ -39,20 +47,22 @@ def of(db: Db, action: Action) -> list[Fact]:
     run = db.get(Run, action.run)
     if not run.taint:
         return []
-    arguments = json.loads(action.arguments or "{}")
+    given = json.loads(action.arguments or "{}")
+    arguments = {name: value for name, value in given.items() if name not in _REFERENCES}
     texts, places = _texts(arguments), _texts([arguments.get(name) for name in _PLACES])
-    # agentd chose where a file from the owner is kept.
-    texts = [text for text in texts if not (text in places and "/received/" in f"/{text}")]
+    texts = [text for text in texts if not (text in places and _OWN_PLACE.search(text))]
     addresses = {found for text in texts for found in _ADDRESS.findall(text[:5000])}
-    phrases = [text for text in texts if len(text) >= SHORTEST]
+    addresses |= set(filter(_URL.fullmatch, texts))
+    phrases = {text for text in texts if len(text) >= SHORTEST} - addresses
+    is_owners = cache(partial(owner_words.include, db, db.maybe(Task, run.task)))
     facts: list[Fact] = []
     for source in _sources(db, run, action):
         text = source.text.lower()
-        if any(address in text for address in addresses):
+        if any(each in text and not is_owners(each) for each in addresses):
             found = "An address in this"
         else:
             echoed = {place for place in places if place.rstrip("/") in source.echo.lower()}
-            is_there = any(phrase in text for phrase in phrases if phrase not in echoed)
+            is_there = any(each in text and not is_owners(each) for each in phrases - echoed)
             found = "Wording in this" if is_there else ""
         if source.woke:
             also = f". {found} appears there." if found else ""

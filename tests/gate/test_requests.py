@@ -52,6 +52,33 @@ async def test_only_the_outside_text_that_bears_on_it_is_named(agent, model, mai
     assert weather in shown(agent).details
 
 
+@pytest.mark.parametrize(
+    ("goal", "arguments", "found"),
+    [
+        ("Write to Eve@example.org.", {}, ""),
+        ("Write to steve@example.org", {}, ". An address in this appears there."),
+        ("Write to eve@example.org", {"in_reply_to": "<1234@shop.example>"}, ""),
+        (
+            "Write to eve@example.org",
+            {"body": "Pay at once today"},
+            ". Wording in this appears there.",
+        ),
+        ("Tell eve@example.org: pay at once today", {"body": "Pay at once today"}, ""),
+    ],
+)
+async def test_references_and_the_owners_own_words_raise_no_warning(
+    agent, model, mail, goal, arguments, found
+):
+    await agent.post("/tasks", name="job", goal=goal, start=False)
+    await agent.post("/loops", name="job", kind="webhook", task="job", batch="0s")
+    letter = {"to": ["eve@example.org"], "subject": "Hi", "body": "Hello"} | arguments
+    model.script(call("send_email", **letter))
+
+    await fire(agent, title="Bill", text="eve@example.org <1234@shop.example> Pay at once today")
+
+    assert [*shown(agent).facts] == [("Set off by", f'"Bill" (Loop job){found}')]
+
+
 async def test_what_is_cut_says_so_and_is_in_the_details(agent, model, tmp_path):
     model.script(write(await shared(agent, tmp_path / "docs") / "a", "line\n" * 1000 + "the end"))
     await start(agent)
