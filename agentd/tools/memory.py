@@ -56,7 +56,7 @@ class Remember(RowTool):
 
 
 class Recall(RowTool):
-    """Search memory, past Tasks and chat by keywords."""
+    """Search memory, past Tasks and chat."""
 
     tool = "recall"
     on_demand = True

@@ -89,20 +89,24 @@ class CreateTask(TaskSpec, RowTool):
 
 
 class TellTask(RowTool):
-    """Pass the owner's current message to a Task: an answer or a direction."""
+    """Pass a Task the owner's message."""
 
     tool = "tell_task"
 
     name: str = Field(description="the Task")
-    once: bool = Field(False, description="a one-off, not a lasting direction")
+    words: str = Field("", description="only its part, verbatim")
+    once: bool = Field(False, description="not for later Runs")
 
     def apply(self, tx: Tx, call: Scope) -> str:
         # The words come from the row, so the model cannot put any in the owner's mouth.
         task, said = tx.named(Task, self.name), tx.get(ChatMessage, call.run.message or 0)
+        words = _part_of(said.text, self.words) if self.words.strip() else said.text
+        if words != said.text:  # the model chose where to cut, and a cut can change the sense
+            taint.spread(tx, call.run, task.id)
         if task.question and not said.about:
             tx.set(said, about=task.asked)  # so that the conversation keeps the question too
         about = tx.maybe(Notification, said.about)
-        tasks.tell(tx, call.runtime.settings, task, said.text, self.once, about)
+        tasks.tell(tx, call.runtime.settings, task, words, self.once, about)
         if task.paused:
             return "Passed on, but the Task is paused: it acts only once it is resumed."
         return "Passed on. It will work on that by itself."
@@ -364,6 +368,19 @@ def _only_tells_owner(call: Scope, loop: Loop) -> bool:
     if loop.then == "brief":
         return not (loop.task and grants.of(call.runtime.db, loop.task))
     return not loop.task
+
+
+def _part_of(message: str, words: str) -> str:
+    """As the owner wrote it. Case and spacing may differ, but no word or path may be cut."""
+    passage = r"\s+".join(map(re.escape, words.split()))
+    # Only ASCII, since some scripts put no space between words.
+    whole = rf"(?<![A-Za-z0-9/@]){passage}(?![A-Za-z0-9/@]|[.,:'\u2019-][A-Za-z0-9])"
+    if not (found := re.search(whole, message, re.IGNORECASE)):
+        raise Invalid(
+            "words: copy one unbroken passage of the owner's current message, in whole words; "
+            "call again for a second passage"
+        )
+    return found[0]
 
 
 def _words(text: str) -> set[str]:
