@@ -13,8 +13,6 @@ from agentd.core.fields import Strict
 from agentd.core.services import Services
 from agentd.core.settings import Settings
 
-# Begins a line of a change's result that the model must see before its Run may end.
-HEED = "Take note: "
 MAX_IMAGE = 3_750_000  # bytes, which are 5 MB in base64
 # The formats that every provider takes, by how their files begin.
 _FORMATS = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8\xff", "image/webp": b"RIFF....WEBP"}
@@ -36,6 +34,13 @@ class Image:
         """None for any other format."""
         found = (name for name, start in _FORMATS.items() if re.match(start, self.data, re.S))
         return next(found, None)
+
+
+class Warned(str):
+    """A result that the model may not expect: a clash, a refused recipient, an error status.
+
+    A message to the owner or an ending in the same reply is held back until the model has read it.
+    """
 
 
 @dataclass(frozen=True)

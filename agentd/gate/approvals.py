@@ -70,6 +70,15 @@ def question(db: Db, approval: Approval) -> Message:
     return requests.message(db, approval, f"{requests.asker(db, approval)} asks")
 
 
+def how_to_decide(id: int) -> str:
+    return f"To decide, say /approve {id} or /deny {id}."
+
+
+def without_buttons(db: Db, approval: Approval) -> str:
+    """The question for a chat that shows only text."""
+    return f"{question(db, approval).text}\n{how_to_decide(approval.id)}"
+
+
 def outcome(db: Db, approval: Approval) -> Message:
     """The request as it stands now. After a yes, it changes again with its action's state."""
     if approval.state == "pending":

@@ -38,6 +38,7 @@ class Action(Row):
     edited: bool = False  # the owner changed its arguments
     source: Source = "own"  # of its result
     result: Prose[str] = ""
+    warned: bool = False  # its result was `Warned`
     file: str = ""  # the one that it read or wrote, with its Device
     sha256: str = ""  # of that file, as the model then knew it
     unread: int = 0  # how many characters at that file's end the model had yet to see

@@ -66,7 +66,7 @@ def _resume(runtime: Runtime, tx: Tx, name: str) -> str:
 def _review(runtime: Runtime, tx: Tx, _: str) -> str:
     """For a chat without buttons. On a channel, each request comes as a message of its own."""
     requests = (
-        f"{approvals.question(tx, each).text}\nDecide with /approve {each.id} or /deny {each.id}."
+        approvals.without_buttons(tx, each)
         for each in pending_approvals(tx, approvals.MOST_REVIEWED)
     )
     return "\n\n".join(requests) or "Nothing waits for your approval."

@@ -8,6 +8,7 @@ from pathlib import Path
 from agentd.core.channels import Outgoing, Recipient
 from agentd.core.errors import AgentdError
 from agentd.core.messages import Message
+from agentd.gate import approvals
 from agentd.gate.rows import Action, Approval
 from agentd.messaging import alarms, attention, buttons, channels, routing
 from agentd.messaging.faults import damping
@@ -126,7 +127,7 @@ class Sender(Worker):
         if told[1:]:  # a service that drops a repeat must not drop a digest that has grown
             key += f"-{zlib.crc32(text.encode(errors='replace')):x}"
         if id := first.approval:  # for a plug-in that shows only the text
-            text += f"\nTo decide, say /approve {id} or /deny {id}."
+            text += f"\n{approvals.how_to_decide(id)}"
         text += "".join(f"\n{label}: {word}" for label, word in message.buttons if word[0] == "/")
         return Outgoing(key, text, first.approval, parts=message)
 

@@ -1,17 +1,14 @@
 """One move of a Run: its next action."""
 
-from agentd.core.errors import AgentdError, Conflict
-from agentd.core.tools import HEED
+from agentd.core.errors import AgentdError
 from agentd.gate import approvals
-from agentd.gate.action_queries import actions_of_step
 from agentd.gate.queries import latest_approval
 from agentd.gate.rows import Action
 from agentd.messaging import replies
-from agentd.runs import lifecycle, undoing
+from agentd.runs import lifecycle, turns, undoing
 from agentd.runs.attempts import Attempt, scope_of
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
-from agentd.store.db import Db
 from agentd.tasks.code import commits, incidents
 from agentd.tasks.rows import Task
 from agentd.tools import toolbox
@@ -38,8 +35,7 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
     attempt = Attempt(scope_of(runtime, run, action), action)
     try:
         tool = undoing.or_undo(toolbox.parse(runtime, run, action))
-        if toolbox.ends_run(action.tool):
-            _require_nothing_unheard(db, action)
+        turns.require_nothing_unheard(db, action)
     except AgentdError as error:
         await attempt.abandon(error)
     else:
@@ -56,15 +52,6 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
         await _say_why_parked(runtime, run, action)
 
 
-def _require_nothing_unheard(db: Db, action: Action) -> None:
-    """A Run must not end before the model has heard of a failure or warning in the same reply."""
-    actions = actions_of_step(db, action.run, action.step)
-    if any(each.state in ("failed", "denied") for each in actions):
-        raise Conflict("skipped, because a call before it did not succeed; deal with that first")
-    if any(each.effect != "read" and f"\n{HEED}" in each.result for each in actions):
-        raise Conflict("skipped, because a result before it has a warning; deal with that first")
-
-
 async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
     async with runtime.store.write(run.id) as tx:
         approval = latest_approval(tx, action.id)
@@ -72,8 +59,7 @@ async def _say_why_parked(runtime: Runtime, run: Run, action: Action) -> None:
         here = run.id in runtime.audience  # on a channel, a notification asks, with buttons
         if approval and approval.state == "pending":
             if here:
-                how = f"Decide with /approve {approval.id} or /deny {approval.id}."
-                replies.send(runtime, tx, run, f"{approvals.question(tx, approval).text}\n{how}")
+                replies.send(runtime, tx, run, approvals.without_buttons(tx, approval))
         elif run.device:
             replies.send(runtime, tx, run, waiting)
         elif run.delay:

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from agentd.core.effects import Need
 from agentd.core.errors import AgentdError, Ambiguous, Refused, Transient, Unwritable
-from agentd.core.tools import Image, Tool
+from agentd.core.tools import Image, Tool, Warned
 from agentd.devices.contract import Offline
 from agentd.devices.queries import device_named
 from agentd.gate import addresses, bounds, ledger, policy
@@ -126,7 +126,8 @@ class Attempt:
                 ledger.finish(tx, action, "done", "")
                 with scope.runtime.traces.tool(action) as answered:
                     answered(result := tool.apply(tx, scope))
-                tx.set(action, result=results.fitted(scope, action, result))
+                warned = isinstance(result, Warned)
+                tx.set(action, result=results.fitted(scope, action, result), warned=warned)
 
     async def _perform(self, tool: Tool[Scope]) -> None:
         runtime = self.scope.runtime
@@ -148,7 +149,8 @@ class Attempt:
             log.exception("the tool %s crashed", self.action.tool)
             await self._recover(tool, f"the tool crashed ({type(error).__name__})")
         else:
-            await self._succeed(result, images, runtime.now() - began)
+            warned = any(isinstance(part, Warned) for part in parts)
+            await self._succeed(result, images, runtime.now() - began, warned)
 
     async def _recover(self, tool: Tool[Scope], why: str) -> None:
         """Find out what an interrupted action did."""
@@ -172,11 +174,16 @@ class Attempt:
             await self._doubt(why)
 
     async def _succeed(
-        self, result: str, images: Sequence[Image] = (), took: timedelta = timedelta(0)
+        self,
+        result: str,
+        images: Sequence[Image] = (),
+        took: timedelta = timedelta(0),
+        warned: bool = False,
     ) -> None:
         result = results.fitted(self.scope, self.action, result)
         async with self._write() as tx:
             ledger.finish(tx, self.action, "done", result)
+            tx.set(self.action, warned=warned)
             keep_images(tx, self.action.id, [image.data for image in images])
             run = tx.get(Run, self.action.run)
             tx.set(run, seconds=run.seconds + took.total_seconds())

@@ -4,10 +4,9 @@ import logging
 from datetime import datetime
 
 from agentd.core.errors import Unwritable
-from agentd.gate.action_queries import unfinished_actions
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Agent
-from agentd.runs import acting, doing, endings, thinking
+from agentd.runs import acting, doing, endings, thinking, turns
 from agentd.runs.queries import first_do_in_line, first_in_line
 from agentd.runs.rows import Run
 from agentd.store.tables import columns
@@ -67,8 +66,8 @@ class Runner(Worker):
         try:
             if run.loop:
                 await doing.move(runtime, run)
-            elif actions := unfinished_actions(runtime.db, run.id):
-                await acting.act(runtime, run, actions[0])
+            elif action := turns.next_action(runtime.db, run):
+                await acting.act(runtime, run, action)
             else:
                 await thinking.think(runtime, run)
         except Unwritable:

@@ -108,8 +108,7 @@ def _replied(runtime: Runtime, tx: Tx, run: Run, reply: Reply) -> None:
         _made_no_call(runtime, tx, run, step, reply)
         return
     tools = toolbox.of(runtime, run)
-    # A call that ends the Run goes last, or it would withdraw the others.
-    for call in sorted(message.calls[:MOST_CALLS], key=lambda call: toolbox.ends_run(call.name)):
+    for call in message.calls[:MOST_CALLS]:
         action = Action(
             run=run.id,
             step=step.id,

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import AgentdError, Ambiguous, Conflict, Invalid, Permanent, Refused
-from agentd.core.tools import Tool
+from agentd.core.tools import Tool, Warned
 from agentd.gate import grants
 from agentd.runs.rows import Run
 from agentd.store.db import Tx
@@ -129,7 +129,7 @@ class Push(Tool[Scope]):
         if task.git.get("remote"):
             said += f" The base for a pull request is {task.git['start']}."
         if changes := (await commits.survey(call.runtime, task)).git.get("uncommitted"):
-            said += f" Not committed, and so not pushed: {changes}."
+            return Warned(f"{said} Not committed, and so not pushed: {changes}.")
         return said
 
     async def reconcile(self, call: Scope) -> bool:

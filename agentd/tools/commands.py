@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agentd.core.effects import Need, Target
 from agentd.core.errors import Invalid, Permanent, Refused
-from agentd.core.tools import Tool
+from agentd.core.tools import Tool, Warned
 from agentd.devices import paths, sharing
 from agentd.devices.contract import Command, Exit
 from agentd.devices.queries import device_named
@@ -98,7 +98,8 @@ class RunCommand(Tool[Scope]):
         ended = await _while(runtime.store, allowed, running)
         if call.run.loop and ended.status:  # no model will read the output
             raise Permanent(f"exit status {ended.status}: {ended.output.strip()[-200:]}")
-        return f"Exit status {ended.status}.\n{ended.output}".rstrip()
+        result = f"Exit status {ended.status}.\n{ended.output}".rstrip()
+        return Warned(result) if ended.status else result
 
     async def reconcile(self, call: Scope) -> bool | None:
         outcome = await sharing.computer_of(call.runtime, self._device).outcome(call.key)

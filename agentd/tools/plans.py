@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict, Invalid, Refused
+from agentd.core.tools import Warned
 from agentd.gate.queries import pending_approvals_of
 from agentd.runs import endings, lifecycle, taint
 from agentd.runs.queries import count_rejections, ready_runs
@@ -130,14 +131,15 @@ class FinishItem(RowTool):
             tx.set(item, "its check failed", checks=item.checks + 1)
             said = f"Not done: the check failed ({item.checks} of {plans.MOST_CHECKS})"
             if item.checks < plans.MOST_CHECKS:
-                return f"{said}.\n{self._failure}"
+                return Warned(f"{said}.\n{self._failure}")
             status, _, output = self._failure.partition("\n")
             plans.give_up(
                 tx, item, f"its check failed {item.checks} times: {status} {output[-300:]}"
             )
             said += ", so the item is stuck"
         tally = plans.wording(plans.progress(call.fresh_task(tx)))
-        return f"{said}. {tally}. {plans.upcoming(tx, task)}"
+        result = f"{said}. {tally}. {plans.upcoming(tx, task)}"
+        return Warned(result) if self._failure else result
 
 
 class Finish(RowTool):

@@ -12,7 +12,7 @@ from agentd import plugins
 from agentd.core.effects import Need, Target
 from agentd.core.errors import AgentdError, Ambiguous, Permanent, TooLarge
 from agentd.core.http import Http, Response
-from agentd.core.tools import Image, Tool
+from agentd.core.tools import Image, Tool, Warned
 from agentd.gate import addresses
 from agentd.gate.network import origin, parse_url
 from agentd.secrets import pins
@@ -89,6 +89,8 @@ class HttpRequest(Tool[Scope]):
         if call.run.loop and response.status >= 300:  # no model will read the answer
             raise Permanent(f"it answered {response.status} {one_line(await _text(response), 100)}")
         heading = f"HTTP {response.status} (outside text follows)"
+        if response.status >= 300 and not self._reads(call):
+            heading = Warned(heading)
         is_file = pictures.is_picture(response.body) or documents.form_of(response.body)
         if is_file and not call.run.loop:
             return [heading, *await _file(response.body)]

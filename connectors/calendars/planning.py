@@ -7,7 +7,7 @@ from functools import partial
 from agentd.calendars.contract import Edit, Plan, Wish, Write
 from agentd.core.errors import Conflict, Invalid, Permanent
 from agentd.core.services import Services
-from agentd.core.tools import HEED
+from agentd.core.tools import Warned
 from agentd.support.confined import confined
 from agentd.support.text import plural
 from connectors.calendars import entries, reading
@@ -36,13 +36,13 @@ async def plan(services: Services, wish: Wish, key: str, asked: datetime) -> Pla
     calendar = reading.label(account, resource.collection)
     summary = _summary(wish, old, draft, calendar, zone)
     lines = _facts(wish, old, draft, zone)
-    if draft.coming and draft.coming[0].end < asked and wish.start:
+    if is_past := draft.coming and draft.coming[0].end < asked and wish.start:
         lines.append("That time is in the past.")
     is_placed = wish.start or wish.end or wish.repeat
     urls = [write.edit.url for write in writes]
     clashes = await _clashes(services, draft.coming, urls) if is_placed else []
-    result = [f"Done: {summary}.", *lines, *(HEED + line for line in clashes)]
     lines += clashes
+    result = [f"Done: {summary}.", *lines]
     if draft.attendees:
         result.append(
             "agentd mailed nobody. The calendar's server may tell the attendees; not all do."
@@ -51,7 +51,8 @@ async def plan(services: Services, wish: Wish, key: str, asked: datetime) -> Pla
         written = Appointment(account, resource._replace(url=urls[0]), draft.coming[0])
         result.append(f"Its handle is now {written.handle}")
     detail = "\n".join([*lines, _NO_MAIL] if draft.attendees else lines)
-    return Plan(writes, summary, detail, bool(draft.attendees), "\n".join(result))
+    said = Warned("\n".join(result)) if is_past or clashes else "\n".join(result)
+    return Plan(writes, summary, detail, bool(draft.attendees), said)
 
 
 def _drafted(

@@ -11,7 +11,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, mod
 from agentd.core.effects import Need, Target
 from agentd.core.errors import AgentdError, Conflict, Invalid, Permanent, Refused
 from agentd.core.settings import Settings
-from agentd.core.tools import Call, Tool
+from agentd.core.tools import Call, Tool, Warned
 from agentd.support.text import one_line, plural
 from agentd.tools.contract import Lender
 from connectors.mail.account import Account
@@ -164,15 +164,16 @@ class SendEmail(_NewMail):
                 await _keep_copy(call, account, letter.message_id, letter.copy_of(raw))
             except Exception:  # the mail has gone, so this must not look like a failure to send
                 kept = ", so the draft was kept" if self._saved else ""
-                return f"{result} No copy could be put in Sent{kept}; do not send it again."
+                result += f" No copy could be put in Sent{kept}; do not send it again."
+                return Warned(result) if refused or kept else result
         if self._saved:
             try:
                 async with imap.connected(call.services, account) as connection:
                     await connection.run(filing.remove_sent, self._saved[0])
                 result += " The draft is gone."
             except Exception:
-                result += " The draft could not be removed; tell the owner so."
-        return result
+                return Warned(f"{result} The draft could not be removed; tell the owner so.")
+        return Warned(result) if refused else result
 
     async def reconcile(self, call: Lender) -> bool | None:
         from connectors.mail import drafts, folders, imap

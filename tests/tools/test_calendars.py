@@ -400,8 +400,9 @@ async def test_a_series_is_listed_with_its_rule(diary):
 async def test_a_run_does_not_end_before_the_model_has_seen_a_clash(diary, agent, model):
     await diary.put("Call", ":20270323T093000Z", "DURATION:PT1H")
     await agent.post("/rules", verdict="allow", when="true")
-    model.script([call("write_calendar", **DENTIST), WAIT], WAIT)
+    model.script([call("notify", text="Booked"), call("write_calendar", **DENTIST), WAIT], WAIT)
     await standing(agent)
     await fire(agent)
     assert 'Clashes with "Call"' in model.requests[-1].text
-    assert [each["state"] for each in await agent.items("/actions")] == ["done", "failed", "done"]
+    states = [each["state"] for each in await agent.items("/actions")]
+    assert states == ["failed", "done", "failed", "done"] and "Booked" not in await agent.told()

@@ -11,3 +11,6 @@ CREATE INDEX original_trace ON original (trace);
 -- The Run that is still making the Loop for which a new Task waits.
 ALTER TABLE task ADD COLUMN set_up_by INTEGER;
 CREATE INDEX task_set_up_by ON task (set_up_by) WHERE set_up_by IS NOT NULL;
+
+-- A result that the model must read before it tells the owner anything, or ends its Run.
+ALTER TABLE action ADD COLUMN warned INTEGER NOT NULL DEFAULT 0;

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict, Invalid, NotFound, Transient
+from agentd.core.tools import Warned
 from agentd.devices.files import MAX_FILE, digest, text_of
 from agentd.gate.queries import originals_of
 from agentd.support import charsets
@@ -59,7 +60,8 @@ class EditFile(TextChange):
             await self._replace(call)
         except Conflict as error:  # the next try starts from what is there now
             raise Transient(str(error), timedelta(0)) from None
-        return f"Edited {self.path} at line {self._line:,}.{warning}"
+        result = f"Edited {self.path} at line {self._line:,}."
+        return Warned(result + warning) if warning else result
 
     async def reconcile(self, call: Scope) -> bool | None:
         """By the file's hash, since `new` may hold `old`, or may have stood elsewhere before."""

@@ -1,6 +1,5 @@
 """Which version of a file a Run knows. It is in the ledger, so it outlasts a wait or a restart."""
 
-from agentd.core.tools import HEED
 from agentd.gate.action_queries import actions_on_file
 from agentd.gate.rows import Action
 from agentd.tools.scope import Scope
@@ -22,7 +21,7 @@ def earlier(call: Scope, file: str) -> list[Action]:
 def warning(call: Scope, file: str, found: str) -> str:
     """A line for the result of a change, if the Run knows another version than the one `found`."""
     if (last := known(call, file)) and last.sha256 != found:
-        return f"\n{HEED}it had changed since you read it. Read it again before relying on it."
+        return "\nIt had changed since you read it. Read it again before relying on it."
     return ""
 
 

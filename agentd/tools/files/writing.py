@@ -11,6 +11,7 @@ from pydantic import Field
 
 from agentd.core.effects import MAX_TRACED, Need, file_trace
 from agentd.core.errors import Conflict, Invalid, Transient
+from agentd.core.tools import Warned
 from agentd.devices.contract import Stat
 from agentd.devices.files import MAX_FILE, digest
 from agentd.gate import appends, ledger
@@ -214,4 +215,5 @@ class WriteFile(TextChange):
                 tx.add(kept, "kept for undo")
             await computer.append(call.key, path, lead + added)
         new = ", which is a new file" if file.kind == "absent" else ""
-        return f"Added {len(self.content):,} characters to {self.path}{new}.{warning}"
+        result = f"Added {len(self.content):,} characters to {self.path}{new}."
+        return Warned(result + warning) if warning else result
