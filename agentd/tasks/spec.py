@@ -69,4 +69,4 @@ class TaskSpec(Strict):
     protect: SkipJsonSchema[list[Inside]] = Field([], max_length=50)
     depends: SkipJsonSchema[dict[Line, list[Line]]] = {}
     model: SkipJsonSchema[str] = ""
-    start: bool = Field(True, description="false: wait for a Loop, made next")
+    start: bool = Field(True, description="false: wait for a Loop")
