@@ -145,7 +145,8 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
     if task and task.parent:
         if any(bounds.narrowed(db, task, what) for what in ("accounts", "folders")):
             tools = [tool for tool in tools if tool not in _UNBOUNDED]
-        tools = [t for t in tools if t in always or bounds.allows(db, task, "tools", t.tool)]
+        if bounds.narrowed(db, task, "tools"):
+            tools = [t for t in tools if t in always or bounds.allows(db, task, "tools", t.tool)]
     idle = _idle(db, run)
     return {tool.tool: tool for tool in tools if tool.available(settings) and tool not in idle}
 
