@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from agentd.config.preferences import DIGEST_HOLDS
 from agentd.gate import grants
 from agentd.gate.action_queries import actions_of
-from agentd.gate.queries import latest_approval
+from agentd.gate.queries import adjustment_of, latest_approval
 from agentd.gate.rows import Action, Grant
 from agentd.memory import memories
 from agentd.memory.rows import Memory
@@ -63,7 +63,10 @@ def _answers(db: Db, run: Run) -> Iterator[Receipt]:
     """The alerts and requests that the model closed for the owner, and the settings it changed."""
     for action in actions_of(db, run.id):
         if (action.tool, action.state) == ("configure", "done") and action.effect != "read":
-            holds = f" {DIGEST_HOLDS}" if DIGEST_HOLDS in action.result else ""
+            change = adjustment_of(db, action.id)
+            holds = (
+                f" {DIGEST_HOLDS}" if change and change.name == "digest" and change.after else ""
+            )
             yield Receipt(f"{action.summary}.{holds}")
         is_done = action.tool == "control" and action.state == "done"
         if is_done and _arguments(action).get("action") in ("acknowledge", "withdraw"):
