@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start Python thousands of times, and with this each start would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run quick servers test test-all lint samples installs reference simulate bench eval lock
+.PHONY: install run quick servers test lint samples installs reference simulate bench eval lock
 
 install: .venv/installed
 
@@ -31,14 +31,12 @@ quick: lint
 servers: .venv/installed
 	tests/install-servers
 
+# INSTALLS=1 and SAMPLES=FOLDER add those checks to the same run, so that they share the cores.
 # The longest tests stand together, so a worker that has run out takes over some of another's.
-TEST := $(BIN)/pytest --numprocesses 4 --dist worksteal --quiet
+CHECKS := $(if $(INSTALLS),tests/installs/check_*.py) $(if $(SAMPLES),tests/samples/check_*.py)
 test: .venv/installed-dev servers
-	$(TEST)
-
-# `test`, `installs` and, given SAMPLES, `samples`, as one run in which they share the cores.
-test-all: .venv/installed-dev servers
-	SAMPLES=$(SAMPLES) $(TEST) -o python_files="test_*.py check_$(if $(SAMPLES),*,installs).py"
+	SAMPLES=$(SAMPLES) $(BIN)/pytest --numprocesses 4 --dist worksteal --quiet \
+		-o python_files="test_*.py $(CHECKS)"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
