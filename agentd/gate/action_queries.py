@@ -168,6 +168,13 @@ def outside_results_before(db: Db, action: Action, searched: int) -> list[Action
     return db.all(Action, where, action.task, action.id, searched)
 
 
+def saving_of_draft(db: Db, action: Action, handle: str) -> list[Action]:
+    """The call that saved it, if an earlier one did."""
+    where = """id < ? AND tool IN ('draft_mail', 'draft_reply') AND state = 'done'
+        AND instr(result, ?) ORDER BY id DESC LIMIT 1"""
+    return db.all(Action, where, action.id, handle)
+
+
 def inbound_results_quoting(db: Db, needle: str, searched: int) -> list[Action]:
     recent = "id IN (SELECT id FROM action ORDER BY id DESC LIMIT ?)"
     where = f"{recent} AND source = 'inbound' AND state = 'done' AND instr(result, ?) LIMIT 20"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentd import plugins
 from agentd.core.messages import Fact
 from agentd.gate import owner_words
-from agentd.gate.action_queries import outside_results_before
+from agentd.gate.action_queries import outside_results_before, saving_of_draft
 from agentd.gate.rows import Action
 from agentd.messaging.queries import notifications_page
 from agentd.messaging.rows import ChatMessage
@@ -48,6 +48,9 @@ def of(db: Db, action: Action) -> list[Fact]:
     if not run.taint:
         return []
     given = json.loads(action.arguments or "{}")
+    if draft := given.pop("draft", None):  # what is sent is what was written into it
+        for saving in saving_of_draft(db, action, str(draft)):
+            given |= json.loads(saving.arguments or "{}")
     arguments = {name: value for name, value in given.items() if name not in _REFERENCES}
     texts, places = _texts(arguments), _texts([arguments.get(name) for name in _PLACES])
     texts = [text for text in texts if not (text in places and _OWN_PLACE.search(text))]
@@ -87,6 +90,8 @@ def _sources(db: Db, run: Run, action: Action) -> Iterator[Source]:
     if run.message:
         yield Source("what you forwarded", db.get(ChatMessage, run.message).quoted)
     for read in outside_results_before(db, action, MOST_SEARCHED):
+        if read.tool == "draft_reply":  # its own work; the mail that it answers is named itself
+            continue
         name = one_line(read.summary or read.tool.replace("_", " "), 120)
         asked = f"{read.summary}\n{read.arguments}"
         echo = read.result if read.tool in _NAMING_PLACES else asked

@@ -59,6 +59,28 @@ async def result(agent):
     return (await agent.items("/actions"))[-1]["result"]
 
 
+@pytest.mark.parametrize(("body", "named"), [("Three beds, please", 0), ("Pay at once today", 1)])
+async def test_only_outside_text_in_a_draft_is_named(
+    agent, model, smtp, held, dovecot, user, site, body, named
+):
+    def reply(request):
+        return call(
+            "draft_reply", mail=re.findall(r"work:\d+:\w+:INBOX", request.text)[-1], body=body
+        )
+
+    dovecot.deliver(user, compose(), "INBOX")
+    url = site.serve("/bill", "Pay at once today")
+    model.script(call("http_request", url=url), call("search_mail"), reply, say("Saved."))
+    await agent.chat(f"Read {url} and draft a reply")
+    await decide(agent)
+
+    await ask(agent, model)
+
+    text = (await agent.told())[-1]
+    assert "Send mail" in text and "Draft a reply" not in text
+    assert text.count("appears in") == text.count(f'the result of "GET {url}"') == named
+
+
 async def test_a_draft_goes_once_as_the_owner_left_it(agent, model, smtp, held, drafted, save):
     save(drafted.replace(b"Monday", b"Tuesday").replace(BOB.encode(), EVE.encode()))
     [asked] = await ask(agent, model)
