@@ -39,7 +39,7 @@ async def plan(computer: Computer, file: Stat, text: str, encoding: str) -> Addi
         whole_letters = tail.lstrip(bytes(range(0x80, 0xC0))) if file.size > TAIL else tail
         # ASCII is the same in every other charset that has no NUL.
         if b"\0" in tail or not (text.isascii() or charsets.fits(whole_letters)):
-            raise Invalid(f"{file.path} is not UTF-8; give its `encoding`")
+            raise Invalid(f"{file.path} is not UTF-8; give its `encoding` ({charsets.LIKELY})")
     ends = [end for end in ("\r\n", "\n", "\r") if encoded(end) in tail] or ["\n"]
     end = max(ends, key=lambda end: tail.rfind(encoded(end)) + len(encoded(end)))
     lines = re.split(r"\r\n|\n|\r", text)

@@ -3,6 +3,7 @@
 import re
 
 # Markup that can be read as ASCII is not in UTF-16, whatever it says.
+LIKELY = "most likely windows-1252, if its language is Western"
 _DECLARED = re.compile(
     rb"(?i)<(?:meta|\?xml)[^<>]*?(?:charset|encoding)\s*=\s*[\"']?(?!utf-?16)([\w-]{1,40})"
 )

@@ -66,9 +66,15 @@ async def test_a_line_fits_its_file_and_is_undone(
     assert (log.read_bytes() if log.exists() else None) == before
 
 
+async def test_the_approval_says_that_the_file_is_new(agent, model, log):
+    model.script(call("write_file", path=str(log), content="a", append=True))
+    await agent.chat("Note it")
+    assert f"Create {log}\nThere is no such file yet." in (await agent.told())[-1]
+
+
 async def test_what_would_do_damage_is_refused(append, log, tmp_path):
     log.write_bytes(b"\xe9\n")
-    assert "give its `encoding`" in (await append("é"))["result"]
+    assert "give its `encoding` (most likely windows-1252" in (await append("é"))["result"]
     assert "has no '😀'" in (await append("😀", encoding="windows-1252"))["result"]
     assert "is a folder" in (await append("a", path=str(log.parent)))["result"]
     assert "not shared" in (await append("a", path=str(tmp_path / "other")))["result"]

@@ -56,7 +56,7 @@ async def test_an_edit_that_cannot_be_made_says_why(use, file):
         (b"a\nrice\n", "tea", "may be done already"),
         (b"a\n", "tea", "Read it again"),
         (b"a\n", "", "append"),
-        (b"\xe9 tea", "tea", "give its `encoding`"),
+        (b"\xe9 tea", "tea", "likely windows-1252"),
         (b"\0tea", "tea", "not text"),
         (pdf(), "Helvetica", "cannot be changed as text"),
     ]:

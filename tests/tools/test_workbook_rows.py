@@ -7,13 +7,14 @@ from datetime import date, datetime
 import pytest
 from openpyxl import load_workbook
 from openpyxl.chart import BarChart, Reference
+from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet.table import Table
 
 from agentd.core.errors import Invalid
 from agentd.support.formats import documents, excel_rows
 from tests.support.model import call, say
 from tests.support.owner import act, decide, fire, shared
-from tests.tools.test_documents import xlsx
+from tests.tools.test_documents import xlsx, zipped
 
 
 def receipts(book, sheet):
@@ -59,7 +60,13 @@ def test_rows_take_their_columns_formats_and_the_rest_is_kept():
 @pytest.mark.parametrize(
     ("change", "text", "why"),
     [
-        (lambda book: book.active.append(["", "", "=SUM(C2:C2)"]), "a", "row, 3, has a formula"),
+        (lambda book: book.active.append(["", "", "=C2*1.2"]), "a", "C3 is neither"),
+        (lambda book: book.active.cell(2, 4, "=C2*2"), "a,b,1,2", "leave column D empty"),
+        (
+            lambda book: [book.active.cell(n, 4, f"=C{n}/SUM(C$1:C$2)") for n in (1, 2)],
+            "a",
+            "D2 is neither",
+        ),
         (lambda book: book.active.protection.enable(), "a", "protected. Offer the owner"),
         (lambda book: book.active.merge_cells("A3:B3"), "a", "merged cells"),
         (lambda book: book.create_sheet("Two"), "a", '"Sheet Sheet:", "Sheet Two:"'),
@@ -71,6 +78,46 @@ def test_rows_take_their_columns_formats_and_the_rest_is_kept():
 def test_what_would_go_wrong_is_refused(change, text, why):
     with pytest.raises(Invalid, match=why):
         excel_rows.add("a", xlsx(lambda book, sheet: [receipts(book, sheet), change(book)]), text)
+
+
+def fuel(book, sheet):
+    sheet.append(["Day", "Litres", "Price", "Paid", "So far"])
+    sheet.append(["Mon", 40, 1.5, "=B2*C2", "=SUM(D$2:D2)"])
+    sheet.append(["Tue", 30, 1.6, "=B3*C3", "=SUM(D$2:D3)"])
+    sheet.append(["Total", "=SUM(B2:B3)", "=D4/B4", "=SUBTOTAL(9,$D$2:$D$3)"])
+    sheet["B4"].number_format = "@"
+
+
+def test_rows_go_above_a_total_and_formulas_follow():
+    old = parts(xlsx(fuel, (b"B3)</f><v></v>", b"B3)</f><v>70</v>")))
+    old["xl/calcChain.xml"] = b"<calcChain/>"
+    added = excel_rows.add("a", zipped(old), "Wed,20,1.7\nThu,10,1.8,")
+
+    book = load_workbook(io.BytesIO(added.content))
+    assert [*book.active.values][3:] == [
+        ("Wed", 20, 1.7, "=B4*C4", "=SUM(D$2:D4)"),
+        ("Thu", 10, 1.8, "=B5*C5", "=SUM(D$2:D5)"),
+        ("Total", "=SUM(B2:B5)", "=D6/B6", "=SUBTOTAL(9,$D$2:$D$5)", None),
+    ]
+    assert (added.first, added.total, book.active["B6"].number_format) == (4, 6, "@")
+    assert "Total,=SUM(B2:B5) (not calculated)" in documents.parse("a", added.content).text
+    assert book.calculation.fullCalcOnLoad and "xl/calcChain.xml" not in parts(added.content)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda book: book.active.cell(1, 7, "=D4"),
+        lambda book: book.active.cell(1, 7, "=SUM(4:4)"),
+        lambda book: book.create_sheet("Year").cell(1, 1, "=Sheet!$B$4"),
+        lambda book: book.defined_names.add(DefinedName("All", attr_text="Sheet!$B$4")),
+        lambda book: book.active.add_table(Table(displayName="Fuel", ref="A1:E4")),
+    ],
+)
+def test_a_total_that_is_referred_to_is_not_moved(change):
+    content = xlsx(lambda book, sheet: [fuel(book, sheet), change(book)])
+    with pytest.raises(Invalid, match="total in row 4 would move"):
+        excel_rows.add("a", content, "Sheet Sheet:\nWed,20,1.7")
 
 
 async def test_an_approved_row_follows_the_owners_own_and_can_be_undone(agent, model, tmp_path):

@@ -15,12 +15,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from agentd.core.errors import Invalid
-from agentd.support.formats import documents
+from agentd.support.formats import documents, excel_formulas
 
 INSTEAD = "Offer the owner the rows in a message, or in a CSV file beside it"
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2**20, 2**14, 2**15 - 1  # Excel's own limits
 _BOOK = "xl/workbook.xml"
-_MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_MAIN = excel_formulas.MAIN
 _LINK = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 _HEADING = re.compile(r"Sheet (.+?)(?: \(hidden\))?:(?:\r?\n|\Z)")  # as a workbook is read
 _NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]{0,10})(?:\.[0-9]+)?)(%?)")  # a longer one is an id
@@ -34,6 +34,7 @@ class Added(NamedTuple):
     rows: list[list[str]]
     first: int  # the number of the first new row
     has_formulas: bool
+    total: int  # the row of totals that now follows them, or 0
 
 
 def add(name: str, content: bytes, text: str) -> Added:
@@ -78,27 +79,42 @@ def _add(name: str, archive: zipfile.ZipFile, title: str | None, rows: list[list
     index = part(_BOOK)
     [entry] = (each for each in index.iter(f"{_MAIN}sheet") if each.get("name") == sheet.title)
     root = part(path := linked(_BOOK, entry))
-    last = _last_row(root)
-    if why := _obstacle(archive, sheet, last, len(rows)):
+    last, total = _ends(root, sheet)
+    why = _obstacle(archive, sheet, last, len(rows), total)
+    if why := why or _formula_obstacle(archive, root, sheet, last, len(rows), total):
         raise Invalid(f"no row can be added to {name}, since {why}. {INSTEAD}")
+    if total:
+        excel_formulas.make_room(root, sheet, last, total, len(rows))
+        # Excel calls a file damaged if this optional list names a cell that has no formula.
+        for listing in (part("[Content_Types].xml"), part("xl/_rels/workbook.xml.rels")):
+            listing[:] = [e for e in listing if "calcChain" not in " ".join(e.attrib.values())]
     _fill(root.find(f"{_MAIN}sheetData"), sheet, last, rows)
     for size in root.findall(f"{_MAIN}dimension"):  # it is optional, and now too small
         root.remove(size)
     for each in (root, *(part(linked(path, t)) for t in root.iter(f"{_MAIN}tablePart"))):
         _extend(each, last, last + len(rows))
-    for calculation in index.iter(f"{_MAIN}calcPr"):
-        calculation.set("fullCalcOnLoad", "1")
+    _recalculate_on_load(index)
 
     sheets = (archive.read(each) for each in archive.namelist() if "/worksheets/" in each)
     has_formulas = any(re.search(rb"<(\w+:)?f[ >]", each) for each in sheets)
     changed = {at: etree.tostring(x, encoding="UTF-8", standalone=True) for at, x in parts.items()}
-    return Added(_repacked(archive, changed), sheet.title, rows, last + 1, has_formulas)
+    content = _repacked(archive, changed, without="xl/calcChain.xml" if total else "")
+    return Added(content, sheet.title, rows, last + 1, has_formulas, total and total + len(rows))
 
 
-def _repacked(archive: zipfile.ZipFile, changed: dict[str, bytes]) -> bytes:
+def _recalculate_on_load(index: Any) -> None:
+    if index.find(f"{_MAIN}calcPr") is None:
+        before = ("sheets", "functionGroups", "externalReferences", "definedNames")
+        *_, previous = index.iterchildren(*(_MAIN + each for each in before))
+        previous.addnext(index.makeelement(f"{_MAIN}calcPr"))
+    index.find(f"{_MAIN}calcPr").set("fullCalcOnLoad", "1")
+
+
+def _repacked(archive: zipfile.ZipFile, changed: dict[str, bytes], without: str) -> bytes:
     with zipfile.ZipFile(file := io.BytesIO(), "w") as new:
         for each in archive.infolist():
-            new.writestr(copy(each), changed.get(each.filename) or archive.read(each))
+            if each.filename != without:
+                new.writestr(copy(each), changed.get(each.filename) or archive.read(each))
     return file.getvalue()
 
 
@@ -111,26 +127,43 @@ def _sheet(name: str, book: Any, title: str | None) -> Any:
     return found[0]
 
 
-def _last_row(root: Any) -> int:
-    """The last that holds anything. Rows below it may be formatted already."""
+def _ends(root: Any, sheet: Any) -> tuple[int, int]:
+    """The last row of data, and the row of totals or 0. Empty rows may be formatted already."""
     held = root.iter(f"{_MAIN}v", f"{_MAIN}is", f"{_MAIN}f")
     rows = (row for each in held for row in each.iterancestors(f"{_MAIN}row"))
-    return max((int(row.attrib["r"]) for row in rows), default=0)
+    *_, before, last = 0, 0, *sorted({int(row.attrib["r"]) for row in rows})
+    if any(excel_formulas.is_total(cell, before) for cell in excel_formulas.in_row(sheet, last)):
+        return before, last
+    return last, 0
 
 
-def _obstacle(archive: zipfile.ZipFile, sheet: Any, last: int, count: int) -> str:
+def _obstacle(archive: zipfile.ZipFile, sheet: Any, last: int, count: int, total: int) -> str:
     if any(each.startswith("_xmlsignatures/") for each in archive.namelist()):
         return "it is signed"
     if sheet.protection.sheet:
         return "its sheet is protected"
-    if last + count > MOST_ROWS:
+    reach = (total or last) + count
+    if reach > MOST_ROWS:
         return "its sheet is full"
     if any(table.totalsRowCount for table in sheet.tables.values()):
         return "its table ends in a row of totals"
-    if last and any(cell.data_type == "f" for cell in sheet[last]):
-        return f"its last row, {last}, has a formula, such as a total, which new rows would upset"
-    if any(each.max_row > last and each.min_row <= last + count for each in sheet.merged_cells):
+    if any(each.max_row > last and each.min_row <= reach for each in sheet.merged_cells):
         return "there are merged cells below its last row"
+    return ""
+
+
+def _formula_obstacle(
+    archive: zipfile.ZipFile, root: Any, sheet: Any, last: int, count: int, total: int
+) -> str:
+    unclear = [c for c in excel_formulas.in_row(sheet, last) if not excel_formulas.fills_down(c)]
+    for cell in excel_formulas.in_row(sheet, total):
+        if not (excel_formulas.is_total(cell, last) or excel_formulas.is_of_its_row(cell)):
+            unclear.append(cell)
+    if unclear:
+        return f"the formula in {unclear[0].coordinate} is neither a plain total nor one per row"
+    moving = range(last + 1, total + count + 1)
+    if total and excel_formulas.points_at(archive, root, sheet, total, moving):
+        return f"its total in row {total} would move, and something else may refer to it"
     return ""
 
 
@@ -140,19 +173,24 @@ def _fill(data: Any, sheet: Any, last: int, rows: list[list[str]]) -> None:
 
     lines = {int(row.attrib["r"]): row for row in data}
     above = {cell.get("r"): cell.get("s") for cell in lines[last]} if last > 1 else {}
+    formulas = {cell.column: cell for cell in excel_formulas.in_row(sheet, last)}
     for number, values in enumerate(rows, last + 1):
         if (line := lines.get(number)) is None:
             line = lines[number] = data.makeelement(f"{_MAIN}row", r=str(number))
         line.attrib.pop("spans", None)
         cells = {cell.attrib["r"]: cell for cell in line}
-        for column, text in enumerate(values, 1):
+        for column, text in enumerate(values + [""] * (max(formulas, default=0) - len(values)), 1):
             letter, like = get_column_letter(column), number
             if (cell := cells.get(place := f"{letter}{number}")) is None:
                 cell = cells[place] = line.makeelement(f"{_MAIN}c", r=place)
             if not cell.get("s") and (style := above.get(f"{letter}{last}")):
                 cell.set("s", style)
                 like = last
-            if text:
+            if column in formulas:
+                if text:
+                    raise Invalid(f"content: leave column {letter} empty; its formula fills it")
+                excel_formulas.put(cell, excel_formulas.moved(formulas[column], number - last))
+            elif text:
                 _put(cell, text, _number(text, sheet.cell(like, column)))
         line[:] = [cells[each] for each in sorted(cells, key=lambda each: (len(each), each))]
     data[:] = [lines[each] for each in sorted(lines)]

@@ -85,7 +85,8 @@ class EditFile(TextChange):
         if text is None:
             raise Invalid(f"{path} is not text")
         if not charsets.fits(content, self.encoding):
-            raise Invalid(f"{path} is not {self.encoding or 'UTF-8'}; give its `encoding`")
+            hint = "" if self.encoding else f" ({charsets.LIKELY})"
+            raise Invalid(f"{path} is not {self.encoding or 'UTF-8'}; give its `encoding`{hint}")
         with letters_checked(self.encoding):
             if charsets.encode(text, self.encoding, like=content) != content:
                 raise Invalid(f"an edit would change other bytes of {path}; use write_file")

@@ -16,7 +16,7 @@ from agentd.support import charsets
 from agentd.support.formats import documents, line_ends, pictures
 from agentd.tools import results
 from agentd.tools.files import versions
-from agentd.tools.files.base import EXAMPLES, Encoding, FileTool
+from agentd.tools.files.base import Encoding, FileTool
 from agentd.tools.scope import Scope
 
 _RANGE = re.compile(r"[0-9]{0,9}(-[0-9]{0,9})?")
@@ -104,7 +104,7 @@ class ReadFile(FileTool):
             return text
         if not self.encoding:
             raise Invalid(
-                f"{path} is not UTF-8; read it again with its `encoding`, {EXAMPLES}, "
+                f"{path} is not UTF-8; read it again with its `encoding` ({charsets.LIKELY}), "
                 "or with utf-8 to pass over damaged bytes. Its first lines that are not ASCII:\n"
                 + _sample(content, call)
             )

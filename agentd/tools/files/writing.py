@@ -60,8 +60,8 @@ class WriteFile(TextChange):
             self._refuse_document(old)
         if not (self.encoding or charsets.fits(old)):
             raise Invalid(
-                f"{path} is not UTF-8; give the `encoding` that it was read with, "
-                "or utf-8 to replace it with UTF-8"
+                f"{path} is not UTF-8; give the `encoding` that it was read with "
+                f"({charsets.LIKELY}), or utf-8 to replace it with UTF-8"
             )
         self._bytes = await asyncio.to_thread(self._encoded, old)
         if old and old != self._bytes and not call.run.loop:  # a Loop's `do` reads nothing
@@ -147,10 +147,11 @@ class WriteFile(TextChange):
         if is_own:
             return Need("own", f"Add to {self.path} in the workspace")
         lines = line_ends.bare_lines("\n".join(" | ".join(row) for row in added.rows))
+        place = "Above the total" if added.total else "At the end"
         return replace(
             self._need("Add to"),
             detail="\n".join([f"Sheet {added.sheet}:", *(f"+{line}" for line in lines)]),
-            brief=f"At the end of the sheet {added.sheet}, {edits.change([], lines)}",
+            brief=f"{place} of the sheet {added.sheet}, {edits.change([], lines)}",
             trace=file_trace(path, digest(self._bytes)),
         )
 
@@ -161,8 +162,12 @@ class WriteFile(TextChange):
             raise Transient(str(error), timedelta(0)) from None
         first, last = self._added.first, self._added.first + len(self._added.rows) - 1
         rows = f"row {first}" if first == last else f"rows {first} to {last}"
+        result = f"Added {rows} to {self.path}."
+        if total := self._added.total:
+            result += f" The total, now row {total}, includes that, and has no value until the"
+            return f"{result} file is opened. Any other formula keeps its range."
         stale = " Formulas keep their ranges, and their old values until it is opened."
-        return f"Added {rows} to {self.path}.{stale * self._added.has_formulas}"
+        return result + stale * self._added.has_formulas
 
     async def _addition(self, call: Scope, file: Stat) -> appends.Addition:
         with letters_checked(self.encoding):
@@ -177,10 +182,12 @@ class WriteFile(TextChange):
         if is_own:
             return Need("own", f"Add to {self.path} in the workspace")
         lines = line_ends.bare_lines(self.content) or [""]
+        is_new = found.kind == "absent"
+        place = "There is no such file yet. In a new one" if is_new else "At the end"
         return replace(
-            self._need("Add to"),
+            self._need("Create" if is_new else "Add to"),
             detail="\n".join(f"+{line}" for line in lines),
-            brief=f"At the end, {edits.change([], lines)}",
+            brief=f"{place}, {edits.change([], lines)}",
         )
 
     async def _append(self, call: Scope) -> str:
