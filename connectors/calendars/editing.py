@@ -23,6 +23,7 @@ from connectors.calendars.times import Period, like
 _TEXTS = {"title": "SUMMARY", "location": "LOCATION", "notes": "DESCRIPTION"}
 _STAMPS = ("DTSTAMP", "LAST-MODIFIED", "CREATED", "SEQUENCE")
 _FREQUENCIES = ("DAILY", "WEEKLY", "MONTHLY", "YEARLY")
+_WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 _AHEAD, _MOST_AHEAD = timedelta(days=3 * 366), 30
 _ENDLESS = 20_000  # dates; a rule that gives as many has no end to speak of
 
@@ -234,7 +235,9 @@ class Editor:
         keeps_days = (first + step).toordinal() == first.toordinal()
         for rule in all_of(main, "RRULE"):
             parts = {part for part in rule if part.startswith("BY")}
-            is_outdated = "BYHOUR" in parts or (parts and not keeps_days)
+            is_outdated = "BYHOUR" in parts or (
+                parts and not keeps_days and not _move_day(rule, first, first + step, target)
+            )
             if step and is_outdated and not self.wish.repeat:
                 written = rule.to_ical().decode()
                 raise Invalid(f"its rule is {written}; give `repeat` too, to fit the new start")
@@ -382,6 +385,20 @@ def _parsed(document: str) -> Any:
 
 def _repeats(event: Any) -> bool:
     return "RRULE" in event or "RDATE" in event
+
+
+def _move_day(rule: Any, first: date, new: date, wished: date) -> bool:
+    """Move a rule along with its start, if it names only that start's own day."""
+    named = {part: rule[part] for part in rule if part.startswith("BY")}
+    if rule["FREQ"] == ["WEEKLY"] and named == {"BYDAY": [_WEEKDAYS[first.weekday()]]}:
+        rule["BYDAY"] = [_WEEKDAYS[new.weekday()]]
+        return True
+    # Months differ in length, so only such a move is the same in each.
+    is_even = new.month == first.month and new.day == wished.day <= 28
+    if is_even and rule["FREQ"] == ["MONTHLY"] and named == {"BYMONTHDAY": [first.day]}:
+        rule["BYMONTHDAY"] = [new.day]
+        return True
+    return False
 
 
 def _has_range(others: list[Any]) -> bool:

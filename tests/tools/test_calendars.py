@@ -121,6 +121,22 @@ async def test_a_change_keeps_unknown_fields_and_the_owners_edits(diary, agent):
     assert await diary.times() == ["Wed 24 Mar 2027 10:00 Gym"]
 
 
+@pytest.mark.parametrize(
+    ("rule", "start", "days"),
+    [
+        ("WEEKLY;BYDAY=TU", "2027-03-25", ["Thu 25 Mar", "Thu 01 Apr"]),
+        ("MONTHLY;BYMONTHDAY=23", "2027-03-25", ["Thu 25 Mar", "Sun 25 Apr"]),
+        ("MONTHLY;BYMONTHDAY=23", "2027-03-31", []),
+        ("WEEKLY;BYDAY=TU,FR", "2027-03-25", []),
+    ],
+)
+async def test_a_rule_that_names_only_its_own_day_moves_along(diary, rule, start, days):
+    await diary.write(repeat=f"FREQ={rule};COUNT=2", **DENTIST)
+    moved = await diary.write(event=(await diary.handles())[0], start=start, series=True)
+    assert all(day in moved["result"] for day in days)
+    assert ("give `repeat` too" in moved["result"]) == (not days)
+
+
 async def test_one_occurrence_and_the_whole_series(diary):
     added = await diary.write(repeat="FREQ=WEEKLY;BYDAY=TU;UNTIL=20270406", **DENTIST)
     assert "Repeats: Tue 23 Mar 2027, Tue 30 Mar 2027, Tue 06 Apr 2027\n" in added["result"]
@@ -129,8 +145,6 @@ async def test_one_occurrence_and_the_whole_series(diary):
     await diary.write(event=third, start="2027-04-07T08:00", end="08:30")
     alone = "Wed 07 Apr 2027 08:00–08:30"
     assert await diary.times() == ["Tue 23 Mar 2027 10:00–11:00 Dentist", f"{alone} Dentist"]
-    refused = await diary.write(event=first, start="2027-03-24", series=True)
-    assert "give `repeat` too" in refused["result"]
     moved = await diary.write(event=first, start="15:00", title="Teeth", series=True)
     assert await diary.times() == ["Tue 23 Mar 2027 15:00–16:00 Teeth", f"{alone} Teeth"]
     await diary.undo(moved)
