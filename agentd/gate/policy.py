@@ -33,7 +33,7 @@ def admit(tx: Tx, action: Action, tool: Tool[Any], need: Need, settings: Setting
         raise Refused("the evaluator only reads")
     rule = rules.ruling(tx, run, task, tool, need)
     if rule and rule.verdict == "deny":
-        raise Refused(f"the owner's rule {rule.id} forbids this; do not try it another way")
+        raise Refused(f"{rules.OWNERS} {rule.id} forbids this; do not try it another way")
     if not (rule and rule.verdict == "ask"):
         if loop and not need.always_ask:  # the owner wrote or approved its targets
             tx.note(action, f"allowed by Loop {loop.name}")

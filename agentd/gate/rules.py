@@ -21,6 +21,8 @@ _RULES = Dialect(
 )
 check = _RULES.check
 
+OWNERS = "the owner's rule"  # begins the result of a call that a rule forbids
+
 
 def ruling(db: Db, run: Run, task: Task | None, tool: Tool[Any], need: Need) -> Rule | None:
     """The strictest rule that applies. One that cannot be worked out never allows."""

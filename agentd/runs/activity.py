@@ -8,8 +8,9 @@ from typing import Any
 
 from agentd.core.errors import Invalid
 from agentd.core.settings import Settings
+from agentd.gate import rules
 from agentd.gate.action_queries import SETTING_UP, TELLING, latest_noticeable
-from agentd.gate.queries import outcome_of
+from agentd.gate.queries import latest_approval, outcome_of
 from agentd.gate.rows import Action
 from agentd.runs.rows import Run
 from agentd.store.db import LAST, Db
@@ -115,10 +116,17 @@ def line(
         details["handle"] = handle[1]
     if (state := outcome_of(db, action)) in ("intended", "started"):
         state = "not carried out yet"
+    if state == "denied" and not _owner_said_no(db, action):
+        state = "refused by agentd"  # which may be tried again, once its cause is mended
     if (state, action.effect) == ("done", "read"):
         state = "only read"  # which is not the same as dealt with
     shown = f" {json.dumps(details, ensure_ascii=False)}" if details else ""
     return f"{when(settings, action.created)}, {state}: {summary}{shown}"
+
+
+def _owner_said_no(db: Db, action: Action) -> bool:
+    approval = latest_approval(db, action.id)
+    return bool(approval and approval.state != "approved") or rules.OWNERS in action.failure
 
 
 def when(settings: Settings, moment: datetime) -> str:

@@ -109,3 +109,11 @@ async def test_a_task_that_briefs_has_the_texts_and_knows_where_they_are(agent, 
     assert "items whole): in\n" in one_off
     assert "name a loop" in unasked
     assert "Recall of bars: They hold groundnuts." in scheduled
+
+
+async def test_a_refusal_is_not_recorded_as_the_owners_denial(agent, model, tmp_path):
+    model.script(call("create_loop", name="f", kind="files", source=str(tmp_path)), say("No."))
+    await agent.chat("Watch that folder")
+    model.script(say("Well."))
+    await agent.chat("And now?")
+    assert ", refused by agentd: create_loop" in model.requests[-1].last
