@@ -48,7 +48,8 @@ class Receipt(NamedTuple):
 
 def of(runtime: Runtime, tx: Tx, run: Run) -> list[Receipt]:
     """One for each row that the Run changed since its last reply, and for each failure."""
-    derive_states(tx)
+    entries = entries_since_last_reply(tx, run.id)
+    derive_states(tx, in_reply={entry.subject or entry.id for entry in entries})
     told = {line for reply in replies_of(tx, run.id) for line in reply.receipts}
     calls = [each for each in (*_answers(tx, run), *_failures(tx, run)) if each.line not in told]
     changes = _changes(runtime, tx, entries_since_last_reply(tx, run.id))

@@ -1,6 +1,6 @@
 """What a Task is waiting for, read from rows, and the state that follows from it."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -137,8 +137,11 @@ def _deciding(db: Db, task: Task) -> list[Wait]:
     return reasons
 
 
-def derive_states(tx: Tx) -> None:
-    """Derive the state of each Task that `tx` touched. Every write ends with this."""
+def derive_states(tx: Tx, in_reply: Container[int] = ()) -> None:
+    """Derive the state of each Task that `tx` touched. Every write ends with this.
+
+    The Tasks `in_reply` need no notice, since a receipt is about to say how they stand.
+    """
     while tx.touched:
         task = tx.get(Task, tx.touched.pop())
         reasons = _deciding(tx, task)
@@ -146,7 +149,7 @@ def derive_states(tx: Tx) -> None:
         if state == task.state:
             continue
         tx.set(task, state, state=state)
-        if state == "needs_review" and not reasons:
+        if state == "needs_review" and not reasons and task.id not in in_reply:
             text = (
                 f"Task {task.name} has nothing left that would wake it. Say what it should watch."
             )

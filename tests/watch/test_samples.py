@@ -167,12 +167,14 @@ async def test_a_task_is_no_orphan_while_its_loop_is_tried(agent, model, site, m
     feed = {"name": "f", "kind": "feed", "source": site.serve("/f", rss("Tea")), "task": "job"}
     made = [call("create_task", name=name, goal="Sum up", start=False) for name in ("job", "bare")]
     model.script([*made, call("create_loop", **feed)], say("Done."))
-    await agent.chat(f"Sum up {feed['source']}")
+    reply = await agent.post("/chat", text=f"Sum up {feed['source']}")
+    await agent.settle()
     [task] = meanwhile
     assert (task["state"], task["waiting_for"]) == ("waiting", "its Loop to be set up")
     assert (await agent.get("/tasks/job"))["state"] == "monitoring"
     assert (await agent.get("/tasks/bare"))["state"] == "needs_review"
-    assert sum("nothing left that would wake it" in text for text in await agent.told()) == 1
+    assert sum("nothing will wake it" in line for line in reply["receipts"]) == 1
+    assert not any("nothing left that would wake it" in text for text in await agent.told())
 
 
 async def test_a_test_is_the_sample_marked_and_changes_nothing(agent, site, kettle):
