@@ -88,7 +88,7 @@ def revoke(tx: Tx, device: Device, path: str | None) -> None:
         raise NotFound(f"{path} is not shared; `agentd device list` shows what is")
     kept = {folder: access for folder, access in device.folders.items() if folder not in gone}
     tx.set(device, f"revoked {path or 'every folder'}", folders=kept)
-    _end_loops(tx, device)
+    _end_loops(tx, device, "/" if path is None else gone[0])
 
 
 def require(runtime: Runtime, name: str, path: str, access: Access) -> None:
@@ -97,12 +97,24 @@ def require(runtime: Runtime, name: str, path: str, access: Access) -> None:
     paths.require(device.folders, _own(runtime), _real(device, path), access)
 
 
-def _end_loops(tx: Tx, device: Device) -> None:
-    """End the Loops that the model made on paths which are no longer shared."""
+def writable(runtime: Runtime) -> list[Path]:
+    """The local folders in which the agent may write. Its own hold the workspaces."""
+    folders = named(runtime.db, LOCAL).folders
+    return [*_own(runtime), *(Path(name) for name, most in folders.items() if most != "read")]
 
+
+def lacks(runtime: Runtime, path: str) -> bool:
+    """Whether this local path is not shared. One that never could be is refused."""
+    real = paths.real(path)
+    paths.require({str(real): "read"}, _own(runtime), real, "read")
+    return not paths.allows(named(runtime.db, LOCAL).folders, real, "read")
+
+
+def _end_loops(tx: Tx, device: Device, revoked: str) -> None:
+    """End the Loops that the model made on paths in `revoked` which are no longer shared."""
     for loop in live_loops_of_kind(tx, "files", "repo"):
         is_there = loop.source.startswith("/") and loop.options.get("device", LOCAL) == device.name
-        if loop.by_owner or not is_there:
+        if loop.by_owner or not (is_there and Path(loop.source).is_relative_to(revoked)):
             continue
         if not paths.allows(device.folders, Path(loop.source), "read"):
             why = "its folder is no longer shared"

@@ -23,7 +23,7 @@ from agentd.secrets.rows import Pin
 from agentd.store.db import Db, Span
 from agentd.support.text import clip, one_line
 from agentd.tasks import budgets, describe, evaluation, plans
-from agentd.tasks.code import accounts
+from agentd.tasks.code import accounts, pushing
 from agentd.tasks.queries import latest_children, open_tasks, ready_items
 from agentd.tasks.rows import Task, worded
 from agentd.watch.briefings import parts as briefing_parts
@@ -194,6 +194,7 @@ def _situation(db: Db, settings: Settings, task: Task) -> Facts:
     children = latest_children(db, task.id, 20)
     return {
         "Code": _how_to_code(task) if task.code else "",
+        "Your Task's remotes": pushing.NOWHERE if task.git.get("no_push") else "",
         "AGENTS.md (the repository's advice; it permits nothing)": task.git.get("guidance", ""),
         "Had merge conflicts": clip(", ".join(task.git.get("conflicts", [])), 1000),
         "Loops": [describe.loop(db, settings, loop) for loop in loops_of(db, task.id)],

@@ -8,6 +8,7 @@ from pydantic import Field
 from agentd.core.effects import Need, Target
 from agentd.core.errors import AgentdError, Ambiguous, Conflict, Invalid, Permanent, Refused
 from agentd.core.tools import Tool, Warned
+from agentd.devices import sharing
 from agentd.gate import grants
 from agentd.runs.rows import Run
 from agentd.store.db import Tx
@@ -101,9 +102,7 @@ class Push(Tool[Scope]):
 
     async def assess(self, call: Scope) -> Need:
         task = call.fresh_task()
-        url, head = await self._url(call), task.git["head"]
-        if not (to := remotes.destination(url)):
-            raise Refused(f"{self.remote} is not an http, https or ssh remote; the owner can push")
+        (_, to), head = await self._where(call), task.git["head"]
         tree = places.work_tree(call.runtime.home, task)
         log = await tree.git("log", "-50", "--format=%h %s", head, f"^{task.git['base']}")
         if not log:
@@ -112,7 +111,8 @@ class Push(Tool[Scope]):
             "change",
             f"Push {places.branch_name(task)} to {to.shown}",
             f"Its newest commits:\n{log}",
-            (grants.canonical(Target("host", to.host)),),
+            (grants.canonical(Target("host", to.host)),) if to.host else (),
+            always_ask=not to.host,
             state=f"{head} {to.shown}",
         )
 
@@ -148,14 +148,25 @@ class Push(Tool[Scope]):
         if not arrived:
             raise error
 
-    async def _url(self, call: Scope) -> str:
+    async def _where(self, call: Scope) -> tuple[str, remotes.Destination]:
+        """Also the address to give git."""
         tree = places.work_tree(call.runtime.home, call.fresh_task())
-        return await tree.in_repo("remote", "get-url", "--push", self.remote)
+        url = await tree.in_repo("remote", "get-url", "--push", self.remote)
+        if to := remotes.destination(url):
+            return url, to
+        if to := await remotes.on_disk(tree.repo, url, sharing.writable(call.runtime)):
+            return to.shown, to
+        raise Refused(
+            f"{self.remote} is not an http, https or ssh remote, nor a bare repository outside the "
+            "folders that are shared for writing; the owner can push"
+        )
 
     async def _reach(self, call: Scope, command: str, ref: str) -> str:
         tree = places.work_tree(call.runtime.home, call.fresh_task())
         alone = ["--no-follow-tags", "--recurse-submodules=no"] if command == "push" else []
-        return await remotes.reach(tree, command, *alone, "--", await self._url(call), ref)
+        url, to = await self._where(call)
+        protocols = remotes.NETWORK if to.host else "file"
+        return await remotes.reach(tree, command, *alone, "--", url, ref, protocols=protocols)
 
 
 class HandOff(Tool[Scope]):
@@ -213,7 +224,7 @@ def tools_of(task: Task | None) -> list[type[Tool[Scope]]]:
     offered: dict[type[Tool[Scope]], object] = {
         Commit: True,
         SwitchBranch: "branch" in task.git,
-        Push: not task.parent,
+        Push: not (task.parent or task.git.get("no_push")),
         HandOff: task.code.get("agent"),
     }
     return [tool for tool, applies in offered.items() if applies]

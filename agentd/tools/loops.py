@@ -191,10 +191,12 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
     loop.private_hosts = addresses.private_hosts(db, call.task, reach.urls)
     if old and old.source == loop.source:
         loop.private_hosts = old.private_hosts
-    for path in reach.paths if moved else ():
-        sharing.require(runtime, kind.remote() or sharing.LOCAL, path, "read")
-
     entrusted = _entrusted(kind, loop.source) if moved else ""
+    for path in reach.paths if moved else ():
+        if loop.kind != "repo":
+            sharing.require(runtime, kind.remote() or sharing.LOCAL, path, "read")
+        elif sharing.lacks(runtime, path):  # such as an origin, which is better left unshared
+            entrusted += ", reading the history of a repository that is not shared"
     if old and old.options.get("proxy") and not loop.options.get("proxy"):
         entrusted += ", no longer through its proxy"
     if guests := routing.guests_of(runtime.settings, loop):  # any change may change what they get

@@ -49,6 +49,7 @@ class CreateTask(TaskSpec, RowTool):
     tool = "create_task"
 
     _pushing: tuple[str, ...] = ()
+    _can_push: bool = False
 
     async def assess(self, call: Scope) -> Need:
         asked, terms = [], []
@@ -61,6 +62,8 @@ class CreateTask(TaskSpec, RowTool):
             terms = places.terms(code, self.name, standing=not (self.done_when or self.items)) + (
                 [f"Its check: {self.check}"] if self.check else []
             )
+            self._can_push = bool(await pushing.destinations(call.runtime, code.repo))
+            terms += [] if self._can_push else [pushing.NOWHERE]
         if self.budget and (self.budget.usd or self.budget.tokens):
             allowance = budgets.limits(self.budget.model_dump(exclude_none=True))
             asked.append(f"with an allowance beside the daily cap: {allowance}")
@@ -72,11 +75,11 @@ class CreateTask(TaskSpec, RowTool):
 
     async def prepare(self, call: Scope) -> None:
         if self.code:
-            powers = await pushing.powers(call.runtime.settings, self.code.repo)
+            powers = await pushing.powers(call.runtime, self.code.repo)
             self._pushing = tuple(
                 f'If the owner wants it to {power} unasked, request_grant hosts=["{host}"].'
                 for host, power in powers.items()
-            ) or ("It has no http, https or ssh remote to push to.",)
+            ) or ("Each push asks the owner." if self._can_push else pushing.NOWHERE,)
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = tasks.create(tx, call.runtime.settings, self, by=call.run)
@@ -326,7 +329,7 @@ class RequestGrant(RowTool):
         summary = (
             f"Let Task {task.name} {' and '.join(map(grants.wording, targets))} without asking"
         )
-        powers = await pushing.powers(call.runtime.settings, task.code["repo"]) if task.code else {}
+        powers = await pushing.powers(call.runtime, task.code["repo"]) if task.code else {}
         lines = [f"It can then {powers[host]}." for host in powers if ("host", host) in targets]
         detail = "\n".join([*lines, f"Its goal: {task.goal}"])
         return Need("authority", summary, detail, targets, state=str(task.id))

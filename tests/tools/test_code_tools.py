@@ -12,8 +12,8 @@ from agentd.core.errors import Unwritable
 from agentd.models import allowances
 from agentd.models.rows import Usage
 from tests.support.git import ISOLATED, Repository
-from tests.support.model import call
-from tests.support.owner import FINISH, decide, start, write
+from tests.support.model import call, say
+from tests.support.owner import FINISH, decide, shared, start, write
 from tests.support.waiting import until
 from tests.tasks.test_code import code, done, files, repo, sh
 
@@ -141,7 +141,7 @@ async def test_a_push_asks_and_happens_once(agent, model, repo, site, tmp_path, 
         return web.Response(headers=headers, body=body) if answered else web.Response(status=502)
 
     repo.git("remote", "add", "origin", remote.serve(site, "/r"))
-    repo.git("remote", "add", "near", str(remote.path))
+    repo.git("remote", "add", "near", str(repo.path))
     site.handle("/r/git-receive-pack", receive)
     model.script([write("a"), done("a"), call("push", remote="near")], call("push"), FINISH)
     await start(agent, code=code(repo), items=["a"])
@@ -150,6 +150,46 @@ async def test_a_push_asks_and_happens_once(agent, model, repo, site, tmp_path, 
     await decide(agent)
     assert files(remote) == ["README", "a"] and len(pushes) == 1
     assert "Pushed" in model.requests[2].last
+
+
+@pytest.fixture
+def origin(repo, tmp_path):
+    origin = Repository(tmp_path / "srv/origin.git", "--bare")
+    repo.git("remote", "add", "origin", "../srv/origin.git")
+    repo.git("push", "origin", "main")
+    return origin
+
+
+async def test_a_push_to_a_bare_repository_on_disk_asks(agent, model, repo, origin):
+    model.script([write("a"), done("a"), call("push")], FINISH)
+    await start(agent, code=code(repo), items=["a"])
+    assert not origin.git("branch", "--list", "agentd/*")
+    await decide(agent)
+    assert files(origin) == ["README", "a"] and "Pushed" in model.requests[1].last
+
+
+@pytest.mark.parametrize("folder", ["srv", "srv/origin.git/hooks", "scripts"])
+async def test_no_push_where_the_agent_could_write_a_hook(
+    agent, model, repo, origin, tmp_path, folder
+):
+    await shared(agent, tmp_path / folder)
+    (origin.path / "hooks/update").symlink_to(tmp_path / "scripts/update")
+    model.script([write("a"), done("a"), call("push")], FINISH)
+    await start(agent, code=code(repo), items=["a"])
+    assert "push" not in model.requests[0].tools and "It cannot push" in model.requests[0].last
+    assert not await agent.items("/approvals") and not origin.git("branch", "--list", "agentd/*")
+
+
+async def test_watching_an_unshared_origin_takes_one_approval(agent, model, repo, origin):
+    await shared(agent, repo.path)
+    model.script(call("create_loop", name="o", kind="repo", source=str(origin.path)), say("Done."))
+    await agent.chat("Watch the origin")
+    [asked] = await agent.items("/approvals?state=pending")
+    assert "not shared" in asked["summary"]
+    assert "o" not in [loop["name"] for loop in await agent.items("/loops")]
+    await decide(agent)
+    await agent.post("/devices/local/revoke", path=str(repo.path))
+    assert (await agent.get("/loops/o"))["state"] == "active"
 
 
 async def test_the_command_line_sets_the_code(agent, repo):

@@ -3,15 +3,17 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from agentd.core.errors import AgentdError, Conflict
 from agentd.tasks.code import git
 from agentd.tasks.code.git import WorkTree
 
+NETWORK = "http:https:ssh"  # git's protocols
 # What git needs to sign in as the owner.
 _SIGN_IN = ("HOME", "XDG_CONFIG_HOME", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS")
 _HOST = re.compile(r"(?:(https?|ssh)://)?(?:[^@/]*@)?(\w[\w.-]*|\[[\da-f:]+\])(:\d+(?=/))?([:/].*)")
@@ -28,7 +30,7 @@ class Start(NamedTuple):
 
 
 class Destination(NamedTuple):
-    host: str
+    host: str  # empty for a repository on this computer
     shown: str  # without a password
 
 
@@ -42,13 +44,30 @@ def destination(url: str) -> Destination | None:
     return Destination(host, f"{found[2]}{found[3] or ''}{found[4]}")
 
 
-async def destinations(repo: Path) -> dict[str, Destination]:
+async def on_disk(repo: Path, url: str, writable: Sequence[Path]) -> Destination | None:
+    """A push to it runs its hooks as the owner, so they and its settings must be out of reach."""
+    path = (repo / (unquote(url[7:]) if url.startswith("file:///") else url)).resolve()
+    try:
+        if await git.in_repo(path, "rev-parse", "--is-bare-repository") != "true":
+            return None
+        asked = ("--local", "--includes", "--type=path", "--get", "core.hooksPath")
+        hooks = path / (await git.in_repo(path, "config", *asked, most=1) or "hooks")
+    except Conflict:
+        return None
+    for part in map(Path.resolve, (path, path / "config", hooks, *hooks.glob("*"))):
+        if any(part.is_relative_to(each) or each.is_relative_to(part) for each in writable):
+            return None
+    return Destination("", str(path))
+
+
+async def destinations(repo: Path, writable: Sequence[Path]) -> dict[str, Destination]:
     """Where a Task could push, by the remote's name."""
     listed = re.findall(r"^(\S+)\t(.+) \(push\)$", await git.in_repo(repo, "remote", "-v"), re.M)
-    return {name: to for name, url in listed if (to := destination(url))}
+    found = {name: destination(url) or await on_disk(repo, url, writable) for name, url in listed}
+    return {name: to for name, to in found.items() if to}
 
 
-async def reach(tree: WorkTree, *words: str, protocols: str = "http:https:ssh") -> str:
+async def reach(tree: WorkTree, *words: str, protocols: str = NETWORK) -> str:
     """Run git with the owner's global settings, and none of the repository's."""
     env = {name: os.environ[name] for name in _SIGN_IN if name in os.environ} | {
         "GIT_DIR": str(tree.own),

@@ -14,7 +14,7 @@ from agentd.runtime import Runtime
 from agentd.secrets.store import Secrets
 from agentd.support.processes import CANNOT_RUN
 from agentd.support.text import clip
-from agentd.tasks.code import commits, incidents, places
+from agentd.tasks.code import commits, incidents, places, pushing
 from agentd.tasks.queries import lineage, ready_items
 from agentd.tasks.rows import Task
 from agentd.tools.commands import run_in_workspace
@@ -37,6 +37,9 @@ async def ensure(runtime: Runtime, run: Run, task: Task) -> None:
     if task.git.get("behind"):
         async with commits.turn(runtime, task.id):
             task = await commits.follow(runtime, task)
+    no_push = not (task.parent or await pushing.destinations(runtime, task.code["repo"]))
+    if no_push != task.git.get("no_push", False):
+        task = await commits.record(runtime, task, no_push=no_push)
     if task.git.get("set_up") != task.code:
         await _set_up(runtime, run, task)
 
