@@ -224,7 +224,7 @@ def tools_of(task: Task | None) -> list[type[Tool[Scope]]]:
     offered: dict[type[Tool[Scope]], object] = {
         Commit: True,
         SwitchBranch: "branch" in task.git,
-        Push: not (task.parent or task.git.get("no_push")),
+        Push: not task.parent,
         HandOff: task.code.get("agent"),
     }
     return [tool for tool, applies in offered.items() if applies]

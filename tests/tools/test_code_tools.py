@@ -176,7 +176,8 @@ async def test_no_push_where_the_agent_could_write_a_hook(
     (origin.path / "hooks/update").symlink_to(tmp_path / "scripts/update")
     model.script([write("a"), done("a"), call("push")], FINISH)
     await start(agent, code=code(repo), items=["a"])
-    assert "push" not in model.requests[0].tools and "It cannot push" in model.requests[0].last
+    assert "It cannot push" in model.requests[0].last
+    assert "the owner can push" in str(model.requests[1].messages)
     assert not await agent.items("/approvals") and not origin.git("branch", "--list", "agentd/*")
 
 
