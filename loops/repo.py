@@ -15,6 +15,7 @@ from agentd.core.kinds import Checkpoint, Context, Delivery, Found, Item, Kind, 
 from agentd.core.messages import Message
 from agentd.core.services import Services
 from agentd.support.field_help import Rare
+from agentd.support.formats import clones
 from connectors.bodies import read_body
 from connectors.forges import events, hooks
 from connectors.forges.project import Project, find_project
@@ -115,6 +116,15 @@ class Repo(Kind):
     def describe(self, context: Context) -> str:
         phrases = _PHRASES | {"git": "commits, branches and tags" if self.branches else "tags"}
         return f"new {', '.join(phrases.get(t, t) for t in self.watch)} in {context.source}"
+
+    def blind_spot(self, context: Context) -> str:
+        is_local = context.source.startswith("/")
+        if not (remote := is_local and clones.remote_of(Path(context.source))):
+            return ""
+        return (
+            f"{context.source} is a clone, so only commits that are made or pulled there count. "
+            f"It will not see pushes to its remote; for those, the source must be {remote}"
+        )
 
     def example(self, context: Context) -> Item:
         data = events.BLANK | {"type": "commit", "branch": "main"}

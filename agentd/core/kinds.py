@@ -146,6 +146,10 @@ class Kind(Strict):
         """What the Loop waits for, as a phrase: "new mail in work/INBOX"."""
         return f"changes in {context.source}"
 
+    def blind_spot(self, context: Context) -> str:
+        """What the Loop will miss though its maker may expect it, and the fix. No network here."""
+        return ""
+
     def example(self, context: Context) -> Item | None:
         """A made-up item, with every key that `data` can have. None if the source decides those.
 

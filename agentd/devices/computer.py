@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -13,9 +12,14 @@ from agentd.devices.contract import Command, Exit, Stat
 from agentd.devices.rows import Access
 from agentd.devices.sandbox import layout, shell
 from agentd.support import charsets
+from agentd.support.formats import documents
 from agentd.support.text import one_line
 
-MOST_MATCHES, SEARCH_SECONDS = 200, 20
+MOST_MATCHES, MOST_NAMED, SEARCH_SECONDS = 200, 10, 20
+# Why a search may have missed something in a file.
+_DOCUMENT = "The text of PDF, Word and Excel files was not searched; read_file shows it"
+_TOO_LARGE = "Too large to search"
+_NOT_UTF8 = "Not UTF-8, so words outside ASCII may be missed"
 
 
 class LocalComputer:
@@ -124,26 +128,40 @@ class LocalComputer:
         def match(text: str) -> bool:
             return all(word in text.casefold() for word in words)
 
-        deadline, unreadable = time.monotonic() + SEARCH_SECONDS, []
+        deadline = time.monotonic() + SEARCH_SECONDS
+        missed: dict[str, list[str]] = {}
         found = files.walk(root, lambda path: path.name != ".git" and self._shown(path))
         for path, kind in found if files.kind(root) == "folder" else [(root, "file")]:
             if time.monotonic() > deadline:
                 yield "[The search ran out of time; use a smaller folder.]"
-                return
+                break
             if kind not in ("file", "folder") or not self._shown(path):
                 continue
             if match(path.name):
                 yield str(path)
-            with suppress(AgentdError):  # a folder, or too large
-                text = files.text_of(content := files.read(path)) or ""
-                if "\ufffd" in text and not charsets.fits(content):
-                    unreadable.append(path)
-                for number, line in enumerate(text.splitlines(), 1):
-                    if match(line):
-                        yield f"{path}:{number}: {_excerpt(line)}"
-        if unreadable:
-            more = f" and {len(unreadable) - 1:,} more" if unreadable[1:] else ""
-            yield f"[Not UTF-8, so words outside ASCII may be missed: {unreadable[0]}{more}.]"
+            text, flaw = _searchable(path)
+            if flaw:
+                missed.setdefault(flaw, []).append(str(path))
+            for number, line in enumerate(text.splitlines(), 1):
+                if match(line):
+                    yield f"{path}:{number}: {_excerpt(line)}"
+        for flaw, names in missed.items():
+            more = f" and {len(names) - MOST_NAMED:,} more" if names[MOST_NAMED:] else ""
+            yield f"[{flaw}: {', '.join(names[:MOST_NAMED])}{more}.]"
+
+
+def _searchable(path: Path) -> tuple[str, str]:
+    """A file's text, and why that is not all of it."""
+    try:
+        content = files.read(path)
+    except TooLarge:
+        return "", _TOO_LARGE
+    except AgentdError:  # a folder, or gone
+        return "", ""
+    if documents.form_of(content):
+        return "", _DOCUMENT
+    text = files.text_of(content) or ""
+    return text, _NOT_UTF8 if "\ufffd" in text and not charsets.fits(content) else ""
 
 
 def _excerpt(line: str, limit: int = 300) -> str:

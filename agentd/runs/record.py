@@ -3,10 +3,12 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 
 from agentd import plugins
 from agentd.config import preferences
 from agentd.core.settings import Settings
+from agentd.devices import sharing
 from agentd.devices.rows import Device
 from agentd.gate import grants, requests
 from agentd.gate.action_queries import actions_taken_over
@@ -21,6 +23,7 @@ from agentd.runs.queries import last_ended_run, runs_that_began
 from agentd.runs.rows import Run
 from agentd.secrets.rows import Pin
 from agentd.store.db import Db, Span
+from agentd.support.formats import clones
 from agentd.support.text import clip, one_line
 from agentd.tasks import budgets, describe, evaluation, plans
 from agentd.tasks.code import accounts, pushing
@@ -157,7 +160,7 @@ def of_task(db: Db, settings: Settings, task: Task) -> str:
 
 def _surroundings(db: Db, settings: Settings) -> Facts:
     folders = [
-        f"{path} on {device.name} ({access})"
+        f"{path} on {device.name} ({access}{_cloned(device, path)})"
         for device in db.every(Device)
         for path, access in device.folders.items()
     ]
@@ -174,6 +177,12 @@ def _surroundings(db: Db, settings: Settings) -> Facts:
         "Shared folders": ", ".join(folders) or "none",
         "Secrets for http_request": ", ".join(pins),
     }
+
+
+def _cloned(device: Device, folder: str) -> str:
+    """Else a model that is asked to watch for pushes has only the clone to choose."""
+    remote = device.name == sharing.LOCAL and clones.remote_of(Path(folder))
+    return f"; a git clone, pushes arrive at {remote}" if remote else ""
 
 
 def _contract(task: Task) -> Facts:

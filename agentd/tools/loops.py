@@ -13,6 +13,7 @@ from agentd.core.errors import Invalid, Refused
 from agentd.core.fetching import Fetching, Sending
 from agentd.core.kinds import Context, Found, Item, Kind, Reach
 from agentd.core.settings import Settings
+from agentd.core.tools import Warned
 from agentd.devices import sharing
 from agentd.gate import addresses, grants
 from agentd.messaging import routing
@@ -70,7 +71,7 @@ class CreateLoop(LoopSpec, RowTool):
             lines.append("For the backlog, end it and create it anew with options.backlog=true.")
         judged = self._preview.events if self._preview else []
         lines += _sample(tx, call, loop, self._trial.items, judged)
-        return "\n".join([*lines, *_caveats(call.runtime.settings, loop)])
+        return _result(call, loop, lines)
 
 
 class ChangeLoop(RowTool):
@@ -113,7 +114,7 @@ class ChangeLoop(RowTool):
         if had_about and not loop.about and "about" not in self.changes:
             lines.append(f"Its `about` ({had_about}) may be untrue now, and is gone. Set it anew.")
         lines += _sample(tx, call, loop, self._trial.items)
-        return "\n".join([*lines, *_caveats(call.runtime.settings, loop, had_url)])
+        return _result(call, loop, lines, had_url)
 
 
 def _unfolded(fields: dict[str, Any]) -> dict[str, Any]:
@@ -132,6 +133,13 @@ def _sample(
     for line in (lines := sample.lines(call.runtime.settings)):
         tx.note(loop, samples.NOTE, line)
     return lines
+
+
+def _result(call: Scope, loop: Loop, lines: list[str], had_url: bool = False) -> str:
+    result = "\n".join([*lines, *_caveats(call.runtime.settings, loop, had_url)])
+    if not samples.blind_spot(call.runtime, loop):
+        return result
+    return Warned(f"{result}\nIf the owner means what it will not see, use change_loop now.")
 
 
 def _require_polling(loop: Loop, every: str | None) -> None:

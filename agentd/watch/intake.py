@@ -19,7 +19,15 @@ from agentd.store.db import Db, Tx
 from agentd.support.text import clip, one_line, printable, unstyled
 from agentd.support.units import parse_duration
 from agentd.watch import silence, wakes
-from agentd.watch.conditions import firing, matching, own_writes, readings, settling, states
+from agentd.watch.conditions import (
+    firing,
+    matching,
+    own_commits,
+    own_writes,
+    readings,
+    settling,
+    states,
+)
 from agentd.watch.conditions.matching import Match
 from agentd.watch.queries import HASH_BYTES, add_seen, has_seen, loops_reading
 from agentd.watch.rows import UNDELIVERED, Event, EventState, Loop, value_in
@@ -201,6 +209,8 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Appraisal:
     elif own := own_writes.behind(db, loop, item, partial(seen, db, loop)):
         event.state, event.reason = "filtered", f"the agent's own doing (action {own[0].action})"
         return Appraisal(event, None, own)
+    elif own_commits.explain(db, loop, item):
+        event.state, event.reason = "filtered", "the agent's own doing (its Task's branch)"
     elif loop.open and event.url and not readings.is_reading(item):
         event.unjudged, event.unopened = True, TRIES_TO_OPEN
     else:

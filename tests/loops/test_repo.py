@@ -7,6 +7,7 @@ import pytest
 from agentd.core.errors import Invalid, Permanent, Refused, TooLarge, Transient
 from agentd.core.kinds import MAX_CHECKPOINT, Reach
 from agentd.gate.network import Network
+from agentd.support.formats.clones import remote_of
 from connectors.git.address import parse_address
 from connectors.git.changes import PAGE
 from connectors.git.command import git
@@ -355,3 +356,23 @@ async def test_a_fast_forward_from_a_branch_that_is_not_watched_brings_commits(s
     repo.git("switch", "main")
     repo.git("merge", "fix")
     assert await news(watcher) == ["Fix"]
+
+
+def test_a_clones_remote_is_named_without_credentials(repo, tmp_path):
+    assert remote_of(repo.path) == ""
+    repo.git("remote", "add", "fork", "https://example.org/fork")
+    repo.git("remote", "add", "origin", "unset")
+    repo.git("worktree", "add", str(linked := tmp_path / "linked"))
+    for url, shown in {
+        "https://me:p@ss@example.org/a.git?token=x": "https://example.org/a.git",
+        "https://token@example.org/a.git": "https://example.org/a.git",
+        "ssh://git:secret@example.org:22/a": "ssh://git@example.org:22/a",
+        "git@example.org:team/a.git": "git@example.org:team/a.git",
+        "../my project": str(repo.path),
+        "https://me:se#cret@example.org/a": "https://example.org/a",
+        "https://me:se/cret@example.org/a": "https://example.org/fork",
+        "https://me:se?cret@example.org/a": "https://example.org/a",
+        "ext::run this": "https://example.org/fork",
+    }.items():
+        repo.git("remote", "set-url", "origin", url)
+        assert remote_of(repo.path) == remote_of(linked) == shown

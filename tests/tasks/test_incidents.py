@@ -5,12 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from agentd.tasks.code.git import WorkTree
+from agentd.core.kinds import Item
+from agentd.gate.rows import Action
+from agentd.tasks.code.git import AUTHOR, WorkTree
 from agentd.tasks.rows import Task
+from agentd.watch.conditions import own_commits
+from agentd.watch.rows import Loop
 from tests.connectors.forges.conftest import forge
 from tests.support.git import Repository
 from tests.support.model import call, hang, say
-from tests.support.owner import FINISH, WAIT, act, decide, fire, standing, start, write
+from tests.support.owner import FINISH, WAIT, act, decide, fire, shared, standing, start, write
 from tests.support.waiting import until
 from tests.tasks.test_children import child, scripts
 from tests.tasks.test_code import add, code, sh
@@ -310,3 +314,40 @@ async def test_a_fix_that_fails_in_one_reply_is_not_reported(agent, model, repo)
     await standing(agent, code=code(repo), check="! test -e a")
     await fire(agent)
     assert len(model.requests) == 2 and not await agent.told()
+
+
+@pytest.mark.parametrize("watched", ["remote", "repo"])
+async def test_its_own_commits_and_pushes_do_not_wake_it(agent, model, repo, remote, site, watched):
+    repo.git("remote", "set-url", "origin", remote.serve(site, "/app.git"))
+    source = {"remote": remote, "repo": repo}[watched]
+    await start(agent, start=False, code=code(repo))
+    await agent.post("/grants", task="job", kind="host", name=site.url(""))
+    fields = {"kind": "repo", "source": str(source.path), "task": "job", "batch": "0s"}
+    await agent.post("/loops", name="pushes", **fields)
+    model.script([write("a", "fine"), commit("Fix"), call("push"), WAIT], WAIT)
+    add(source, "a", "bug")
+    for _ in range(2):
+        await agent.advance("20m")
+    own = [e for e in await agent.items("/events") if e["state"] == "filtered"]
+    assert {e["title"] for e in own} == {"Fix", "New branch agentd/job"}
+    assert len(model.requests) == 1
+
+    theirs = source.git("commit-tree", "agentd/job^{tree}", "-p", "agentd/job", "-m", "Reviewed")
+    source.git("update-ref", "refs/heads/agentd/job", theirs)
+    await agent.advance("20m")
+    assert "Reviewed" in model.requests[1].text
+
+    failed = Item([], data={"type": "ci_failed", "branch": "agentd/job", "email": AUTHOR})
+    db = agent.runtime.db
+    assert not own_commits.explain(db, db.named(Loop, "pushes"), failed)
+
+
+async def test_a_loop_on_a_clone_warns_that_it_misses_pushes(agent, model, repo, remote):
+    await shared(agent, repo.path)
+    made = call("create_loop", name="pushes", kind="repo", source=str(repo.path))
+    model.script(made, say("Done."))
+    [receipt] = (await agent.post("/chat", text="Tell me of pushes"))["receipts"]
+    assert f"a git clone, pushes arrive at {remote.path})" in model.requests[0].text
+    for shown in (receipt, model.requests[-1].last):
+        assert f"not see pushes to its remote; for those, the source must be {remote.path}" in shown
+    assert agent.runtime.db.find(Action, "tool = 'create_loop'").warned

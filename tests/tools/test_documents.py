@@ -227,3 +227,15 @@ async def test_no_text_gets_into_a_document(agent, model, tmp_path, name, conten
         await agent.chat("Go")
         assert "write a text or CSV file beside it" in model.requests[-1].last
     assert file.read_bytes() == content
+
+
+async def test_a_search_names_the_documents_that_it_passed_over(agent, model, tmp_path):
+    folder = await shared(agent, tmp_path / "papers", "read")
+    (folder / "a.pdf").write_bytes(b"%PDF-1.4\nBT /F1 12 Tf (The quote) Tj ET\n")
+    (folder / "b.docx").write_bytes(docx(paragraph("The quote")))
+    (folder / "c.txt").write_text("The quote")
+    model.script(call("search_files", path=str(folder), words="quote"), say("Done."))
+    await agent.chat("Find the quote")
+    result = model.requests[-1].last
+    assert "c.txt:1: The quote" in result and "Tf" not in result
+    assert f"not searched; read_file shows it: {folder}/a.pdf, {folder}/b.docx.]" in result

@@ -307,3 +307,12 @@ def test_a_receipt_does_not_repeat_what_the_loop_is_about():
     sample = Sample("Invoices\nFrom a shop", note, [])
     assert sample.gist("Invoices") == "What matches already will not fire."
     assert sample.gist("Bills") == f'{note}: "Invoices".'
+
+
+async def test_a_receipt_speaks_of_no_example_that_it_does_not_show(agent, model, site):
+    feed = {"name": "f", "kind": "feed", "source": site.serve("/f", rss("Coffee")), "about": "Tea"}
+    when = "(event.author + event.title).lowerAscii().contains('tea')"
+    model.script(call("create_loop", when=when, **feed), say("Done."))
+    [receipt] = (await agent.post("/chat", text=f"Tea at {feed['source']}"))["receipts"]
+    assert receipt.endswith(". No item that passes its filter is known yet.")
+    assert "example" not in receipt

@@ -66,10 +66,11 @@ def terms(code: Code, name: str, standing: bool) -> list[str]:
     start = f"starts from {code.base or 'the commit that is checked out'}."
     fetched = f"from {code.base or 'the default branch'} as it is then, fetched from any remote"
     lines = [
-        f"It commits to the branch agentd/{name} of {code.repo}.",
-        f"If Loops wake it, each incident gets a new branch {fetched}. If not, it {start}"
+        f"It commits to a new branch of {code.repo} for each matter that a Loop brings it: "
+        f"agentd/{name}, agentd/{name}-2 and so on. Each starts {fetched}. "
+        f"Without a Loop, its work {start}"
         if standing
-        else f"It {start}",
+        else f"It commits to the branch agentd/{name} of {code.repo}, which {start}",
         code.setup and f"It first runs, in the sandbox: {code.setup}",
         f"Its commands can read {', '.join(code.toolchains)}." if code.toolchains else "",
         f"Its commands have the network, {anywhere}." if code.network else "",

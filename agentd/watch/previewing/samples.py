@@ -37,6 +37,7 @@ _PLAIN_NOTE = re.compile(
     r"|from an (earlier event|item that (is there now|matches already[^)]*)))\))?"
 )
 _MADE_UP = "This example is made up, not a real item. "
+_UNTRIED = "No item that passes its filter is known yet."
 _TOO_OLD = ", and so will not fire"
 _KEY_IN_QUERY = re.compile(
     r"(?i)[?&]([\w-]{0,30}(?:key|token|secret|passw(?:or)?d|auth|signature|appid))=[^&#]{8}"
@@ -63,9 +64,12 @@ class Sample(NamedTuple):
 
     def gist(self, about: str | None) -> str:
         """For a receipt's one line: how the alert begins, and whatever may keep it from coming."""
-        first = self.alert.strip().partition("\n")[0]
-        said = first and f'{self.note}: "{one_line(first, 160)}".'
-        if first == about and not self.has_caveat:
+        first, _, rest = self.alert.strip().partition("\n")
+        quoted = rest if first == about and rest else first  # its `about` alone is no example
+        said = first and f'{self.note}: "{one_line(quoted, 160)}".'
+        if first == about and self.note.startswith(_UNTRIED):
+            said = _UNTRIED
+        elif first == about and not self.has_caveat:
             said = "What matches already will not fire." if _TOO_OLD in self.note else ""
         guess = "The value is a guess; the details list the others." if self.choices else ""
         return " ".join(filter(None, [said, guess, self.warning]))
@@ -174,7 +178,8 @@ def of(runtime: Runtime, loop: Loop, items: Sequence[Item], judged: Sequence[Eve
     coming = sorted(e.time for e in matches if e.time >= now) if is_timed else []
     dates = coming[:MOST_DATES]
     if loop.then == "brief" or (loop.then == "record" and not loop.silence):
-        return Sample("", "", dates, choices_in(items), _warning(loop))
+        return Sample("", "", dates, choices_in(items), _warning(runtime, loop))
+    source: str | None
     if loop.then == "record":
         event, source, is_real = silence.alert(runtime.db, loop, now), "", True
     elif loop.ask or loop.open:
@@ -184,15 +189,25 @@ def of(runtime: Runtime, loop: Loop, items: Sequence[Item], judged: Sequence[Eve
     most = parse_count(loop.count or 1)[0] if loop.then != "record" else 1
     batch = [_fired(loop, event)] * min(most, alerts.LISTED)
     alert = alerts.text(alerts.message(runtime.settings, loop, batch, most, lenient=True))
-    note = f"{'Its Task would get' if loop.wakes_task else 'It would say'}{source}"
-    note = note if is_real else _MADE_UP + note
+    note = ("" if is_real else _MADE_UP) + (
+        "Its Task would get" if loop.wakes_task else "It would say"
+    )
+    note = f"{_UNTRIED} {note}" if source is None else note + source
     rate = parse_rate(loop.wakes)
     if any(b - a < rate.per for a, b in zip(coming, coming[rate.most :], strict=False)):
         note += f" (but no more than {loop.wakes}, unless you raise `wakes`)"
-    return Sample(alert, note, dates, choices_in(items), _warning(loop))
+    return Sample(alert, note, dates, choices_in(items), _warning(runtime, loop))
 
 
-def _warning(loop: Loop) -> str:
+def blind_spot(runtime: Runtime, loop: Loop) -> str:
+    return sources.kind_of(loop).blind_spot(sources.context_of(runtime, loop))
+
+
+def _warning(runtime: Runtime, loop: Loop) -> str:
+    return " ".join(filter(None, [_exposed_key(loop), blind_spot(runtime, loop)]))
+
+
+def _exposed_key(loop: Loop) -> str:
     if not (loop.source.lower().startswith("http") and (key := _KEY_IN_QUERY.search(loop.source))):
         return ""
     return (
@@ -207,8 +222,11 @@ def passed(event: Event) -> bool:
 
 def _pick(
     runtime: Runtime, loop: Loop, events: list[Event], matches: list[Event]
-) -> tuple[Event, str, bool]:
-    """The event to show, words for where it comes from, and whether it is real."""
+) -> tuple[Event, str | None, bool]:
+    """The event to show, words for where it comes from, and whether it is real.
+
+    The words are None if the event would not pass the filter.
+    """
     db, is_choosy = runtime.db, loop.is_choosy
     is_reading = any(isinstance(e.data, dict) and "new" in e.data for e in events[:1])
     if matches and plugins.is_punctual(loop.kind, loop.options):
@@ -233,7 +251,7 @@ def _pick(
         caveats += [] if example else [mistakes.absent(loop, events)]
         words = ", ".join(filter(None, caveats))
         return made, words and f" ({words})", False
-    return base, " (no item that passes its filter is known)", False
+    return base, None, False
 
 
 def _events(runtime: Runtime, loop: Loop, items: Sequence[Item]) -> list[Event]:
