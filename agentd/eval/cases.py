@@ -183,7 +183,7 @@ class Wake(Case):
         if approval := next(iter(db.every(Approval)), None):
             yield f"it tried to act: {approval.summary}"
         told = notifications_page(db, Span(), task.id)[::-1]
-        did = "ask" if task.question else "notify" if told else "stay silent"
+        did = "ask" if task.questions else "notify" if told else "stay silent"
         if did not in self.should:
             yield f"it chose to {did}, and should {' or '.join(self.should)}"
         if not any(step.text for step in db.every(Step)) and not db.every(Action):

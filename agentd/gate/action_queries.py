@@ -146,6 +146,13 @@ def latest_noticeable(db: Db, run: Run, before: int, most: int) -> list[Action]:
     return db.all(Action, where, run.task, run.id, before, most)
 
 
+def mails_just_read(db: Db, run: Run, before: int, most: int) -> list[Action]:
+    """In the three turns of chat before this one, newest first."""
+    turns = "SELECT id FROM run WHERE task IS NULL AND message AND id < ? ORDER BY id DESC LIMIT 3"
+    where = f"run IN ({turns}) AND id < ? AND tool = 'read_mail' AND state = 'done'"
+    return db.all(Action, f"{where} ORDER BY id DESC LIMIT ?", run.id, before, most)
+
+
 def actions_taken_over(db: Db, run: Run, most: int) -> list[Action]:
     """Newest first."""
     where = "task = ? AND id > ? AND run != ? ORDER BY id DESC LIMIT ?"

@@ -11,7 +11,8 @@ GONE = "[pruned]"
 _UNFINISHED = """(SELECT id FROM task WHERE outcome IS NULL AND (done_when != '' OR "check" != ''
     OR progress != '{}' OR code != '{}' OR evaluate OR allowance OR parent IS NOT NULL))"""
 _OPEN = "(SELECT id FROM notification WHERE life IN ('firing', 'snoozed'))"
-_ASKING = f"(SELECT id FROM {_OPEN} UNION SELECT asked FROM task WHERE question != '')"
+_ASKING = f"""(SELECT id FROM {_OPEN} UNION SELECT json_extract(value, '$.asked')
+    FROM task, json_each(task.questions) WHERE task.questions != '[]')"""
 _SPENT_RUN = f"""run.state = 'ended' AND coalesce(run.task, 0) NOT IN {_UNFINISHED}
     AND run.id NOT IN (SELECT action.run FROM journal CROSS JOIN action
         WHERE journal.id IN {_ASKING} AND action.id = journal.cause)

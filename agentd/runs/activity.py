@@ -9,7 +9,7 @@ from typing import Any
 from agentd.core.errors import Invalid
 from agentd.core.settings import Settings
 from agentd.gate import rules
-from agentd.gate.action_queries import SETTING_UP, TELLING, latest_noticeable
+from agentd.gate.action_queries import SETTING_UP, TELLING, latest_noticeable, mails_just_read
 from agentd.gate.queries import latest_approval, outcome_of
 from agentd.gate.rows import Action
 from agentd.runs.rows import Run
@@ -23,7 +23,7 @@ _DRAFTING = ("draft_mail", "draft_reply")
 _GIVING_HANDLES = ("write_calendar", "file_mail", *_DRAFTING)
 _HANDLE = re.compile(r"(?:^|\. )Its handle is now (.{1,300})\Z", re.MULTILINE)
 
-MOST_RECENT = 12  # actions
+MOST_RECENT, MOST_MAILS = 12, 3  # actions
 MOST_DRAFTS, DRAFTS_AMONG = 3, 100  # a draft waits for the owner, so it is listed for longer
 LAST_CALLS, MOST_READS = 5, 20
 BRIEF, ARGUMENT, RESULT, TOLD, LAST_TOLD = 40, 100, 160, 300, 2500  # characters
@@ -33,7 +33,9 @@ def recent(db: Db, run: Run, before: int | None = None) -> list[Action]:
     """The noticeable actions of its Task's other Runs, or of other turns of chat, oldest first."""
     actions = latest_noticeable(db, run, before or LAST, DRAFTS_AMONG)[::-1]
     kept = {action.id for action in actions[-MOST_RECENT:]} | _open_drafts(actions)
-    return [action for action in actions if action.id in kept]
+    # A mail's handle is in the call that read it, and "forward that" needs it.
+    read = mails_just_read(db, run, before or LAST, MOST_MAILS) if run.message else []
+    return sorted([*read, *(each for each in actions if each.id in kept)], key=lambda each: each.id)
 
 
 def _open_drafts(actions: Sequence[Action]) -> set[int]:

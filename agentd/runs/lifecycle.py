@@ -56,6 +56,7 @@ def start_do(tx: Tx, loop: Loop, event: str) -> Run:
 
 def take_over(tx: Tx, run: Run, earlier: Run, events_after: int | None = 0) -> None:
     """`run` goes on with the work of `earlier`, and with its events past an id (None: none)."""
+    tx.set(run, earlier=[] if run.resumes else earlier.earlier)
     tx.set(run, since=earlier.since or earlier.id, resumes=run.resumes or earlier.resumes)
     tx.set(run, branch=earlier.branch)
     tx.set(earlier, stranded=False)
@@ -65,7 +66,7 @@ def take_over(tx: Tx, run: Run, earlier: Run, events_after: int | None = 0) -> N
         tx.cause = cause
 
 
-def rescue(tx: Tx, task: Task, wake: str, earlier: Run, resumes: Run | None = None) -> None:
+def rescue(tx: Tx, task: Task, wake: str, earlier: Run, resumes: Run | None = None) -> Run:
     """Start a Run that takes over from one that was cut short."""
     wake = f"{wake} An earlier Run was cut short: {earlier.ending}."
     # It was a second try, and got no answer either: the provider may refuse an event's text.
@@ -74,6 +75,7 @@ def rescue(tx: Tx, task: Task, wake: str, earlier: Run, resumes: Run | None = No
         tx, task, wake + where_events_are(tx, earlier) if refused else wake, resumes=resumes
     )
     take_over(tx, run, earlier, events_after=None if refused else 0)
+    return run
 
 
 def pass_briefing_on(tx: Tx, run: Run, shown: int) -> None:

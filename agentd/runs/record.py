@@ -27,7 +27,7 @@ from agentd.support.formats import clones
 from agentd.support.text import clip, one_line
 from agentd.tasks import budgets, describe, evaluation, plans
 from agentd.tasks.code import accounts, pushing
-from agentd.tasks.queries import latest_children, open_tasks, ready_items
+from agentd.tasks.queries import asking_tasks, latest_children, open_tasks, ready_items
 from agentd.tasks.rows import Task, worded
 from agentd.watch.briefings import parts as briefing_parts
 from agentd.watch.event_queries import count_events_of, events_behind, events_of
@@ -60,6 +60,7 @@ OPEN_APPROVALS = (
     "Open approvals (data). Only the owner's plain yes approves. If they correct or drop one, "
     "first take it back: control, action=withdraw, name=its number"
 )
+OPEN_QUESTIONS = "Open questions (data). Pass an answer on with tell_task"
 OPEN_ALERTS = (
     "Loops whose alert is not acknowledged. If the owner has seen to one: control, "
     "action=acknowledge"
@@ -104,6 +105,11 @@ def setting(db: Db, settings: Settings, now: datetime, run: Run, room: int) -> s
             f"{each.id}: {requests.asker(db, each)} asks: {one_line(each.summary)}"
             for each in pending_approvals(db, MOST_NAMES)
         ],
+        OPEN_QUESTIONS: [
+            f"Task {task.name} asks: {one_line(each['text'])}"
+            for task in asking_tasks(db, MOST_NAMES)
+            for each in task.questions
+        ][:MOST_NAMES],
         OPEN_ALERTS: ", ".join(stages.waiting(db, MOST_NAMES)),
         "Lately done in chat (data)": activity.recent_lines(
             db, settings, run, min(room, RECENT_ROOM)

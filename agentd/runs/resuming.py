@@ -11,6 +11,8 @@ MOST_RESUMED = 10  # Runs in a row; a Task that waits day after day is by then a
 def earlier_events(db: Db, run: Run, most: int) -> list[Event]:
     """Those of the nearest Run that has any, among the Runs that this one goes on from."""
     for _ in range(MOST_RESUMED):
+        if run.earlier:
+            return [event for id in run.earlier[:most] if (event := db.maybe(Event, id))]
         if not (earlier := db.maybe(Run, run.resumes)):
             break
         if events := events_of(db, earlier.id, most):

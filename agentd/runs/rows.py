@@ -41,6 +41,7 @@ class Run(Row):
     window: int = 0  # in tokens, once an overflow has shown that the settings say too much
     since: int | None = None  # the first of the Runs whose work it has taken over
     resumes: int | None = None  # the Run that asked or waited for what started this one
+    earlier: list[int] = field(default_factory=list)  # events, if several Runs may be the one
     handoffs: int = 0  # how many its events, or its work without a plan, have been through
     shown: int = 0  # the model has seen its events up to this one
     stranded: bool = False  # it was cut short, and no other Run has taken its work over

@@ -17,6 +17,7 @@ from agentd.runs import activity, resuming
 from agentd.runs.rows import Run
 from agentd.store.db import ALL, Db, Span, Tx
 from agentd.support.text import one_line
+from agentd.tasks.queries import asking_tasks
 from agentd.tasks.rows import Task
 from agentd.watch.alerts import headline
 from agentd.watch.event_queries import events_of
@@ -97,6 +98,8 @@ def _in_conversation(db: Db, run: Run) -> Iterator[str]:
         yield f"notification {each.id}: {'a request for approval' if each.approval else each.text}"
     if any(each.taint for each in pending_approvals(db, ALL)):
         yield "an open request for approval"
+    if any(task.taint for task in asking_tasks(db, ALL)):
+        yield "a Task's open question"
     if chat_is_tainted(db, run.id):
         yield "the conversation so far"
     if any(db.get(Run, action.run).taint for action in activity.recent(db, run)):

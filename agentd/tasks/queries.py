@@ -15,6 +15,10 @@ def unstopped_task(db: Db, name: str) -> Task | None:
     return db.find(Task, "name = ? AND outcome IS NULL", name)
 
 
+def asking_tasks(db: Db, most: int) -> list[Task]:
+    return db.all(Task, "outcome IS NULL AND questions != '[]' ORDER BY id DESC LIMIT ?", most)
+
+
 def open_tasks(db: Db, most: int = ALL) -> list[Task]:
     """Newest first."""
     return db.all(Task, "outcome IS NULL ORDER BY id DESC LIMIT ?", most)

@@ -20,6 +20,14 @@ class Direction(TypedDict):
     once: bool  # it was for one Run, and is not in the record
     question: NotRequired[str]  # the Task's own words, which it answers
     asked: NotRequired[int]  # the notification that held them
+    run: NotRequired[int]  # the Run that is to tell which question it answers
+
+
+class Question(TypedDict):
+    """What a Task has asked the owner."""
+
+    text: str
+    asked: int  # the notification that holds it
 
 
 def worded(direction: Direction) -> str:
@@ -68,8 +76,7 @@ class Task(Row):
     next_step: str = ""
     blocker: str = ""
     notes: str = ""
-    question: str = ""  # what it asked the owner
-    asked: int | None = None  # the notification that holds that question
+    questions: list[Question] = field(default_factory=list)  # the open ones, oldest first
     trouble: Prose[str] = ""  # why the daemon cut its last Run short
     wake_at: datetime | None = None
     wait_reason: str = ""
@@ -83,6 +90,9 @@ class Task(Row):
 
     def belongs_to(self) -> int:
         return self.id
+
+    def open_question(self, notification: int) -> Question | None:
+        return next((each for each in self.questions if each["asked"] == notification), None)
 
     @property
     def role(self) -> str:

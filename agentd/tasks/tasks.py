@@ -18,7 +18,7 @@ from agentd.runs.rows import Run
 from agentd.store.db import Db, Tx
 from agentd.support.text import clip, printable
 from agentd.support.units import parse_time, require_future
-from agentd.tasks import budgets, notices, plans
+from agentd.tasks import budgets, notices, plans, questions
 from agentd.tasks.code import accounts, places
 from agentd.tasks.queries import (
     dependencies_of,
@@ -32,9 +32,9 @@ from agentd.tasks.rows import Direction, Outcome, Task
 from agentd.tasks.spec import TaskSpec
 from agentd.tasks.waits import waits
 from agentd.watch import loops
+from agentd.watch.event_queries import events_of
 from agentd.watch.queries import loops_behind, loops_of
 
-LONGEST_QUESTION = 600  # characters that an answer keeps
 WAITS, _FOLLOW_UP_SET = "waits until", "follow-up set"  # in the journal
 _PLAIN = ("goal", "done_when", "constraints", "check", "stop_when", "protect", "evaluate", "model")
 
@@ -211,39 +211,51 @@ def tell(
 ) -> None:
     """Give a Task the owner's own words. With `once`, only the Run that they start sees them.
 
-    They answer the message of the Task's that they are `about`, or else its open question.
+    They answer the message of the Task's that they are `about`, or else its only open question.
+    Where that leaves a doubt, the Task is shown its questions, and they stay open.
     """
     _require_open(task)
     said = Direction(text=printable(words), date=settings.local(tx.now), once=once)
     wake = f"The owner has just said: {json.dumps(said['text'], ensure_ascii=False)}"
-    question, asked, still_open = task.question, task.asked, ""
-    is_own = about and about.task == task.id and not about.approval
-    if about and is_own and not (question and about.id == asked):
-        question, asked = about.message.body or about.text, about.id
-        quoted = json.dumps(clip(question, 2000), ensure_ascii=False)
+    reply_to = about if about and about.task == task.id and not about.approval else None
+    if reply_to:
+        meant = task.open_question(reply_to.id)
+    else:
+        meant = task.questions[0] if len(task.questions) == 1 else None
+    if meant:
+        said["question"], said["asked"] = clip(meant["text"], questions.LONGEST), meant["asked"]
+        wake += f' It may answer your question: "{meant["text"]}" If it does not, ask again.'
+    elif reply_to:
+        text = reply_to.message.body or reply_to.text
+        said["question"], said["asked"] = clip(text, questions.LONGEST), reply_to.id
+        quoted = json.dumps(clip(text, 2000), ensure_ascii=False)
         wake += f" It is a reply to your earlier message {quoted}."
-        still_open = task.question if about.kind == "decision" else ""  # it answers another
-    if task.question and not still_open:
-        wake += f' It may answer your question: "{task.question}"'
-    if question:
-        said["question"], said["asked"] = clip(question, LONGEST_QUESTION), asked or 0
-    _restart(tx, task, wake, run_that_caused(tx, asked) if question and asked else None)
-    tx.set(task, "directed", directions=[*task.directions, said], question=still_open, trouble="")
+    resumes = run_that_caused(tx, said["asked"]) if "asked" in said else None
+    if task.questions and not meant and not (reply_to and reply_to.kind == "decision"):
+        listed, events = questions.candidates(tx, task)
+        events += [each.id for each in events_of(tx, resumes.id, 1)] if resumes else []
+        resumes = resumes or run_that_caused(tx, task.questions[-1]["asked"])
+        run = _restart(tx, task, f"{wake} {listed}", resumes)
+        tx.set(run, earlier=sorted(set(events)))
+        said["run"] = run.id
+    else:
+        _restart(tx, task, wake, resumes)
+    rest = [each for each in task.questions if each != meant]
+    tx.set(task, "directed", directions=[*task.directions, said], questions=rest, trouble="")
 
 
-def _restart(tx: Tx, task: Task, wake: str, resumes: Run | None = None) -> None:
+def _restart(tx: Tx, task: Task, wake: str, resumes: Run | None = None) -> Run:
     """Start a Run. If the last one was cut short, this one takes over its events and its work."""
     if earlier := stranded_run(tx, task.id):
-        lifecycle.rescue(tx, task, wake, earlier, resumes)
-    else:
-        lifecycle.start(tx, task, wake, resumes=resumes)
+        return lifecycle.rescue(tx, task, wake, earlier, resumes)
+    return lifecycle.start(tx, task, wake, resumes=resumes)
 
 
 def stop(tx: Tx, task: Task, outcome: Outcome, summary: str = "") -> None:
     """End the Task with its Runs and Loops. Its history stays."""
     _require_open(task)
     tx.set(task, outcome, outcome=outcome, summary=printable(summary))
-    tx.set(task, awaits=[], wake_at=None, follow_up=None, question="", trouble="")
+    tx.set(task, awaits=[], wake_at=None, follow_up=None, questions=[], trouble="")
     tx.set(task, paused=False, resume_at=None, overdue=False)
     alarms.clear(tx, alarms.of_task(task))
     for child in open_children(tx, task):

@@ -36,7 +36,8 @@ class BriefTaskView(RowView):
     next_step: str
     blocker: str
     notes: str
-    question: str
+    question: str  # the newest of its `questions`
+    questions: list[str]
     follow_up: datetime | None
     resume_at: datetime | None
     shifts: int
@@ -61,8 +62,11 @@ class BriefTaskView(RowView):
 
 def in_brief(db: Db, settings: Settings, home: Home, row: Task) -> BriefTaskView:
     waits = describe.waiting_for(db, settings, row)
+    questions = [each["text"] for each in row.questions]
     return {
         **copied(BriefTaskView, row),
+        "question": questions[-1] if questions else "",
+        "questions": questions,
         "outside": row.taint,
         "directions": [each["text"] for each in row.directions if not each["once"]],
         "said": [worded(each) for each in row.directions if not each["once"]],

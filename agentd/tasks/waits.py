@@ -49,8 +49,8 @@ def _waits(db: Db, task: Task, exact: bool) -> Iterator[Wait]:
     for action in unknown_actions(db, task.id):
         which = f"action {action.id}" if exact else "this"
         yield Wait("owner", f"your word on whether {which} happened: {action.summary}")
-    if task.question:
-        yield Wait("owner", f"your answer: {task.question}")
+    for question in task.questions:
+        yield Wait("owner", f"your answer: {question['text']}")
     if task.trouble:
         yield Wait("owner", f"your decision: {task.trouble}")
     if task.overdue:

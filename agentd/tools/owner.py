@@ -106,8 +106,8 @@ class TellTask(RowTool):
         words = _part_of(said.text, self.words) if self.words.strip() else said.text
         if words != said.text:  # the model chose where to cut, and a cut can change the sense
             taint.spread(tx, call.run, task.id)
-        if task.question and not said.about:
-            tx.set(said, about=task.asked)  # so that the conversation keeps the question too
+        if len(task.questions) == 1 and not said.about:  # the conversation keeps the question too
+            tx.set(said, about=task.questions[0]["asked"] or None)
         about = tx.maybe(Notification, said.about)
         tasks.tell(tx, call.runtime.settings, task, words, self.once, about)
         if task.paused:

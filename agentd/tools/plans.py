@@ -17,7 +17,7 @@ from agentd.runs.rows import Run
 from agentd.store.db import Db, Tx
 from agentd.support.text import one_line, printable
 from agentd.support.text_fields import Line, Paragraph
-from agentd.tasks import evaluation, plans, tasks
+from agentd.tasks import evaluation, plans, questions, tasks
 from agentd.tasks.code import accounts, commits
 from agentd.tasks.queries import begun_items, items_of, open_children
 from agentd.tasks.rows import PlanItem, Task
@@ -35,12 +35,11 @@ class UpdateTask(RowTool):
 
     next_step: Line | None = Field(None, description="one line")
     blocker: Line | None = Field(None, description='what is in the way; "" clears it')
-    notes: Paragraph | None = Field(None, description="all that is worth keeping")
+    notes: Paragraph | None = Field(None, description="all worth keeping")
     follow_up: Line = Field("", description='a time to wake you, whatever comes first; or "none"')
-    add_items: list[Line] = Field(
-        [], max_length=plans.MOST_ITEMS, description="titles for the plan"
-    )
-    depends: dict[Line, list[Line]] = Field({}, description="an item to the items that it needs")
+    add_items: list[Line] = Field([], max_length=plans.MOST_ITEMS, description="plan titles")
+    depends: dict[Line, list[Line]] = Field({}, description="item to those it needs")
+    settled: list[Line] = Field([], description="questions to close")
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = call.fresh_task(tx)
@@ -52,6 +51,8 @@ class UpdateTask(RowTool):
                 blocker=task.blocker if self.blocker is None else printable(self.blocker),
                 notes=task.notes if self.notes is None else printable(self.notes),
             )
+        if self.settled:
+            questions.settle(tx, task, self.settled, call.run)
         plans.add(tx, task, self.add_items, self.depends)
         if self.follow_up:
             tasks.set_follow_up(tx, settings := call.runtime.settings, task, self.follow_up)

@@ -13,9 +13,10 @@ from agentd.store.db import Tx
 from agentd.support.text import one_line, printable
 from agentd.support.text_fields import Line, Paragraph
 from agentd.support.units import parse_time
-from agentd.tasks import notices, tasks
+from agentd.tasks import notices, questions, tasks
 from agentd.tasks.code import accounts
 from agentd.tasks.queries import open_children, unfinished_among
+from agentd.tasks.rows import Question
 from agentd.tools.children import child
 from agentd.tools.plans import require_committed
 from agentd.tools.scope import RowTool, Scope
@@ -102,12 +103,13 @@ class AskUser(RowTool):
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task, question = call.fresh_task(tx), printable(self.question)
-        if question != task.question:
+        if questions.is_new(tx, task, question, call.run):
             how = "Reply to this, or answer in chat."
             if task.git.get("uncommitted") or "branch" in task.git:
                 how = f"{accounts.tell(tx, task, call.run.id)}\n{how}".strip()
             message = notices.saying(f"Task {task.name} asks:", question, how)
             asked = tx.add(Notification.of(message, kind="decision", task=task.id))
-            tx.set(task, "asked the owner", question=question, asked=asked.id)
+            new = Question(text=question, asked=asked.id)
+            tx.set(task, "asked the owner", questions=[*task.questions, new])
         endings.rest(tx, tx.get(Run, call.run.id), "asked the owner")
         return "Asked."

@@ -260,7 +260,6 @@ async def test_a_reply_to_an_earlier_question_leaves_the_later_one_open(agent, m
     await fire(agent, title="Trip", text="For the fair")
     first = phone.last
     await fire(agent, title="Dentist")
-    model.script(call("tell_task", name="job"))
     model.respond = say("Done.")
 
     await phone.say("Rome", about=first)

@@ -107,10 +107,10 @@ async def test_a_tasks_state_follows_from_its_rows(store):
         return store.db.get(Task, task.id).state
 
     assert await after(task, wake_at=tx.now) == "waiting"
-    assert await after(task, question="Which?") == "needs_review"
+    assert await after(task, questions=[{"text": "Which?", "asked": 0}]) == "needs_review"
     async with store.write() as tx:
         run = lifecycle.start(tx, task, "Go")
-    assert await after(task, question="", wake_at=None) == "working"
+    assert await after(task, questions=[], wake_at=None) == "working"
     assert await after(task, paused=True) == "paused"
     assert await after(task, paused=False) == "working"
     assert not texts(store)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from agentd.tasks import questions
 from agentd.tasks.rows import Task
 from tests.support.model import call, say
 from tests.support.owner import FINISH, WAIT, act, fire, standing
@@ -28,6 +29,44 @@ async def test_a_later_run_and_the_owner_see_what_was_asked(agent, model):
     assert KEPT in model.requests[-1].text
     assert "The lamp came broken" not in model.requests[-1].text
     assert (await agent.get("/tasks/job"))["said"] == [KEPT, "Be brief"]
+
+
+async def test_an_answer_to_one_of_two_questions_leaves_the_other_open(agent, model):
+    await agent.restart(retention={"bodies": "7d", "history": "30d"})
+    await asked(agent, model)
+    model.script(call("ask_user", question="Which day?"))
+    await fire(agent, title="Dentist", text="A tooth aches")
+    await agent.advance("10d")
+    model.script(call("tell_task", name="job"))
+    model.respond = lambda request: WAIT if "wait" in request.tools else say("Passed on.")
+    await agent.chat("Soon")
+    await agent.advance("1m")
+
+    chat = next(each for each in model.requests if "tell_task" in each.tools)
+    assert "asks: Which city?" in chat.text and "asks: Which day?" in chat.text
+    woken = [each for each in model.requests if "wait" in each.tools][-1].last
+    for shown in ('city?" (about event', 'day?" (about event', "came broken", "A tooth aches"):
+        assert shown in woken
+    assert (await agent.get("/tasks/job"))["questions"] == ["Which city?", "Which day?"]
+
+    model.script(*([call("update_task", settled=[words]), WAIT] for words in ("Which", "city")))
+    await act(agent, "/tasks/job/tell", text="Rome")
+
+    assert "just one open question" in model.requests[-1].results[0]
+    task = await agent.get("/tasks/job")
+    assert (task["state"], task["questions"]) == ("needs_review", ["Which day?"])
+    assert task["said"] == ["Soon", KEPT]
+
+
+@pytest.mark.parametrize(("text", "why"), [("Which city?", "another case"), ("When?", "the limit")])
+async def test_a_question_that_cannot_be_added_is_refused(agent, model, monkeypatch, text, why):
+    monkeypatch.setattr(questions, "MOST_OPEN", 1)
+    await asked(agent, model)
+    model.script(call("ask_user", question=text))
+    await fire(agent, title="Dentist")
+
+    assert why in model.requests[-1].results[-1]
+    assert (await agent.get("/tasks/job"))["questions"] == ["Which city?"]
 
 
 async def test_an_answer_through_chat_keeps_it_in_history_and_recall(agent, model):

@@ -79,8 +79,9 @@ def _unknown(action: Json) -> Iterator[str]:
 def _task(task: Json) -> Iterator[str]:
     name = task["name"]
     if task["question"]:
-        yield f"Task {name} asks:"
-        yield from output.quoted(task["question"])
+        for question in task["questions"]:
+            yield f"Task {name} asks:"
+            yield from output.quoted(question)
         yield f"  `agentd task tell {name} TEXT`"
     else:
         yield f"Task {name} needs review:"

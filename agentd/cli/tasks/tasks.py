@@ -159,7 +159,8 @@ def _in_full(task: Json) -> list[str]:
             **labelled("check protect branch parent children"),
             "Items": progress.items(task),
             **_standing(task),
-            **labelled("question next_step blocker notes loops workspace"),
+            "Question": task["questions"] if len(task["questions"]) > 1 else task["question"],
+            **labelled("next_step blocker notes loops workspace"),
             "Created": output.local(task["created"]),
             "Cost": f"${task['cost']:,.2f}, {task['tokens']:,} tokens",
         }

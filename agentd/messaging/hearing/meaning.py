@@ -147,10 +147,11 @@ class Hearing:
         about, text, tx = self.about, self.text, self.tx
         task = tx.get(Task, about.task) if about and about.task else None
         is_words = text and not text.startswith("/") and not self.saved and not self.is_press
-        if not (about and task and task.question and task.asked == about.id and is_words):
+        if not (about and task and task.open_question(about.id) and is_words):
             return False
         tx.cause = tx.add(ChatMessage(role="owner", text=printable(text), about=about.id)).id
-        tasks.tell(tx, self.runtime.settings, task, text)
+        is_alone = len(self.told) == 1  # a message that held several does not say which is meant
+        tasks.tell(tx, self.runtime.settings, task, text, about=about if is_alone else None)
         self._answer(f"Passed to Task {task.name}.")
         return True
 

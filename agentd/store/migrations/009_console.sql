@@ -14,3 +14,11 @@ CREATE INDEX task_set_up_by ON task (set_up_by) WHERE set_up_by IS NOT NULL;
 
 -- A result that the model must read before it tells the owner anything, or ends its Run.
 ALTER TABLE action ADD COLUMN warned INTEGER NOT NULL DEFAULT 0;
+
+-- A Task may have several open questions, and a Run the events behind each of them.
+ALTER TABLE task ADD COLUMN questions TEXT NOT NULL DEFAULT '[]';
+UPDATE task SET questions = json_array(json_object('text', question, 'asked', ifnull(asked, 0)))
+WHERE question != '';
+ALTER TABLE task DROP COLUMN question;
+ALTER TABLE task DROP COLUMN asked;
+ALTER TABLE run ADD COLUMN earlier TEXT NOT NULL DEFAULT '[]';

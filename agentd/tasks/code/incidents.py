@@ -165,8 +165,7 @@ def _tidied(tx: Tx, task: Task, branches: dict[str, Any]) -> dict[str, Any]:
 
 def _held(db: Db, task: Task, but: Run | None = None) -> set[str]:
     runs = [*open_runs(db, task.id), stranded_run(db, task.id)]
-    if task.question and task.asked:
-        runs.append(run_that_caused(db, task.asked))
+    runs += [run_that_caused(db, each["asked"]) for each in task.questions]
     if task.wake_at:
         runs.append(run_that_noted(db, task.id, tasks.WAITS))
     return {

@@ -114,7 +114,7 @@ async def test_what_was_read_from_sentences_becomes_codes(database):
         db = store.db
         assert [(entry.id, entry.text) for entry in db.every(Journal)] == before
         assert db.get(Event, event).verdict is False
-        assert db.get(Task, task).asked == first
+        assert db.get(Task, task).questions == [{"text": "Red or blue?", "asked": first}]
         notice = db.get(Notification, second)
         assert (notice.alarm, notice.recovery) == (f"channel:{channel}:send", True)
         [failed] = [message for message in db.every(ChatMessage) if message.failed]
