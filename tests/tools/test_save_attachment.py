@@ -179,3 +179,22 @@ async def test_the_tenth_unread_mail_is_answered_and_filed_with_no_model(
             client.select_folder(name)
             assert client.search(["TEXT", words]) == client.search() == [1]
     assert model.requests == []
+
+
+async def test_a_mail_read_in_one_turn_can_be_saved_from_in_the_next(
+    agent, model, dovecot, user, folder
+):
+    def on_the_mail(tool, **arguments):
+        return lambda request: call(
+            tool, mail=re.search(r"work:\S+INBOX", request.text)[0], **arguments
+        )
+
+    dovecot.deliver(user, with_files(*FILES))
+    model.script(call("search_mail"), on_the_mail("read_mail"), say("Three files."))
+    await agent.chat("What came?")
+    model.script(on_the_mail("save_attachment", folder=str(folder)), say("Done."))
+    await agent.chat("Save them")
+    if await agent.items("/approvals?state=pending"):
+        await decide(agent, "approve")
+
+    assert held(folder) == dict(FILES)
