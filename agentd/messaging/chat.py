@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from agentd.core.channels import File
 from agentd.core.errors import Transient
-from agentd.gate.queries import current_mode
+from agentd.gate.queries import count_pending_approvals, current_mode
 from agentd.messaging import commands, replies
 from agentd.messaging.hearing import last_said, words
 from agentd.messaging.hearing.files import Arrived, keep
@@ -64,12 +64,14 @@ def receive(
 
 
 def _spelt_out(db: Db, text: str, shows_alerts: bool) -> str:
-    """A bare "ack", yes or no as the command that it stands for, if it can only mean one."""
+    """A bare "ack", yes or no as the command that it stands for. In doubt, that lists all."""
     if words.short(text) == words.Short("ack"):
         return "/ack"
     approved = words.decision(text)
     if approved is None or not (approval := last_said.approval_in_chat(db, shows_alerts)):
         return text
+    if count_pending_approvals(db) > 1:
+        return "/review"
     return f"/{'approve' if approved else 'deny'} {approval.id}"
 
 

@@ -39,7 +39,7 @@ class UpdateTask(RowTool):
     follow_up: Line = Field("", description='a time to wake you, whatever comes first; or "none"')
     add_items: list[Line] = Field([], max_length=plans.MOST_ITEMS, description="plan titles")
     depends: dict[Line, list[Line]] = Field({}, description="item to those it needs")
-    settled: list[Line] = Field([], description="questions to close")
+    settled: list[Line] = Field([], description="questions to close, quoted")
 
     def apply(self, tx: Tx, call: Scope) -> str:
         task = call.fresh_task(tx)

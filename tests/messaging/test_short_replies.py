@@ -229,6 +229,16 @@ async def test_a_bare_yes_in_the_terminal(agent, model, tmp_path):
     assert file.read_text() == "new"
 
 
+async def test_a_bare_yes_in_the_terminal_lists_several_approvals(agent, model, tmp_path, ask):
+    await ask()
+    (file := tmp_path / "docs/list.txt").write_text("old")
+    model.script(write(file))
+    await agent.chat("Rewrite the list")
+    answer = await agent.chat("yes")
+    assert "job.txt" in answer and "list.txt" in answer and answer.count("/approve") == 2
+    assert await states(agent, "/approvals") == ["pending", "pending"]
+
+
 async def test_ack_in_the_terminal(agent, leak):
     assert "/ack leak" in await agent.chat("/status")
     assert "Water" in await agent.chat("ack")

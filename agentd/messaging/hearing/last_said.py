@@ -13,7 +13,7 @@ from agentd.messaging.queries import (
     owner_wrote_after,
 )
 from agentd.messaging.rows import ChannelState, ChatMessage, Notification, Post
-from agentd.store.db import Db, Span
+from agentd.store.db import ALL, Db, Span
 from agentd.watch.event_queries import events_behind
 
 TYPING = timedelta(minutes=1)  # a message may come while the owner answers the one before
@@ -55,18 +55,17 @@ def unanswered(db: Db, channel: ChannelState) -> list[Notification]:
 
 
 def approval_in_chat(db: Db, shows_alerts: bool) -> Approval | None:
-    """The only open approval, if it is the last thing in the terminal's or the console's chat."""
-    pending = pending_approvals(db, 2)
-    if len(pending) != 1:
-        return None
-    [approval] = pending
+    """The open approval that is the last thing in the terminal's or the console's chat."""
     told = notifications_page(db, Span(1), replies=False) if shows_alerts else []
     said: list[ChatMessage | Notification] = [*db.newest(ChatMessage, Span(1)), *told]
     last = max(said, key=lambda row: row.id, default=None)
-    if isinstance(last, ChatMessage):
-        is_it = last.id > approval.id and last.run == db.get(Action, approval.action).run
-        return approval if is_it else None
-    return approval if last and last.approval == approval.id else None
+
+    def is_last(approval: Approval) -> bool:
+        if isinstance(last, ChatMessage):
+            return last.id > approval.id and last.run == db.get(Action, approval.action).run
+        return last is not None and last.approval == approval.id
+
+    return next(filter(is_last, pending_approvals(db, ALL)), None)
 
 
 def _topic(alert: Notification) -> int:
