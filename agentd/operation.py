@@ -1,6 +1,6 @@
 """An operation is one thing that the owner can ask of agentd, declared in its concept's folder.
 
-    @operation("POST", "/loops/{name}/resume", "Resume a Loop", views.loop, console=True)
+    @operation("POST", "/loops/{name}/resume", "Resume a Loop", views.loop)
     def resume_loop(tx: Tx, name: str) -> Loop: ...
 
 The route, its OpenAPI entry, its line in the reference and the console's action follow from that.
@@ -37,7 +37,7 @@ class Operation(Generic[P, R]):
     summary: str
     view: Callable[..., Any] | None  # takes `row`, and any of `_parts`
     status: int
-    console: bool  # never for what makes a token or a link, which would outlive the session
+    not_in_console: str  # the reason, if the console must not or need not offer it
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -76,10 +76,10 @@ def operation(
     view: Callable[..., Any] | None = None,
     *,
     status: int = 200,
-    console: bool = False,
+    not_in_console: str = "",
 ) -> Callable[[Callable[P, R]], Operation[P, R]]:
     def declare(function: Callable[P, R]) -> Operation[P, R]:
-        declared = Operation(function, method, path, summary, view, status, console)
+        declared = Operation(function, method, path, summary, view, status, not_in_console)
         OPERATIONS.append(declared)
         return declared
 

@@ -16,7 +16,8 @@ _SUFFIXES = {"POST": "", "DELETE": "/remove", "PATCH": "/edit"}
 
 
 def offered() -> dict[str, Operation[..., Any]]:
-    return {f"/do{each.path}{_SUFFIXES[each.method]}": each for each in OPERATIONS if each.console}
+    changes = [each for each in OPERATIONS if each.method != "GET" and not each.not_in_console]
+    return {f"/do{each.path}{_SUFFIXES[each.method]}": each for each in changes}
 
 
 def fields(operation: Operation[..., Any], form: Mapping[str, str]) -> Json:

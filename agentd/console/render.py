@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from yarl import URL
 
 from agentd.console import charts
 from agentd.core.settings import Settings
@@ -27,6 +28,10 @@ def is_web_address(url: str) -> bool:
 def _when(context: jinja2.runtime.Context, moment: datetime) -> str:
     local, today = (t.astimezone(context["zone"]) for t in (moment, context["now"]))
     return local.strftime("%H:%M" if local.date() == today.date() else "%d %b %H:%M")
+
+
+def _with_query(url: str, /, **changes: str | int | None) -> str:
+    return str(URL(url).with_query({k: v for k, v in {**URL(url).query, **changes}.items() if v}))
 
 
 def _browser(agent: str) -> str:
@@ -50,6 +55,7 @@ _templates.filters.update(
     label=lambda name: name.replace("_", " ").capitalize(),
     sentence=lambda text: text[:1].upper() + text[1:],
     when=_when,
+    with_query=_with_query,
     browser=_browser,
     line=one_line,
     plural=plural,

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import importlib
+import pkgutil
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -12,16 +14,15 @@ from aiohttp import web
 from yarl import URL
 
 from agentd.api import server
-from agentd.console import files, forms, guard, pages
+from agentd.console import files, forms, guard, pages, routes
+from agentd.console.frame import frame
 from agentd.console.render import render
 from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized
 from agentd.messaging import login
 from agentd.operation import Operation, call
 from agentd.runtime import Runtime
-from agentd.shapes import Json
 from agentd.tasks.rows import Task
 from agentd.tasks.workspaces import workspace
-from agentd.watch.operations import create_loop, preview
 
 STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 HEARTBEAT, CALM = 20, 0.5  # seconds
@@ -80,33 +81,46 @@ async def _sign_in(runtime: Runtime, request: web.Request) -> web.Response:
 
 
 async def _page(
-    gather: Callable[..., Awaitable[Json]], runtime: Runtime, request: web.Request, **parts: Any
+    gather: routes.Handler, runtime: Runtime, request: web.Request, **parts: Any
 ) -> web.Response:
-    async def ask(operation: Operation[..., Any], /, **fields: Any) -> Any:
-        path = {name: fields.pop(name) for name in [*fields] if f"{{{name}}}" in operation.path}
-        return await operation.perform(runtime, fields, **path)
-
-    shown = await call(runtime, gather, ask=ask, query=request.query, **parts)
+    shown = await call(runtime, gather, ask=partial(_ask, runtime), query=request.query, **parts)
     return _html(
         runtime,
-        gather.__name__,
-        **shown | pages.frame(runtime.db),
+        routes.template_of(gather),
+        **shown | frame(runtime.db),
         here=str(request.rel_url),
+        query=request.query,
         csrf=guard.csrf_token(request),
         session=guard.check_session(runtime.db, runtime.now(), request).id,
     )
 
 
-async def _act(
+async def _operate(
     operation: Operation[..., Any], runtime: Runtime, request: web.Request, **parts: Any
 ) -> web.Response:
-    fields = forms.fields(operation, await _form(request))
-    if operation is preview:
-        found = await operation.perform(runtime, {"name": "preview"} | fields)
-        return _html(runtime, "preview", preview=found)
-    result = await operation.perform(runtime, fields, **parts)
-    if operation is create_loop:
-        return web.Response(headers={"HX-Redirect": f"/console/loops/{result['name']}"})
+    await _ask(runtime, operation, **forms.fields(operation, await _form(request)) | parts)
+    return _changed()
+
+
+async def _act(
+    action: routes.Action, runtime: Runtime, request: web.Request, **parts: Any
+) -> web.Response:
+    given = {"ask": partial(_ask, runtime), "query": request.query, "form": await _form(request)}
+    match await call(runtime, action.handler, **given, **parts):
+        case routes.Go(url):
+            return web.Response(headers={"HX-Redirect": url})
+        case routes.Part(template, values):
+            return _html(runtime, template, **values)
+        case _:
+            return _changed()
+
+
+async def _ask(runtime: Runtime, operation: Operation[..., Any], /, **fields: Any) -> Any:
+    path = {name: fields.pop(name) for name in [*fields] if f"{{{name}}}" in operation.path}
+    return await operation.perform(runtime, fields, **path)
+
+
+def _changed() -> web.Response:
     return web.Response(status=204, headers={"HX-Trigger": "changed"})
 
 
@@ -142,10 +156,10 @@ async def _changes(runtime: Runtime, request: web.Request) -> web.StreamResponse
     return response
 
 
-async def _form(request: web.Request) -> dict[str, str]:
+async def _form(request: web.Request) -> routes.Form:
     try:
         text = (await server.read_body(request)).decode()
-        return dict(URL.build(query_string=text, encoded=True).query)
+        return URL.build(query_string=text, encoded=True).query
     except ValueError:
         raise Invalid("the form is wrongly encoded; reload the page") from None
 
@@ -159,6 +173,9 @@ def _redirect() -> web.Response:
     return web.Response(status=303, headers={"Location": "/console"})
 
 
+for _section in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
+    importlib.import_module(_section.name)
+
 _TABLE: list[tuple[str, str, View]] = [
     ("GET", "/static/{name}", _static),
     ("GET", "/login", _welcome),
@@ -166,8 +183,9 @@ _TABLE: list[tuple[str, str, View]] = [
     ("GET", "/changes", _changes),
     ("POST", "/chat", partial(server.stream_chat, shows_alerts=True)),
     ("GET", "/tasks/{name}/file", _file),
-    *(("GET", path, partial(_page, gather)) for path, gather in pages.PAGES.items()),
-    *(("POST", path, partial(_act, each)) for path, each in forms.offered().items()),
+    *(("GET", path, partial(_page, gather)) for path, gather in routes.PAGES.items()),
+    *(("POST", path, partial(_act, each)) for path, each in routes.ACTIONS.items()),
+    *(("POST", path, partial(_operate, each)) for path, each in forms.offered().items()),
 ]
 _router = web.UrlDispatcher()
 _views = {

@@ -61,26 +61,32 @@ def list_devices(db: Db, given: Page) -> list[Device]:
     return db.newest(Device, given.span)
 
 
-@operation("POST", "/devices", "Invite a Device", status=201)
+@operation(
+    "POST",
+    "/devices",
+    "Invite a Device",
+    status=201,
+    not_in_console="an invitation would outlive the browser's session",
+)
 def invite(tx: Tx, links: Links, given: Invite) -> InvitedView:
     device, code = joining.invite(tx, given.name)
     return {**view(links, device), "code": code, "expires": device.code_expires}
 
 
-@operation("DELETE", "/devices/{name}", "Remove a Device", console=True)
+@operation("DELETE", "/devices/{name}", "Remove a Device")
 def remove(tx: Tx, links: Links, name: str) -> RemovedView:
     joining.remove(tx, device := sharing.named(tx, name))
     links.drop(device)
     return {"name": device.name, "state": "removed"}
 
 
-@operation("POST", "/devices/{name}/share", "Share a folder", view, console=True)
+@operation("POST", "/devices/{name}/share", "Share a folder", view)
 def share(tx: Tx, name: str, given: Share) -> Device:
     sharing.share(tx, device := sharing.named(tx, name), given.path, given.access)
     return device
 
 
-@operation("POST", "/devices/{name}/revoke", "Stop sharing one folder, or all", view, console=True)
+@operation("POST", "/devices/{name}/revoke", "Stop sharing one folder, or all", view)
 def revoke(tx: Tx, name: str, given: Unshare) -> Device:
     sharing.revoke(tx, device := sharing.named(tx, name), given.path)
     return device

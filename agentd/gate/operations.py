@@ -100,7 +100,7 @@ def get_approval(db: Db, id: int) -> Approval:
     return db.get(Approval, id)
 
 
-@operation("POST", "/approvals/{id}/approve", "Allow an action", console=True)
+@operation("POST", "/approvals/{id}/approve", "Allow an action")
 async def approve(runtime: Runtime, id: int, given: Consent) -> ApprovedView:
     if (given.expires or given.rate) and not given.always:
         raise Invalid("expires and rate are the terms of a grant; add `always`")
@@ -126,7 +126,7 @@ def decide(tx: Tx, given: Batch) -> list[Approval]:
     return [tx.get(Approval, id) for id in ids]
 
 
-@operation("POST", "/approvals/{id}/deny", "Refuse an action", views.approval, console=True)
+@operation("POST", "/approvals/{id}/deny", "Refuse an action", views.approval)
 def deny(tx: Tx, id: int, given: Denial) -> Approval:
     decisions.decide(tx, approval := tx.get(Approval, id), False, given.comment)
     return approval
@@ -142,7 +142,6 @@ def list_actions(db: Db, given: ActionQuery) -> list[Action]:
     "/actions/{id}/settle",
     "Say what became of an unknown action",
     views.action,
-    console=True,
 )
 def settle(tx: Tx, id: int, given: Settled) -> Action:
     decisions.settle(tx, action := tx.get(Action, id), given.outcome)
@@ -174,7 +173,7 @@ def give_grant(tx: Tx, settings: Settings, given: NewGrant) -> Grant:
     return grants.give(tx, task, target, given.until(settings, tx.now), given.rate)
 
 
-@operation("DELETE", "/grants/{id}", "Revoke a grant", views.grant, console=True)
+@operation("DELETE", "/grants/{id}", "Revoke a grant", views.grant)
 def revoke_grant(tx: Tx, id: int) -> Grant:
     grants.revoke(tx, grant := tx.get(Grant, id))
     return grant
@@ -185,9 +184,7 @@ def list_permissions(db: Db, settings: Settings) -> list[PermissionView]:
     return list(permissions.listed(db, settings))
 
 
-@operation(
-    "DELETE", "/permissions/{id}", "Take back a grant, rule, pin or unused approval", console=True
-)
+@operation("DELETE", "/permissions/{id}", "Take back a grant, rule, pin or unused approval")
 def revoke(tx: Tx, settings: Settings, id: int) -> PermissionView:
     listed = next((each for each in list_permissions(tx, settings) if each["id"] == id), None)
     if listed is None:
@@ -208,7 +205,13 @@ def add_rule(tx: Tx, given: NewRule) -> PermissionView:
     return permissions.of_rule(tx.add(Rule(verdict=given.verdict, when=given.when)))
 
 
-@operation("POST", "/pins", "Pin a secret to the one origin that may receive it", status=201)
+@operation(
+    "POST",
+    "/pins",
+    "Pin a secret to the one origin that may receive it",
+    status=201,
+    not_in_console="it sends a stored secret to a new address",
+)
 def add_pin(tx: Tx, secrets: Secrets, given: NewPin) -> PermissionView:
     if (name := given.secret.removeprefix("secret:")) not in secrets.names():
         raise NotFound(f"no secret has that name; store it with `agentd secret set {name[:64]}`")

@@ -158,7 +158,7 @@ def list_settings(settings: Settings) -> list[Preference]:
     return preferences.listed(settings)
 
 
-@operation("POST", "/settings", "Change one in config.toml, at once", setting, console=True)
+@operation("POST", "/settings", "Change one in config.toml, at once", setting)
 async def change_setting(runtime: Runtime, given: NewSetting) -> Preference:
     preference = Preference.of(given.name, given.tag)
     await adjusting.carry_out(runtime, adjusting.plan(runtime, preference, given.value))

@@ -65,7 +65,7 @@ def list_memories(db: Db, given: Search) -> list[Memory]:
     return memories_page(db, given.span, query, given.superseded)
 
 
-@operation("POST", "/memories", "Add a memory", view, status=201, console=True)
+@operation("POST", "/memories", "Add a memory", view, status=201)
 def add_memory(tx: Tx, given: NewMemory) -> Memory:
     if given.task and given.kind != "fact":
         raise Invalid(f"a {given.kind} holds everywhere, so leave out the Task")
@@ -73,14 +73,14 @@ def add_memory(tx: Tx, given: NewMemory) -> Memory:
     return memories.keep(tx, Memory(kind=given.kind, text=given.text, source="owner", scope=scope))
 
 
-@operation("PATCH", "/memories/{id}", "Reword a memory", view, console=True)
+@operation("PATCH", "/memories/{id}", "Reword a memory", view)
 def edit_memory(tx: Tx, id: int, given: Wording) -> Memory:
     old = tx.get(Memory, id)
     new = Memory(kind=old.kind, text=given.text, source="owner", scope=old.scope)
     return memories.keep(tx, new, id)
 
 
-@operation("DELETE", "/memories/{id}", "Forget a memory", console=True)
+@operation("DELETE", "/memories/{id}", "Forget a memory")
 async def forget_memory(store: Store, home: Home, id: int) -> ForgottenView:
     return {"forgotten": await forgetting.forget(store, home, id)}
 

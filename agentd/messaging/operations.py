@@ -116,7 +116,7 @@ def unpair(tx: Tx, settings: Settings, name: str) -> ChannelState:
     return channel
 
 
-@operation("POST", "/channels/{name}/test", "Send a test message", views.channel, console=True)
+@operation("POST", "/channels/{name}/test", "Send a test message", views.channel)
 def send_test(tx: Tx, settings: Settings, name: str) -> ChannelState:
     tx.set(channel := channels.named(tx, settings, name), send_at=None)
     test = channels.answer(settings, channel, Message(plain="agentd can reach you here."))
@@ -125,7 +125,13 @@ def send_test(tx: Tx, settings: Settings, name: str) -> ChannelState:
     return channel
 
 
-@operation("POST", "/console/links", "Make a one-time sign-in link for the console", status=201)
+@operation(
+    "POST",
+    "/console/links",
+    "Make a one-time sign-in link for the console",
+    status=201,
+    not_in_console="a link would outlive the browser's session",
+)
 def create_link(runtime: Runtime, tx: Tx) -> SignInView:
     """Whoever opens the link in time is signed in as the owner."""
     return {"url": login.link(runtime, tx), "expires": tx.now + login.LINK_LIFE}

@@ -55,7 +55,7 @@ class CostView(BillView):
     items: list[NamedBillView]
 
 
-@operation("POST", "/budget/extend", "Add to today's budget", console=True)
+@operation("POST", "/budget/extend", "Add to today's budget")
 def extend(tx: Tx, settings: Settings, given: More) -> SpendView:
     budget.extend(tx, settings, given.usd, given.tokens)
     return spend(tx, settings, tx.now)

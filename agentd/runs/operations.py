@@ -38,17 +38,17 @@ def list_runs(db: Db, given: OfTask) -> list[Run]:
     return runs_page(db, given.span, given.task_id(db))
 
 
-@operation("POST", "/pause", "Let the current step finish, then start nothing", console=True)
+@operation("POST", "/pause", "Let the current step finish, then start nothing")
 def pause(runtime: Runtime, tx: Tx) -> ModeView:
     return _switch(runtime, tx, "paused")
 
 
-@operation("POST", "/resume", "Go on after a pause or a kill", console=True)
+@operation("POST", "/resume", "Go on after a pause or a kill")
 def resume(runtime: Runtime, tx: Tx) -> ModeView:
     return _switch(runtime, tx, "running")
 
 
-@operation("POST", "/kill", "Cancel all work, and void pending approvals", console=True)
+@operation("POST", "/kill", "Cancel all work, and void pending approvals")
 def kill(runtime: Runtime, tx: Tx) -> ModeView:
     return _switch(runtime, tx, "killed")
 

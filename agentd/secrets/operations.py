@@ -53,7 +53,13 @@ def list_tokens(db: Db, given: Page) -> list[Token]:
     return db.newest(Token, given.span)
 
 
-@operation("POST", "/tokens", "Make a token; only this answer holds it", status=201)
+@operation(
+    "POST",
+    "/tokens",
+    "Make a token; only this answer holds it",
+    status=201,
+    not_in_console="a token would outlive the browser's session",
+)
 def create_token(tx: Tx, given: NewToken) -> IssuedTokenView:
     if given.loop and given.scope != "post":
         raise Invalid("loop: only a `post` token can be pinned to a Loop; leave it out")
@@ -78,7 +84,7 @@ def list_sessions(db: Db, now: datetime, given: Page) -> list[Login]:
     return sessions_page(db, given.span, now)
 
 
-@operation("DELETE", "/console/sessions/{id}", "Sign a browser out", session_view, console=True)
+@operation("DELETE", "/console/sessions/{id}", "Sign a browser out", session_view)
 def revoke_session(tx: Tx, id: int) -> Login:
     tx.set(session := tx.get(Login, id), "revoked", expires=tx.now)
     return session

@@ -57,36 +57,32 @@ def extend_task(tx: Tx, settings: Settings, name: str, given: Budget) -> Task:
     return task
 
 
-@operation(
-    "POST", "/tasks/{name}/retry", "Try a Task's stuck items again", views.task, console=True
-)
+@operation("POST", "/tasks/{name}/retry", "Try a Task's stuck items again", views.task)
 def retry_items(tx: Tx, name: str) -> Task:
     plans.retry(tx, task := drafts.open_task(tx, name))
     lifecycle.start(tx, task, "The owner asks you to try the stuck items again.")
     return task
 
 
-@operation("POST", "/tasks/{name}/pause", "Pause or snooze a Task", views.task, console=True)
+@operation("POST", "/tasks/{name}/pause", "Pause or snooze a Task", views.task)
 def pause_task(tx: Tx, settings: Settings, name: str, given: Pause) -> Task:
     tasks.pause(tx, task := tx.named(Task, name), given.time(settings, tx.now))
     return task
 
 
-@operation("POST", "/tasks/{name}/resume", "Resume a Task", views.task, console=True)
+@operation("POST", "/tasks/{name}/resume", "Resume a Task", views.task)
 def resume_task(tx: Tx, name: str) -> Task:
     tasks.resume(tx, task := tx.named(Task, name))
     return task
 
 
-@operation("POST", "/tasks/{name}/stop", "Stop a Task for good", views.task, console=True)
+@operation("POST", "/tasks/{name}/stop", "Stop a Task for good", views.task)
 def stop_task(tx: Tx, name: str, given: Stop) -> Task:
     tasks.stop(tx, task := tx.named(Task, name), given.outcome)
     return task
 
 
-@operation(
-    "POST", "/tasks/{name}/tell", "Give a Task a direction or an answer", views.task, console=True
-)
+@operation("POST", "/tasks/{name}/tell", "Give a Task a direction or an answer", views.task)
 def tell_task(tx: Tx, settings: Settings, name: str, given: Words) -> Task:
     tasks.tell(tx, settings, task := tx.named(Task, name), given.text, given.once)
     return task

@@ -73,7 +73,7 @@ def list_loops(db: Db, given: LoopQuery) -> list[Loop]:
     return loops_page(db, given.span, given.state, given.all or bool(given.state), given.tag)
 
 
-@operation("POST", "/loops", "Create a Loop", status=201, console=True)
+@operation("POST", "/loops", "Create a Loop", status=201)
 async def create_loop(runtime: Runtime, given: NewLoop) -> CreatedLoopView:
     loops.require_free_name(runtime.db, given.name)
     async with drafts.secrets_stowed(runtime.secrets, given) as spec:
@@ -111,13 +111,13 @@ async def change_loop(runtime: Runtime, name: str, given: Changes) -> SavedLoopV
     return _saved(runtime, loop, samples.of(runtime, loop, items))
 
 
-@operation("DELETE", "/loops/{name}", "End a Loop, and keep its history", views.loop, console=True)
+@operation("DELETE", "/loops/{name}", "End a Loop, and keep its history", views.loop)
 def end_loop(tx: Tx, name: str) -> Loop:
     loops.end(tx, loop := tx.named(Loop, name))
     return loop
 
 
-@operation("POST", "/loops/{name}/pause", "Pause or snooze a Loop", views.loop, console=True)
+@operation("POST", "/loops/{name}/pause", "Pause or snooze a Loop", views.loop)
 def pause_loop(tx: Tx, settings: Settings, name: str, given: Pause) -> Loop:
     loops.pause(tx, loop := tx.named(Loop, name), given.time(settings, tx.now))
     return loop
@@ -128,7 +128,6 @@ def pause_loop(tx: Tx, settings: Settings, name: str, given: Pause) -> Loop:
     "/loops/{name}/resume",
     "Resume a Loop after a pause or a failure",
     views.loop,
-    console=True,
 )
 def resume_loop(tx: Tx, name: str) -> Loop:
     loops.resume(tx, loop := tx.named(Loop, name))
@@ -140,7 +139,6 @@ def resume_loop(tx: Tx, name: str) -> Loop:
     "/loops/{name}/poll",
     "Check now; answers once the events are stored",
     views.loop,
-    console=True,
 )
 async def poll_loop(runtime: Runtime, name: str) -> Loop:
     await runtime.worker(Poller).poll(runtime.db.named(Loop, name))
@@ -159,7 +157,7 @@ def rotate_loop(tx: Tx, name: str) -> Loop:
     return loop
 
 
-@operation("POST", "/preview", "List what a source holds now, and save nothing", console=True)
+@operation("POST", "/preview", "List what a source holds now, and save nothing")
 async def preview(runtime: Runtime, given: Preview) -> views.FindingsView:
     async with drafts.secrets_stowed(runtime.secrets, given, keep=False) as spec:
         loop = drafts.draft(runtime, spec)
@@ -174,7 +172,6 @@ async def preview(runtime: Runtime, given: Preview) -> views.FindingsView:
     "POST",
     "/loops/{name}/fire",
     "Run a schedule or briefing now, or send any other Loop's alert as a test",
-    console=True,
 )
 async def fire_loop(runtime: Runtime, name: str) -> SavedLoopView:
     loop = runtime.db.named(Loop, name)

@@ -46,14 +46,14 @@ def list_tags(db: Db) -> list[TagView]:
     return [{"tag": tag, "loops": count} for tag, count in tag_counts(db).items()]
 
 
-@operation("POST", "/tags/{tag}/pause", "Pause or snooze a tag's Loops", views.loop, console=True)
+@operation("POST", "/tags/{tag}/pause", "Pause or snooze a tag's Loops", views.loop)
 def pause_tag(tx: Tx, settings: Settings, tag: str, given: Pause) -> list[Loop]:
     for loop in (found := chosen(tx, tag)):
         loops.pause(tx, loop, given.time(settings, tx.now))
     return found
 
 
-@operation("POST", "/tags/{tag}/resume", "Resume a tag's Loops", views.loop, console=True)
+@operation("POST", "/tags/{tag}/resume", "Resume a tag's Loops", views.loop)
 def resume_tag(tx: Tx, tag: str) -> list[Loop]:
     for loop in (found := chosen(tx, tag)):
         if loop.state != "active":

@@ -90,7 +90,7 @@ def items(value):
 
 async def by_form(agent, owner, written):
     form = {name: "\n".join(items(value)) for name, value in written.items()}
-    answer = await owner.ask("POST", "/do/loops", form)
+    answer = await owner.ask("POST", "/new-loop", form)
     assert answer.status == 200, answer.html
 
 

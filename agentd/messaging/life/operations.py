@@ -68,7 +68,6 @@ def notify(tx: Tx, settings: Settings, given: NewNotification) -> Notification:
     "/notifications/{id}/acknowledge",
     "Say that an alert was seen, which ends its reminders",
     views.notification,
-    console=True,
 )
 def acknowledge(tx: Tx, id: int) -> Notification:
     """A reminder's id stands for its alert, which is the answer."""
@@ -81,7 +80,6 @@ def acknowledge(tx: Tx, id: int) -> Notification:
     "/notifications/{id}/snooze",
     "Be told of an alert again later, and not before",
     views.notification,
-    console=True,
 )
 def snooze(tx: Tx, settings: Settings, id: int, given: Snooze) -> Notification:
     until = timing.snooze_end(given.until or "", tx.now, settings.zone)
@@ -93,7 +91,6 @@ def snooze(tx: Tx, settings: Settings, id: int, given: Snooze) -> Notification:
     "POST",
     "/notifications/{id}/not-relevant",
     "Acknowledge an alert, and teach its judge that it was not worth telling",
-    console=True,
 )
 def not_relevant(tx: Tx, id: int, given: Dismissal) -> DismissalView:
     return dismiss(tx, tx.get(Notification, id), given)

@@ -31,7 +31,7 @@ def loop_history(db: Db, name: str) -> HistoryView:
     return {"items": items, "next": None, "lowest": loop.lowest, "highest": loop.highest}
 
 
-@operation("POST", "/loops/{name}/repair", "Accept a proposed repair", views.loop, console=True)
+@operation("POST", "/loops/{name}/repair", "Accept a proposed repair", views.loop)
 def repair_loop(runtime: Runtime, tx: Tx, name: str) -> Loop:
     repairs.accept(runtime, tx, loop := tx.named(Loop, name))
     return loop

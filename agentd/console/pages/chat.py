@@ -1,0 +1,33 @@
+"""The conversation."""
+
+from datetime import datetime
+from functools import partial
+
+from agentd.console.routes import Ask, Query, page, paged
+from agentd.core.fields import validated
+from agentd.core.settings import Settings
+from agentd.gate.operations import list_approvals
+from agentd.messaging.operations import list_messages
+from agentd.messaging.queries import notifications_page
+from agentd.messaging.views import notification
+from agentd.shapes import Json, Page, listing
+from agentd.store.db import Db
+
+
+@page("/chat")
+async def chat(db: Db, settings: Settings, now: datetime, ask: Ask, query: Query) -> Json:
+    """Messages and alerts share one run of ids, so one cursor pages through both."""
+    given = validated(Page, paged(query))
+    said = await ask(list_messages, **paged(query))
+    alerts = notifications_page(db, given.span, replies=False)
+    told = listing(alerts, partial(notification, db, settings, now), given)
+    both = sorted(said["items"] + told["items"], key=lambda entry: entry["id"])
+    shown = both[-given.limit :]
+    more = said["next"] or told["next"] or len(both) > len(shown)
+    pending = await ask(list_approvals, state="pending")
+    return {
+        "entries": shown,
+        "alerts": {row.id: row.message for row in alerts},
+        "older": more and shown[0]["id"],
+        "approvals": pending["items"],
+    }

@@ -1,0 +1,74 @@
+"""How a module in `pages` declares a page, or a form that is more than one operation's fields.
+
+Like an operation, each names what it takes: the parts of its path, the daemon's parts, `query`,
+`ask`, and for an action `form`. `ask(operation, **fields)` performs an operation.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from multidict import MultiMapping
+
+from agentd.operation import Operation
+from agentd.shapes import Json
+
+Query = Mapping[str, str]
+Form = MultiMapping[str]
+Ask = Callable[..., Awaitable[Any]]
+Handler = Callable[..., Awaitable[Any]]
+H = TypeVar("H", bound=Handler)
+LONGEST_LIST = 30
+
+
+@dataclass(frozen=True)
+class Go:
+    """An action's answer: open this address."""
+
+    url: str
+
+
+@dataclass(frozen=True)
+class Part:
+    """An action's answer: put this template into the form's `hx-target`."""
+
+    template: str
+    values: Json
+
+
+@dataclass(frozen=True)
+class Action:
+    handler: Handler
+    uses: Sequence[Operation[..., Any]]  # those that it is the control of
+
+
+PAGES: dict[str, Handler] = {}
+ACTIONS: dict[str, Action] = {}
+
+
+def page(path: str) -> Callable[[H], H]:
+    """The function returns the values for `templates/MODULE/FUNCTION.html`."""
+
+    def declare(gather: H) -> H:
+        PAGES[path] = gather
+        return gather
+
+    return declare
+
+
+def action(path: str, *, uses: Sequence[Operation[..., Any]] = ()) -> Callable[[H], H]:
+    """The function returns `Go`, `Part`, or None to have the page brought up to date."""
+
+    def declare(handler: H) -> H:
+        ACTIONS[path] = Action(handler, uses)
+        return handler
+
+    return declare
+
+
+def template_of(gather: Handler) -> str:
+    return f"{gather.__module__.rpartition('.')[2]}/{gather.__name__}"
+
+
+def paged(query: Query) -> Json:
+    return {"limit": LONGEST_LIST, "cursor": query.get("cursor")}
