@@ -24,6 +24,11 @@ def is_web_address(url: str) -> bool:
     return bool(re.match(r"https?://", url, re.IGNORECASE))
 
 
+def plain(sentence: str) -> str:
+    """A sentence of the daemon's, without the backticks that it has for a terminal."""
+    return re.sub(r"`([^`\n]+)`", r"“\1”", sentence)
+
+
 @jinja2.pass_context
 def _when(context: jinja2.runtime.Context, moment: datetime) -> str:
     local, today = (t.astimezone(context["zone"]) for t in (moment, context["now"]))
@@ -54,6 +59,7 @@ _templates.filters.update(
     pretty=partial(json.dumps, indent=2, ensure_ascii=False),
     label=lambda name: name.replace("_", " ").capitalize(),
     sentence=lambda text: text[:1].upper() + text[1:],
+    plain=plain,
     when=_when,
     with_query=_with_query,
     browser=_browser,
