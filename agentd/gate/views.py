@@ -17,6 +17,7 @@ from agentd.tasks.rows import Task
 class ActionView(RowView):
     run: int
     task: str | None
+    task_id: int | None
     tool: str
     arguments: Any
     state: ActionState
@@ -29,12 +30,14 @@ def action(db: Db, row: Action) -> ActionView:
     arguments: Any = row.arguments
     with contextlib.suppress(Invalid):
         arguments = parse_json(row.arguments or "{}")
-    return {**copied(ActionView, row), "arguments": arguments, "task": db.name_of(Task, row.task)}
+    task = db.name_of(Task, row.task)
+    return {**copied(ActionView, row), "arguments": arguments, "task": task, "task_id": row.task}
 
 
 class ApprovalView(RowView):
     action: int
     task: str | None
+    task_id: int | None
     tool: str
     arguments: Any
     state: ApprovalState
@@ -50,6 +53,7 @@ def approval(db: Db, row: Approval) -> ApprovalView:
     return {
         **copied(ApprovalView, row),
         "task": asked["task"],
+        "task_id": row.task,
         "tool": asked["tool"],
         "arguments": asked["arguments"],
         "outside": row.taint,
@@ -58,6 +62,7 @@ def approval(db: Db, row: Approval) -> ApprovalView:
 
 class GrantView(RowView):
     task: str | None
+    task_id: int | None
     kind: TargetKind
     name: str
     expires: datetime | None
@@ -67,5 +72,5 @@ class GrantView(RowView):
 
 
 def grant(db: Db, row: Grant) -> GrantView:
-    task = db.name_of(Task, row.task)
-    return {**copied(GrantView, row), "task": task, "summary": grants.wording(row)}
+    task, summary = db.name_of(Task, row.task), grants.wording(row)
+    return {**copied(GrantView, row), "task": task, "task_id": row.task, "summary": summary}

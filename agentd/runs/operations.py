@@ -15,6 +15,7 @@ from agentd.watch.rows import Loop
 
 class RunView(RowView):
     task: str | None
+    task_id: int | None
     loop: str | None
     role: str
     wake: str
@@ -29,8 +30,13 @@ class ModeView(TypedDict):
 
 
 def view(db: Db, row: Run) -> RunView:
-    task, loop = db.name_of(Task, row.task), db.name_of(Loop, row.loop)
-    return {**copied(RunView, row), "outside": row.taint, "task": task, "loop": loop}
+    return {
+        **copied(RunView, row),
+        "outside": row.taint,
+        "task": db.name_of(Task, row.task),
+        "task_id": row.task,
+        "loop": db.name_of(Loop, row.loop),
+    }
 
 
 @operation("GET", "/runs", "List Runs", view)

@@ -1,5 +1,6 @@
 """Reading rows, and changing them inside a transaction."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -46,7 +47,12 @@ class Db:
         return self.find(kind, "id = ?", id)
 
     def named(self, kind: type[R], name: str) -> R:
+        """An id will do too, and reaches one whose name was used again. "#7" is never a name."""
         if row := self.last_named(kind, name):
+            return row
+        if re.fullmatch(r"#?[0-9]{1,18}", name) and (
+            row := self.maybe(kind, int(name.lstrip("#")))
+        ):
             return row
         noun = kind.__name__
         raise NotFound(f"there is no {noun} named {name!r}; `agentd {noun.lower()} list` shows all")

@@ -50,6 +50,7 @@ class BriefTaskView(RowView):
     branch: str | None
     budget_used: str
     parent: str | None
+    parent_id: int | None
     children: list[str]
     waiting_for: str | None
     waits: list[str]
@@ -75,6 +76,7 @@ def in_brief(db: Db, settings: Settings, home: Home, row: Task) -> BriefTaskView
         "branch": places.branch_name(row) if row.code and not row.parent else None,
         "budget_used": budgets.wording(row),
         "parent": db.name_of(Task, row.parent),
+        "parent_id": row.parent,
         "children": names_of_children(db, row.id),
         "waiting_for": "; ".join(waits) or None,
         "waits": waits,
