@@ -15,7 +15,8 @@ from agentd.messaging.rows import (
     Unheard,
 )
 from agentd.runs.rows import Run
-from agentd.store.db import ALL, WITHIN, Db, Due, Period, Span, Tx
+from agentd.store.db import ALL, LAST, WITHIN, Condition, Db, Due, Period, Span, Tx
+from agentd.store.queries import search
 
 ALARM_EXPIRIES = Due(Alarm, "expires")
 CHANNEL_DELAYS = (Due(ChannelState, "send_at"), Due(ChannelState, "receive_at"))
@@ -24,6 +25,8 @@ _UNSENT, _SENDING = "state IN ('pending', 'held')", "state = 'sending'"
 _HELD = f"{_UNSENT} AND state = 'held'"
 _UNTOLD = "alarm != '' AND state IN ('pending', 'held', 'sending')"
 _OPEN = "life IN ('firing', 'snoozed')"
+_ALERT = "(kind = 'health' OR (kind = 'news' AND follows IS NULL))"
+_UNREAD = f"{_ALERT} AND read IS NULL"
 _TOLD = f"{WITHIN} AND kind != 'reply' AND approval IS NULL AND follows IS NULL"
 
 
@@ -68,6 +71,36 @@ def notifications_page(
     return db.page(
         Notification, span, ("task = ?", task), ("kind = ?", kind), ("kind != ?", hidden)
     )
+
+
+async def search_alerts(
+    db: Db, span: Span, words: str, unread_at: datetime | None = None, only_open: bool = False
+) -> list[Notification]:
+    """Without their reminders, newest first. Those `unread_at` a time may have been read since."""
+    conditions: list[Condition] = [(_ALERT,)]
+    if only_open:
+        conditions.append((f"id IN (SELECT id FROM notification WHERE {_OPEN})",))
+    if unread_at and words:
+        conditions.append(("read IS NULL OR read > ?", unread_at))
+    elif unread_at:  # the same, by the index
+        still = f"SELECT id FROM notification WHERE {_UNREAD} AND id < ? ORDER BY id DESC LIMIT ?"
+        since = f"SELECT id FROM notification WHERE {_ALERT} AND read > ?"
+        either = f"id IN (SELECT id FROM ({still}) UNION ALL {since})"
+        conditions.append((either, span.before or LAST, span.most, unread_at))
+    text = "text || ' ' || coalesce((SELECT name FROM loop WHERE id = notification.loop), '')"
+    return await search(db, Notification, span, text, words, *conditions)
+
+
+def count_unread_alerts(db: Db, most: int = ALL) -> int:
+    unread = f"SELECT 1 FROM notification WHERE {_UNREAD} LIMIT ?"
+    return int(db.value(f"SELECT count(*) FROM ({unread})", most))
+
+
+def read_alerts(tx: Tx, through: int | None) -> int:
+    """Mark them as read, and say how many there were."""
+    query = f"UPDATE notification SET read = ? WHERE {_UNREAD} AND id <= ?"
+    tx.changed.add("notification.read")
+    return tx.sql(query, tx.now, through or LAST).rowcount
 
 
 def first_due_notification(db: Db, now: datetime) -> Notification | None:

@@ -60,6 +60,7 @@ class Notification(Row):
     snoozed_until: datetime | None = None
     reached: list[str] = field(default_factory=list)  # channels that heard of it while it was open
     follows: int | None = None  # the notification that it repeats, or says more about
+    read: datetime | None = None  # when the owner marked it as read, or answered it
 
     @classmethod
     def of(cls, message: Message, **fields: Any) -> Self:

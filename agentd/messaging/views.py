@@ -49,6 +49,7 @@ class NotificationView(RowView):
     task: str | None
     loop: str | None
     life: Life | None
+    read: datetime | None
     snoozed_until: datetime | None
     next_reminder: datetime | None
     repeats: int | None  # the alert that it is a reminder of

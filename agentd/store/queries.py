@@ -1,11 +1,16 @@
 """The queries for the journal, and for the database as a whole."""
 
+import asyncio
+from collections.abc import Iterator
 from datetime import datetime
 
-from agentd.store.db import Db, Span, Tx
-from agentd.store.rows import Journal
+from agentd.store.db import LAST, Condition, Db, Span, Tx
+from agentd.store.rows import Journal, Row
+from agentd.store.tables import R, table
 
 PRUNED = "pruned old history"
+MOST_WORDS = 10
+STRETCH = 2000  # ids
 
 
 def last_written(db: Db) -> datetime | None:
@@ -46,3 +51,42 @@ def skip_to_id(tx: Tx, id: int, agent: int) -> None:
 
 def database_bytes(db: Db) -> int:
     return int(db.value("PRAGMA page_count") * db.value("PRAGMA page_size"))
+
+
+async def search(
+    db: Db,
+    kind: type[R],
+    span: Span,
+    text: str,
+    words: str,
+    *conditions: Condition,
+    after: int | None = None,
+) -> list[R]:
+    """The rows in which the expression `text` holds every one of `words`, in any letter case.
+    Newest first, or with `after`, oldest first."""
+    patterns = (f"*{''.join(map(_any_case, word))}*" for word in words.split()[:MOST_WORDS])
+    conditions += tuple((f"({text}) GLOB ?", pattern) for pattern in patterns)
+    oldest_first = after is not None
+    stretches = _stretches(db, kind, span.before) if words else [(0, span.before)]
+    found: list[R] = []
+    for start, end in reversed([*stretches]) if oldest_first else stretches:
+        part, past = Span(span.most - len(found), end), ("id > ?", max(start, after or 0))
+        found += db.page(kind, part, *conditions, past, oldest_first=oldest_first)
+        if len(found) == span.most:
+            break
+        await asyncio.sleep(0)
+    return found
+
+
+def _stretches(db: Db, kind: type[Row], before: int | None) -> Iterator[tuple[int, int | None]]:
+    """The ids between which to look, newest first. No index holds words, so a search pauses."""
+    query = f'SELECT max(id) FROM "{table(kind).name}" WHERE id < ?'
+    while last := db.value(query, LAST if before is None else before):
+        before = last - STRETCH
+        yield before - 1, last + 1
+
+
+def _any_case(char: str) -> str:
+    """LIKE would fold only ASCII."""
+    cases = {char, *(case for case in (char.lower(), char.upper()) if len(case) == 1)}
+    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or char in "*?[" else char

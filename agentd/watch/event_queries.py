@@ -1,16 +1,13 @@
 """The queries for events, and for the examples that are made of them."""
 
-import asyncio
-from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from agentd.store.db import LAST, Condition, Db, Span, Tx
+from agentd.store.queries import search
 from agentd.store.tables import to_time
 from agentd.watch.rows import Event, EventState, Example
 
-MOST_WORDS = 10
-STRETCH = 2000  # ids
 # Spelt as in their index, or SQLite would not use it.
 _UNDELIVERED = "loop = ? AND state IN ('pending', 'held') AND unjudged IN (0, 1)"
 _READY = "loop = ? AND state IN ('pending', 'held') AND unjudged = 0"
@@ -260,34 +257,8 @@ async def search_events(
     ]
     if state in ("pending", "held"):
         conditions.append(("state IN ('pending', 'held') AND unjudged IN (0, 1)",))  # their index
-    for word in words.split()[:MOST_WORDS]:
-        pattern = f"*{''.join(map(_any_case, word))}*"
-        conditions.append(("(title || ' ' || author || ' ' || url || ' ' || text) GLOB ?", pattern))
-    oldest_first = after is not None
-    stretches = _stretches(db, span.before) if words else [(0, span.before)]
-    found: list[Event] = []
-    for start, end in reversed([*stretches]) if oldest_first else stretches:
-        part, past = Span(span.most - len(found), end), ("id > ?", max(start, after or 0))
-        found += db.page(Event, part, *conditions, past, oldest_first=oldest_first)
-        if len(found) == span.most:
-            break
-        await asyncio.sleep(0)
-    return found
-
-
-def _stretches(db: Db, before: int | None) -> Iterator[tuple[int, int | None]]:
-    """The ids between which to look, newest first. No index holds words, so a search pauses."""
-    while last := db.value(
-        "SELECT max(id) FROM event WHERE id < ?", LAST if before is None else before
-    ):
-        before = last - STRETCH
-        yield before - 1, last + 1
-
-
-def _any_case(char: str) -> str:
-    """LIKE would fold only ASCII."""
-    cases = {char, *(case for case in (char.lower(), char.upper()) if len(case) == 1)}
-    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or char in "*?[" else char
+    text = "title || ' ' || author || ' ' || url || ' ' || text"
+    return await search(db, Event, span, text, words, *conditions, after=after)
 
 
 def example_for(db: Db, event: int) -> Example | None:

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from agentd.store import queries
 from agentd.store.db import Db
 from agentd.watch import event_queries
 from tests.support.model import call, say
@@ -10,7 +11,7 @@ from tests.support.model import call, say
 
 @pytest.mark.parametrize("stretch", [0, 2, 3, 100])
 async def test_pages_of_a_search_hold_each_hit_once(agent, hook, monkeypatch, stretch):
-    monkeypatch.setattr(event_queries, "STRETCH", stretch)
+    monkeypatch.setattr(queries, "STRETCH", stretch)
     send, titles = await hook(), [f"{'dog' if n % 3 == 1 else 'cat'} {n}" for n in range(9)]
     for title in titles:
         await send(title)
@@ -25,7 +26,7 @@ async def test_pages_of_a_search_hold_each_hit_once(agent, hook, monkeypatch, st
 
 
 async def test_the_models_search_pauses_and_keeps_its_order(agent, model, hook, monkeypatch):
-    monkeypatch.setattr(event_queries, "STRETCH", 2)
+    monkeypatch.setattr(queries, "STRETCH", 2)
     send = await hook(then="record")
     for n in range(9):
         await send(f"{'dog' if n % 3 == 1 else 'cat'} {n}")

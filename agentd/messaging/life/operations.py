@@ -11,7 +11,7 @@ from agentd.core.messages import Message
 from agentd.core.settings import Settings
 from agentd.messaging import routing, views
 from agentd.messaging.life import stages, timing
-from agentd.messaging.queries import open_alerts_of
+from agentd.messaging.queries import open_alerts_of, read_alerts
 from agentd.messaging.rows import ChannelState, Notification
 from agentd.operation import operation
 from agentd.shapes import TypedDict
@@ -47,6 +47,18 @@ class Dismissal(Strict):
     note: Line = Field("", description="why not, for the judge")
 
 
+class Mark(Strict):
+    read: bool = Field(True, description="false makes it unread again")
+
+
+class Backlog(Strict):
+    through: int | None = Field(None, ge=1, lt=2**63, description="the newest id; default all")
+
+
+class MarkedView(TypedDict):
+    marked: int
+
+
 class DismissalView(TypedDict):
     examples: list[int]
     judged: bool  # its Loop has a judge, which will see them
@@ -61,6 +73,19 @@ def notify(tx: Tx, settings: Settings, given: NewNotification) -> Notification:
         raise Invalid("text: it holds nothing that can be shown")
     message = Message(title=title, plain=text, link=printable(given.url))
     return tx.add(Notification.of(message, urgent=given.urgent, to=given.to))
+
+
+@operation("POST", "/notifications/{id}/read", "Mark an alert as read", views.notification)
+def mark_read(tx: Tx, id: int, given: Mark) -> Notification:
+    """Its reminders go on until it is acknowledged."""
+    alert = stages.meant(tx, tx.get(Notification, id))
+    tx.set(alert, read=(alert.read or tx.now) if given.read else None)
+    return alert
+
+
+@operation("POST", "/notifications/read", "Mark all alerts as read")
+def mark_all_read(tx: Tx, given: Backlog) -> MarkedView:
+    return {"marked": read_alerts(tx, given.through)}
 
 
 @operation(

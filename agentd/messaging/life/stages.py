@@ -123,7 +123,7 @@ def snooze(tx: Tx, message: Notification, until: datetime) -> None:
 
 def wake(tx: Tx, alert: Notification, reminds: bool) -> None:
     """Its snooze is over."""
-    tx.set(alert, "snooze over", life="firing" if reminds else None, snoozed_until=None)
+    tx.set(alert, "snooze over", life="firing" if reminds else None, snoozed_until=None, read=None)
 
 
 def resolve(tx: Tx, alert: Notification, why: str) -> None:
@@ -223,6 +223,8 @@ def _move(
     if alert.snoozed_until and alert.loop:  # its Loop's later alerts have waited for that time
         weigh_held_of(tx, alert.loop)
     tx.set(alert, life, detail, life=life, snoozed_until=until)
+    if life != "resolved" and not alert.read:  # the owner has answered it
+        tx.set(alert, read=tx.now)
     for reminder in unsent_reminders_of(tx, alert.id):
         tx.set(reminder, "collapsed", f"its alert was {life}", state="collapsed")
 

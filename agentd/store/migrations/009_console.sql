@@ -22,3 +22,9 @@ WHERE question != '';
 ALTER TABLE task DROP COLUMN question;
 ALTER TABLE task DROP COLUMN asked;
 ALTER TABLE run ADD COLUMN earlier TEXT NOT NULL DEFAULT '[]';
+
+-- When the owner marked an alert as read. Those from before there were marks count as read.
+ALTER TABLE notification ADD COLUMN read REAL;
+UPDATE notification SET read = created;
+CREATE INDEX notification_read ON notification (read)
+    WHERE (kind = 'health' OR (kind = 'news' AND follows IS NULL));
