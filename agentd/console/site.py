@@ -29,7 +29,8 @@ HEARTBEAT, CALM = 20, 0.5  # seconds
 _SHOWN = (
     "agent.mode alarm task.state task.progress task.next_step loop.state loop.last_check "
     "event.state run.state action.state approval.state grant.revoked rule device.folders message "
-    "notification notification.life usage memory line.owner login.expires"
+    "notification notification.life usage memory line.owner login.expires "
+    "notification.read notification.state example"
 )
 View = Callable[..., Awaitable[web.StreamResponse]]
 

@@ -5,7 +5,6 @@ import pytest
 
 from agentd.store import queries
 from agentd.store.db import Db
-from agentd.watch import event_queries
 from tests.support.model import call, say
 
 
