@@ -79,11 +79,16 @@ class EventFields(TypedDict):
 
 
 class EventView(RowView, EventFields):
-    pass
+    loop_id: int  # its name may since have gone to another Loop
 
 
 def event(db: Db, row: Event) -> EventView:
-    return {**copied(EventView, row), "loop": db.name_of(Loop, row.loop), "undecided": row.unjudged}
+    return {
+        **copied(EventView, row),
+        "loop": db.name_of(Loop, row.loop),
+        "loop_id": row.loop,
+        "undecided": row.unjudged,
+    }
 
 
 class UnsavedEventView(EventFields):
