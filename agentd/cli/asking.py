@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from agentd.cli import output
 from agentd.cli.errors import USAGE, Failure
 from agentd.secrets.store import MAX_VALUE
+from agentd.setup.asking import Unattended
 from agentd.support.text import printable
 
 
@@ -14,9 +15,13 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
-class Asker:
+class Asker(Unattended):
     def __init__(self, allowed: bool) -> None:
+        super().__init__()
         self.present = allowed and sys.stdin.isatty() and sys.stdout.isatty()
+
+    def say(self, text: str) -> None:
+        say(text)
 
     def text(self, question: str, default: str = "") -> str:
         if not self.present:

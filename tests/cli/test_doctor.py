@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentd.cli.setup import checkups
+from agentd.setup import checkups
 from tests.support.daemon import Client, Process, Simulated
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.model import fail, hang, say

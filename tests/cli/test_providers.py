@@ -3,10 +3,10 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from agentd.cli.setup import providers
 from agentd.core.settings import BudgetSettings, ModelSettings
 from agentd.models import catalog, figures
 from agentd.models.contract import Figures
+from agentd.setup import providers
 
 TODAY = date(2030, 1, 10)
 

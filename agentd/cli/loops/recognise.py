@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from agentd import plugins
 from agentd.cli.client import Json
 from agentd.cli.errors import Failure
-from agentd.cli.setup.probes import Prober
 from agentd.config.home import Home
 from agentd.config.loading import load_settings
 from agentd.core.errors import AgentdError
@@ -14,6 +13,7 @@ from agentd.core.fetching import Fetching
 from agentd.core.fields import validated
 from agentd.core.kinds import Kind
 from agentd.core.services import Services
+from agentd.setup.probes import Prober
 
 DEADLINE = 120
 

@@ -7,7 +7,6 @@ from argparse import ArgumentParser, Namespace
 from agentd.cli import output
 from agentd.cli.arguments import Group
 from agentd.cli.errors import Failure
-from agentd.cli.setup import probes
 from agentd.config.home import Home
 from agentd.config.loading import load_settings
 from agentd.core.errors import Permanent, Transient
@@ -15,6 +14,7 @@ from agentd.core.services import Services
 from agentd.core.settings import Settings
 from agentd.gate.network import Network
 from agentd.secrets.store import Secrets
+from agentd.setup import probes
 from agentd.support.oauth import Attempt, Client, NotAdmitted
 
 

@@ -2,19 +2,21 @@
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 
 from agentd.cli import client, commands
 from agentd.cli.arguments import pair
 from agentd.cli.asking import Asker, say
 from agentd.cli.errors import USAGE, Failure
 from agentd.cli.loops import drafts
-from agentd.cli.setup import channels, checkups
-from agentd.cli.setup.chats import CHATS
-from agentd.cli.setup.guide import Guide
-from agentd.cli.setup.providers import EXAMPLE
+from agentd.cli.setup import channels
 from agentd.config.home import Home
-from agentd.core.errors import AgentdError
+from agentd.core.errors import AgentdError, BadConfig
 from agentd.core.fields import SECRET_SCHEMES
+from agentd.setup import checkups
+from agentd.setup.chats import CHATS
+from agentd.setup.guide import Guide
+from agentd.setup.providers import EXAMPLE
 
 STARTING, PAIRING = 60, 15 * 60  # seconds
 BY_HAND = "Start the daemon with `agentd run`"
@@ -69,7 +71,7 @@ def _setup(args: Namespace) -> None:
     try:
         guide = Guide(home, ask)
         for step in (guide.model, guide.mail, guide.calendar, guide.chat):
-            guide.take(step, args)
+            _take(guide, step, args)
         if _start(home, ask, not args.no_service):
             _finish(ask, _untried(guide), args.watch)
         elif args.watch:
@@ -80,6 +82,25 @@ def _setup(args: Namespace) -> None:
                 say(f"`agentd channel test {guide.added}` then sends a message on it.")
     except EOFError:
         raise Failure("stopped; the steps that were finished are saved") from None
+
+
+def _take(guide: Guide, step: Callable[[Namespace], None], args: Namespace) -> None:
+    """At a terminal, a step that fails is offered again, without its flags' values."""
+    while True:
+        try:
+            return step(args)
+        except BadConfig:
+            raise
+        except AgentdError as error:
+            problem = f"{guide.prober.scrub(str(error))}\nThis step was not saved."
+            if not guide.ask.present:
+                raise Failure(problem) from None
+            say(problem)
+            if not guide.ask.yes("Try again?"):
+                return None
+            args = Namespace(**dict.fromkeys(vars(args)) | {"guest": args.guest})
+        finally:
+            guide.prober.unproven.clear()
 
 
 def _start(home: Home, ask: Asker, service: bool) -> bool:

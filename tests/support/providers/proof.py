@@ -1,6 +1,6 @@
 """Scripts for the model's part in `agentd setup` and `agentd doctor`."""
 
-from agentd.cli.setup.probes import WORD
+from agentd.setup.probes import WORD
 from tests.support.model import call, say
 
 PROOF = (call("read_note"), call("report", word=WORD), say(f"It is {WORD}."))

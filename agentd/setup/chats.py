@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from agentd.cli.asking import Asker, say
 from agentd.core.errors import Invalid, Permanent
 from agentd.core.fields import SECRET_SCHEMES
+from agentd.setup.asking import Unattended
 from agentd.support import extras
 
 _NTFY_SH = "https://ntfy.sh"
@@ -17,7 +17,7 @@ _NTFY_SH = "https://ntfy.sh"
 class Form:
     """A `[channels.NAME]` table while it is filled in. What a flag gave is not asked for."""
 
-    ask: Asker
+    ask: Unattended
     keys: dict[str, Any]
     old: dict[str, Any]  # the table as it stands, if there is one
     token: str | None  # from --chat-token
@@ -58,7 +58,7 @@ def _matrix(form: Form) -> None:
     try:
         extras.require("matrix")
     except Permanent as error:
-        say(f"To use an encrypted room, as Element makes by default, {error}.")
+        form.ask.say(f"To use an encrypted room, as Element makes by default, {error}.")
 
 
 def _signal(form: Form) -> None:
@@ -85,7 +85,7 @@ def _ntfy(form: Form) -> None:
         question = "Hear what is typed there? Only if nobody else may write to the topic"
         usual = "yes" if form.old.get("typed") else "no"
         form.keys["typed"] = form.ask.choice(question, ("yes", "no"), usual) == "yes" or ""
-    say(f"In the ntfy app, subscribe to {shown}")
+    form.ask.say(f"In the ntfy app, subscribe to {shown}")
 
 
 def _discord(form: Form) -> None:
@@ -95,7 +95,7 @@ def _discord(form: Form) -> None:
 def _slack(form: Form) -> None:
     form.secret("token", "The bot token (xoxb-)")
     form.secret("app_token", "The app-level token (xapp-)")
-    say("Slack keeps a leading / for itself, so write commands as !help and !status.")
+    form.ask.say("Slack keeps a leading / for itself, so write commands as !help and !status.")
 
 
 def _apprise(form: Form) -> None:

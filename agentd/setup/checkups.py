@@ -6,7 +6,6 @@ import sqlite3
 import subprocess
 import time
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from agentd.config.home import Home
 from agentd.core.errors import Permanent
@@ -14,6 +13,7 @@ from agentd.core.services import Services
 from agentd.devices.contract import Command
 from agentd.devices.sandbox import shell
 from agentd.devices.sandbox.layout import Layout
+from agentd.setup.finding import Finding
 from agentd.store import integrity
 from agentd.store.migrate import MIGRATIONS
 from agentd.support.text import one_line
@@ -22,12 +22,6 @@ FULL, LOW = 50 * 2**20, 2**30
 CLOCK_SLACK = 300
 RESTORE = "stop the daemon, keep a copy of the file, and run `agentd restore BACKUP`"
 SYSTEMD = Path("/run/systemd/system")  # what sd_booted(3) looks for
-
-
-class Finding(NamedTuple):
-    state: Literal["ok", "skipped", "warning", "fault"]
-    detail: str
-    fix: str = ""
 
 
 async def sandbox(services: Services) -> str:

@@ -10,20 +10,19 @@ from datetime import datetime
 from functools import partial
 
 from agentd import plugins
-from agentd.cli.asking import Asker, say
-from agentd.cli.errors import Failure
-from agentd.cli.setup import probes, providers
-from agentd.cli.setup.chats import CHATS, Form
-from agentd.cli.setup.editing import Edit
-from agentd.cli.setup.providers import PROVIDERS, Offered
 from agentd.config.accounts import CalendarSettings, MailSettings
 from agentd.config.home import Home
 from agentd.config.loading import load_settings
-from agentd.core.errors import AgentdError, BadConfig, Invalid
+from agentd.core.errors import AgentdError, Invalid
 from agentd.core.fields import validated
 from agentd.core.services import Services
 from agentd.core.settings import ModelSettings, Settings
 from agentd.models import figures
+from agentd.setup import probes, providers
+from agentd.setup.asking import Unattended
+from agentd.setup.chats import CHATS, Form
+from agentd.setup.editing import Edit
+from agentd.setup.providers import PROVIDERS, Offered
 
 OLLAMA = "http://127.0.0.1:11434/v1"
 SMALLEST_WINDOW = 4000
@@ -38,31 +37,14 @@ _SWITCHES = {"true": True, "false": ""}  # a key that is off is left out
 
 
 class Guide:
-    def __init__(self, home: Home, ask: Asker) -> None:
+    def __init__(self, home: Home, ask: Unattended) -> None:
         self.home, self.ask, self.prober = home, ask, probes.Prober(home)
         self.added = ""  # the channel that was saved
+        self.say = ask.say
 
     @property
     def settings(self) -> Settings:
         return load_settings(self.home.config)
-
-    def take(self, step: Callable[[Namespace], None], args: Namespace) -> None:
-        """At a terminal, a step that fails is offered again, without its flags' values."""
-        while True:
-            try:
-                return step(args)
-            except BadConfig:
-                raise
-            except AgentdError as error:
-                problem = f"{self.prober.scrub(str(error))}\nThis step was not saved."
-                if not self.ask.present:
-                    raise Failure(problem) from None
-                say(problem)
-                if not self.ask.yes("Try again?"):
-                    return None
-                args = Namespace(**dict.fromkeys(vars(args)) | {"guest": args.guest})
-            finally:
-                self.prober.unproven.clear()
 
     def model(self, args: Namespace) -> None:
         old = self.settings.models.get("main")
@@ -114,10 +96,10 @@ class Guide:
         except AgentdError as error:
             if not usual:
                 raise
-            say(f"The models could not be listed: {error}")
+            self.say(f"The models could not be listed: {error}")
             offered = {}
         if offered:
-            say("\n".join(["On offer now:", *providers.menu(like, offered, today)]))
+            self.say("\n".join(["On offer now:", *providers.menu(like, offered, today)]))
         if not usual or providers.availability(like, offered, today).state != "ok":
             default = next(iter(offered)) if len(offered) == 1 else ""
         if not (name := self.ask.text("The model", default)):
@@ -151,18 +133,24 @@ class Guide:
         old, settings = self.settings.models.get("main"), edit.tried(self.home)
         model = settings.models["main"]
         if old and (dropped := sorted(old.model_fields_set - model.model_fields_set)):
-            say(f"Leaving out {', '.join(dropped)}, which belonged to {old.model}.")
-        say(f"Giving {model.model} a job of three steps. This spends a few tokens.")
-        say(f"It works: {asyncio.run(self.prober.run(settings, partial(probes.model, model)))}.")
+            self.say(f"Leaving out {', '.join(dropped)}, which belonged to {old.model}.")
+        self.say(f"Giving {model.model} a job of three steps. This spends a few tokens.")
+        self.say(
+            f"It works: {asyncio.run(self.prober.run(settings, partial(probes.model, model)))}."
+        )
         offered: Offered = {}
         with suppress(AgentdError):  # the findings say what stays unknown
             offered = self._offered(model)  # only now has Ollama loaded the model
         window = offered.get(model.model, figures.UNKNOWN).context_tokens
         if window and figures.self_hosted(model):
-            edit = edit._replace(keys={**edit.keys, **_fitted(model, window)})
+            keys = _fitted(model, window)
+            self.say(
+                f"Setting {', '.join(f'{k} = {value!r}' for k, value in keys.items() if value)}."
+            )
+            edit = edit._replace(keys={**edit.keys, **keys})
             model = edit.tried(self.home).models["main"]
         for name, found in providers.findings(model, offered, settings).items():
-            say(
+            self.say(
                 f"{name.capitalize()}: {found.detail}."
                 + (f" Fix: {found.fix}." if found.fix else "")
             )
@@ -253,7 +241,7 @@ class Guide:
         """A reference: the one given, or a new one to what the owner types or pipes in."""
         if given and given != "-":
             if given.startswith("env:"):
-                say(f"The daemon needs {given[4:]} too; a service does not get this shell's.")
+                self.say(f"The daemon needs {given[4:]} too; a service does not get this shell's.")
             return given
         value = self.ask.secret(question, piped=bool(given))
         return self._hold(name, value) if value else None
@@ -277,12 +265,12 @@ class Guide:
     def _save(self, edit: Edit, proof: Callable[[Services], Awaitable[str]] | None = None) -> None:
         settings = edit.tried(self.home)
         if proof:
-            say(f"It works: {asyncio.run(self.prober.run(settings, proof))}.")
+            self.say(f"It works: {asyncio.run(self.prober.run(settings, proof))}.")
         for reference, value in self.prober.unproven.items():
             place = asyncio.run(self.prober.secrets.set(reference.removeprefix("secret:"), value))
-            say(f"Stored {reference} in {place}.")
+            self.say(f"Stored {reference} in {place}.")
         edit.save(self.home)
-        say(f"Saved [{edit.section}.{edit.name}] in {self.home.config}")
+        self.say(f"Saved [{edit.section}.{edit.name}] in {self.home.config}")
 
 
 def _outdated(old: ModelSettings, name: str, base: str | None, key: str | None) -> list[str]:
@@ -306,5 +294,4 @@ def _fitted(model: ModelSettings, window: int) -> dict[str, object]:
         keys |= {k: value for k, value in SMALL_MODEL.items() if k not in model.model_fields_set}
     elif model.context_tokens < figures.SMALL_WINDOW:
         keys["prompt"] = ""  # the window has grown
-    say(f"Setting {', '.join(f'{key} = {value!r}' for key, value in keys.items() if value)}.")
     return keys

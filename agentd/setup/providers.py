@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from agentd.cli.setup.checkups import Finding
 from agentd.core.settings import BudgetSettings, ModelSettings, Settings
 from agentd.models import figures
 from agentd.models.contract import Figures
+from agentd.setup.finding import Finding
 
 
 class Provider(NamedTuple):
