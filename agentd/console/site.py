@@ -21,6 +21,7 @@ from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized
 from agentd.messaging import login
 from agentd.operation import Operation, call
 from agentd.runtime import Runtime
+from agentd.secrets import entrusting
 from agentd.tasks.rows import Task
 from agentd.tasks.workspaces import workspace
 
@@ -59,7 +60,8 @@ async def _dispatch(runtime: Runtime, request: web.Request) -> web.StreamRespons
     view = _views[match.route]
     if view not in (_static, _welcome, _sign_in):
         guard.check_session(runtime.db, runtime.now(), request)
-    return await view(runtime, request, **server.path_parts(match))
+    with entrusting.guarded():
+        return await view(runtime, request, **server.path_parts(match))
 
 
 async def _static(runtime: Runtime, request: web.Request, name: str) -> web.StreamResponse:

@@ -1,5 +1,6 @@
 """What applying a document would change. Nothing here writes."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from agentd.core.kinds import Item
 from agentd.documents.exporting import Grants, held_grants, shareable
 from agentd.gate import grants
 from agentd.runtime import Runtime
+from agentd.secrets import entrusting
 from agentd.shapes import Json
 from agentd.support.text_fields import Line
 from agentd.support.units import is_date, parse_time
@@ -31,7 +33,6 @@ from agentd.watch.spec import FIELDS, LoopSpec
 MOST_ENTRIES = 1000
 TASK_FIELDS = tuple(name for name in TaskSpec.model_fields if name not in ("start", "follow_up"))
 ROUNDING = timedelta(seconds=2)  # of a delay, when it is stored as a time
-UNSTORED = "secret:unstored"  # stands for a secret typed in full, until every entry is valid
 
 
 class Document(Strict):
@@ -174,7 +175,7 @@ class Planner:
         if old:
             drafts.changed(self.db, old, {"kind": spec.kind})  # refuses another kind
             spec = await self._as_stored(spec, old)
-        masked = drafts.with_secrets(spec, lambda _: UNSTORED)
+        masked = _masked(spec)
         new = self._draft(masked, old, spec.task in declared)
         if task and task.old:
             new.task = task.old.id
@@ -197,7 +198,7 @@ class Planner:
 
     def _differs(self, spec: LoopSpec, old: Loop) -> bool:
         """In what it waits for. "Tell me once" is not armed again by the same file."""
-        masked = drafts.with_secrets(spec, lambda _: UNSTORED)
+        masked = _masked(spec)
         new = self._draft(masked, None, bool(spec.task))
         names = ("kind", "source", "when", "ask", "mentions", "count", "lasting", "times")
         return any(getattr(new, name) != getattr(old, name) for name in names)
@@ -246,6 +247,12 @@ class Planner:
             return parse_time(text or "", since, self.runtime.settings.zone)
         except Invalid:
             return None
+
+
+def _masked(spec: LoopSpec) -> LoopSpec:
+    """With a reference to nothing for each secret typed in full, until every entry is valid."""
+    entrusting.typed(unstored := f"secret:unstored-{os.urandom(8).hex()}")
+    return drafts.with_secrets(spec, lambda _: unstored)
 
 
 def _as_said(spec: LoopSpec, old: Loop) -> LoopSpec:

@@ -1,6 +1,7 @@
 """Approving a call with changed arguments."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from agentd.gate.rows import Action, Approval
 from agentd.runs import attempts
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
+from agentd.secrets import entrusting
 from agentd.store.db import Tx
 from agentd.tools import toolbox
 
@@ -24,8 +26,15 @@ async def edited(runtime: Runtime, id: int, changes: dict[str, Any]) -> Edit:
     db = runtime.db
     action = db.get(Action, db.get(Approval, id).action)
     arguments = runtime.secrets.scrub(json.dumps(toolbox.arguments_of(action) | changes))
-    action, run = replace(action, arguments=arguments), db.get(Run, action.run)
-    need = await toolbox.parse(runtime, run, action).assess(attempts.scope_of(runtime, run, action))
+    asked, action, run = action, replace(action, arguments=arguments), db.get(Run, action.run)
+    tool = toolbox.parse(runtime, run, action)
+
+    def existing() -> Iterator[entrusting.Route]:
+        yield from entrusting.of_call(toolbox.parse(runtime, run, asked).model_dump())
+        yield from entrusting.of_pins(db)
+
+    entrusting.require(entrusting.of_call(tool.model_dump()), existing)
+    need = await tool.assess(attempts.scope_of(runtime, run, action))
     return Edit(action, need)
 
 

@@ -15,6 +15,7 @@ from agentd.messaging.rows import Notification
 from agentd.runs import lifecycle, taint
 from agentd.runs.queries import open_runs, ready_runs, run_that_noted, stranded_run
 from agentd.runs.rows import Run
+from agentd.secrets import entrusting
 from agentd.store.db import Db, Tx
 from agentd.support.text import clip, printable
 from agentd.support.units import parse_time, require_future
@@ -54,6 +55,7 @@ def create(
     if unstopped_task(tx, spec.name):
         raise Conflict(f"a Task named {spec.name!r} is open; stop it or choose another name")
     task = Task(name=spec.name, by_owner=by is None, **_columns(settings, tx.now, spec))
+    _require_entrusted(tx, task.code)
     task.per_incident = not place
     task.set_up_by = by.id if by and not spec.start else None
     if place:
@@ -104,6 +106,7 @@ def amend(tx: Tx, settings: Settings, task: Task, changes: dict[str, Any]) -> No
         }
     spec = validated(TaskSpec, old | changes)
     columns = _columns(settings, tx.now, spec)
+    _require_entrusted(tx, columns["code"])
     moved = any(columns["code"].get(key) != task.code.get(key) for key in ("repo", "base"))
     if moved and (task.git or task.steps or task.parent):
         raise Invalid("code: repo and base cannot change once it has begun; create another Task")
@@ -117,6 +120,13 @@ def amend(tx: Tx, settings: Settings, task: Task, changes: dict[str, Any]) -> No
         budgets.release(tx, task)
     if "follow_up" in changes:
         set_follow_up(tx, settings, task, spec.follow_up)
+
+
+def _require_entrusted(db: Db, code: dict[str, Any]) -> None:
+    entrusting.require(
+        entrusting.of_code(code),
+        lambda: (route for task in db.every(Task) for route in entrusting.of_code(task.code)),
+    )
 
 
 def follow_up_time(settings: Settings, now: datetime, text: str | None) -> datetime | None:

@@ -1,0 +1,105 @@
+"""No form sends a stored secret to a new address."""
+
+import json
+import subprocess
+
+import pytest
+import tomlkit
+import trustme
+
+from tests.support.model import call, say
+from tests.support.mosquitto import Mosquitto
+from tests.support.web import Site, rss
+
+KEY, REFUSAL = "the-stored-key-1234", "never sends a stored secret"
+HEADER = {"headers": {"X-Key": "secret:key"}}
+
+
+@pytest.fixture
+async def elsewhere():
+    async with Site() as site:
+        site.serve("/feed", rss("Old"))
+        yield site
+
+
+@pytest.fixture(autouse=True)
+async def entrusted(agent, site):
+    await agent.runtime.secrets.set("key", KEY)
+    source = site.serve("/feed", rss("Old"))
+    await agent.post("/loops", name="news", kind="feed", source=source, options=HEADER, tags=["a"])
+
+
+async def edit(owner, path, **fields):
+    return await owner.ask("POST", f"/do{path}", fields)
+
+
+async def test_no_form_of_a_loop_takes_a_secret_elsewhere(
+    agent, owner, site, elsewhere, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    (tmp_path / "key").write_text(KEY)
+    new = {"name": "new", "kind": "feed", "source": elsewhere.url("/feed")}
+    same, header = new | {"source": site.url("/feed")}, 'headers = {X-Key = "secret:key"}\n'
+    login = {"url": f"mqtt://me@{elsewhere.host}/a", "payload": "a", "password": "secret:key"}
+    publish = {"tool": "publish", "arguments": login}
+    tries = [
+        ("/loops/news/edit", {"source": new["source"]}),
+        ("/loops/news/edit", {"source": f"https://{site.host}/feed"}),
+        ("/tags/a/loops/edit", {"changes": _toml(do=[publish])}),
+        ("/apply", {"loop": json.dumps(new | {"options": HEADER})}),
+        ("/loops", new | {"do": json.dumps(publish)}),
+        ("/loops", new | {"kind": "mqtt", "source": login["url"], "options": 'password="env:A"'}),
+        ("/loops", same | {"options": f'{header}proxy = "{elsewhere.url()}"'}),
+        ("/loops", same | {"options": f'{header}ca_file = "{tmp_path}/key"'}),
+        ("/loops", same | {"options": 'headers = {X-Key = "secret:key", Host = "other"}'}),
+        ("/tasks", {"name": "t", "goal": "g", "code": _toml(**_code(tmp_path / "repo"))}),
+    ]
+    for reference in ("secret:key", "env:OPENAI_API_KEY", f"file:{tmp_path}/key"):
+        for options in (
+            f'headers = "Authorization: Bearer {reference}"',
+            f'user = "me"\npassword = "{reference}"',
+        ):
+            tries += [(path, new | {"options": options}) for path in ("/loops", "/preview")]
+    for path, fields in tries:
+        answer = await edit(owner, path, **fields)
+        assert answer.status >= 400 and REFUSAL in answer.html, (path, fields, answer.html)
+    await agent.settle()
+    assert not elsewhere.requests
+    # The command is not held to it.
+    await agent.post("/loops", **new, options=HEADER)
+    assert elsewhere.requests[0].headers["X-Key"] == KEY
+
+
+async def test_a_secret_goes_on_to_its_origin_and_a_typed_one_anywhere(owner, site, elsewhere):
+    moved = site.serve("/moved", rss("Old"))
+    assert (await edit(owner, "/loops/news/edit", source=moved, every="2h")).status == 204
+    assert (site.requests[-1].path, site.requests[-1].headers["X-Key"]) == ("/moved", KEY)
+    typed = {"source": elsewhere.url("/feed"), "options": {"headers": {"X-Key": "typed-just-now"}}}
+    loop = {"name": "news", "kind": "feed"} | typed
+    assert (await edit(owner, "/apply", loop=json.dumps(loop))).status == 204
+    assert {request.headers["X-Key"] for request in elsewhere.requests} == {"typed-just-now"}
+
+
+@pytest.mark.slow
+async def test_an_edited_approval_keeps_its_secret_at_its_address(agent, owner, model, tmp_path):
+    async with Mosquitto(tmp_path / "broker", trustme.CA().issue_cert("127.0.0.1")) as broker:
+        await agent.post("/loops", name="door", kind="mqtt", source=broker.url("door"))
+        url = f"mqtt://me@127.0.0.1:{broker.port}/lamp"
+        model.script(call("publish", url=url, payload="on", password="secret:key"), say("Done."))
+        await agent.chat(f"Use {url}")
+        [approval] = await agent.items("/approvals?state=pending")
+        path = f"/approvals/{approval['id']}/approve"
+        moved = f"mqtt://me@127.0.0.1:{broker.guarded_port}/lamp"
+        for changes in ({"url": moved}, {"password": "env:OPENAI_API_KEY"}):
+            assert REFUSAL in (await edit(owner, path, arguments=_toml(**changes))).html
+        assert (await edit(owner, path, arguments='payload = "off"')).status == 204
+        await agent.stop()
+
+
+def _code(repo):
+    subprocess.run(["git", "init", "-q", repo], check=True)
+    return {"repo": str(repo), "agent": "codex", "credential": "secret:key"}
+
+
+def _toml(**values):
+    return tomlkit.dumps(values)
