@@ -35,6 +35,7 @@ class DeviceView(RowView):
     name: str
     state: Literal["online", "offline", "invited"]
     folders: list[FolderView]
+    missing: list[str]
 
 
 class InvitedView(DeviceView):
@@ -53,6 +54,7 @@ def view(links: Links, row: Device) -> DeviceView:
         **copied(DeviceView, row),
         "state": "online" if online else "offline" if row.key_hash else "invited",
         "folders": [{"path": path, "access": access} for path, access in row.folders.items()],
+        "missing": sharing.missing(row),
     }
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path, PurePath
 
 from agentd.core.errors import Invalid, Refused
@@ -58,6 +58,14 @@ def real(path: str) -> Path:
     except (OSError, ValueError):
         pass
     raise Invalid(f"{path!r} is not an absolute path")
+
+
+def listed_as(folders: Container[str], path: str) -> str | None:
+    """The one of `folders` that `path` names. It may since have gone, or become a link, so the
+    name as it is written comes before the place that it leads to."""
+    resolved, written = real(path), Path(os.path.normpath(expanded(path)))
+    names = map(str, (written, real(str(written.parent)) / written.name, resolved))
+    return next((name for name in names if name in folders), None)
 
 
 def level(folders: Mapping[str, Access], path: PurePath) -> Access | None:

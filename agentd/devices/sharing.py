@@ -83,12 +83,24 @@ def share(tx: Tx, device: Device, path: str, access: Access) -> None:
 
 def revoke(tx: Tx, device: Device, path: str | None) -> None:
     """Stop sharing one folder, or with None all of them."""
-    gone = list(device.folders) if path is None else [str(_real(device, path))]
-    if not set(gone) <= set(device.folders):
-        raise NotFound(f"{path} is not shared; `agentd device list` shows what is")
+    gone = list(device.folders) if path is None else [_shared_as(device, path)]
     kept = {folder: access for folder, access in device.folders.items() if folder not in gone}
     tx.set(device, f"revoked {path or 'every folder'}", folders=kept)
     _end_loops(tx, device, "/" if path is None else gone[0])
+
+
+def _shared_as(device: Device, path: str) -> str:
+    here = device.name == LOCAL
+    folder = paths.listed_as(device.folders, path) if here else str(_real(device, path))
+    if folder is None or folder not in device.folders:
+        raise NotFound(f"{path} is not shared; `agentd device list` shows what is")
+    return folder
+
+
+def missing(device: Device) -> list[str]:
+    """The shared folders that have gone or become links. Only local ones can be looked at."""
+    folders = device.folders if device.name == LOCAL else {}
+    return [f for f in folders if not os.path.isdir(f) or os.path.realpath(f) != f]  # noqa: PTH112
 
 
 def require(runtime: Runtime, name: str, path: str, access: Access) -> None:

@@ -78,8 +78,8 @@ class State:
         self._db.execute("REPLACE INTO folder VALUES (?, ?)", (str(folder), access))
 
     def disallow(self, path: str) -> None:
-        names = path, str(paths.real(path))
-        if not self._db.execute("DELETE FROM folder WHERE path IN (?, ?)", names).rowcount:
+        folder = paths.listed_as(self.folders(), path)
+        if not self._db.execute("DELETE FROM folder WHERE path = ?", (folder,)).rowcount:
             allowed = ", ".join(self.folders()) or "none"
             raise NotFound(f"{path} is not one of the allowed folders, which are: {allowed}")
 
