@@ -12,7 +12,7 @@ def define_memory(parser: ArgumentParser) -> None:
     parser.set_defaults(words=None, task=None)
     group = Group(parser, _list)
     group.add("list", _list, "facts, rules, name and tone")
-    group.add("search WORDS", _list, "the facts that hold any of these words")
+    group.add("search WORDS", _list, "the memories that hold any of these words")
     add = group.add("add TEXT", _add, "add a fact or preference")
     add.add_argument("--task", metavar="NAME", help="only this Task recalls it")
     add.set_defaults(kind="fact")

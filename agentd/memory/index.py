@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
-from agentd.memory.queries import index_past, past_to_index
+from agentd.memory.queries import index_past, keys_matching, past_to_index
 from agentd.messaging.rows import ChatMessage
 from agentd.store.db import Tx
 from agentd.tasks.rows import Task, worded
@@ -35,6 +35,11 @@ def query(text: str) -> str:
     """Any of the words. They hold only letters and digits and are quoted, so none is syntax."""
     words = [word for word in dict.fromkeys(_words(text[:4000])) if not _COMMON.fullmatch(word)]
     return " OR ".join(map(_phrase, words[:MOST_TERMS])) or '""'
+
+
+def matching(words: str, texts: dict[int, str]) -> list[int]:
+    """Search a few texts that no index holds."""
+    return keys_matching(query(words), {key: terms(text) for key, text in texts.items()})
 
 
 def catch_up(tx: Tx) -> None:

@@ -6,7 +6,7 @@ from agentd.config.home import Home
 from agentd.core.errors import Invalid
 from agentd.core.fields import Strict
 from agentd.memory import forgetting, index, memories, skills
-from agentd.memory.queries import memories_page
+from agentd.memory.queries import current_memories, memories_page
 from agentd.memory.rows import Memory, MemoryKind
 from agentd.operation import operation
 from agentd.shapes import Page, RowView, TypedDict, copied
@@ -26,6 +26,7 @@ class NewMemory(Wording):
 
 class Search(Page):
     search: str | None = Field(None, max_length=1000)
+    kind: MemoryKind | None = None
     superseded: bool = False
 
 
@@ -61,8 +62,11 @@ def view(db: Db, row: Memory) -> MemoryView:
 
 @operation("GET", "/memories", "List or search memories", view)
 def list_memories(db: Db, given: Search) -> list[Memory]:
-    query = index.query(given.search) if given.search else None
-    return memories_page(db, given.span, query, given.superseded)
+    query, standing = None, []
+    if given.search:
+        texts = {row.id: row.text for row in current_memories(db, "rule", "name", "tone")}
+        query, standing = index.query(given.search), index.matching(given.search, texts)
+    return memories_page(db, given.span, given.kind, given.superseded, query, standing)
 
 
 @operation("POST", "/memories", "Add a memory", view, status=201)

@@ -1,5 +1,8 @@
 """The queries for memories, summaries and the search index. A `query` is from `index.query`."""
 
+import sqlite3
+from contextlib import closing
+
 from agentd.memory.rows import Memory, MemoryKind, Summary
 from agentd.store.db import AMONG, LAST, Db, Span, Tx
 from agentd.store.rows import Journal
@@ -43,9 +46,25 @@ def facts_matching(
     return [db.get(Memory, id) for id in ids]
 
 
-def memories_page(db: Db, span: Span, query: str | None, superseded: bool) -> list[Memory]:
-    matching = "id IN (SELECT rowid FROM memory_terms(?))", query
-    return db.page(Memory, span, ("superseded <= ?", superseded), matching)
+def memories_page(
+    db: Db,
+    span: Span,
+    kind: MemoryKind | None,
+    superseded: bool,
+    query: str | None,
+    also: list[int],
+) -> list[Memory]:
+    """A query finds facts, and `also` has the other memories that match it."""
+    matching = f"id IN (SELECT rowid FROM memory_terms(?)) OR id IN {AMONG}", query, to_json(also)
+    return db.page(Memory, span, ("kind = ?", kind), ("superseded <= ?", superseded), matching)
+
+
+def keys_matching(query: str, terms: dict[int, str]) -> list[int]:
+    """In an index made for the moment, which stems as the stored ones do."""
+    with closing(sqlite3.connect(":memory:")) as scratch:
+        scratch.execute("CREATE VIRTUAL TABLE few USING fts5 (terms, tokenize = 'porter ascii')")
+        scratch.executemany("INSERT INTO few (rowid, terms) VALUES (?, ?)", terms.items())
+        return [key for (key,) in scratch.execute("SELECT rowid FROM few(?)", (query,))]
 
 
 def forgotten_since(db: Db, entry: int) -> bool:
