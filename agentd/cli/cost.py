@@ -16,21 +16,25 @@ UNPRICED = (
 
 def define_cost(parser: ArgumentParser) -> None:
     handle(parser, _cost)
-    groupings = ("day", "task", "loop", "role")
+    groupings = ("day", "task", "loop", "role", "model")
     parser.add_argument("--by", type=str.lower, choices=groupings, help="default: day")
     parser.add_argument("--days", type=number, metavar="N", help="the last N days (default: 30)")
+    parser.add_argument("--since", metavar="DATE", help="the first day, such as 2027-01-01")
+    parser.add_argument("--until", metavar="DATE", help="the last day (default: today)")
 
 
 def _cost(args: Namespace) -> None:
-    output.show(args, client.get("/cost", by=args.by, days=args.days), _table)
+    cost = client.get("/cost", by=args.by, days=args.days, since=args.since, until=args.until)
+    period = f"from {cost['since']} to {cost['until']}" if args.until else f"since {cost['since']}"
+    output.show(args, cost, lambda cost: _table(cost, period))
 
 
-def _table(cost: Json) -> Iterator[str]:
+def _table(cost: Json, period: str) -> Iterator[str]:
     if not cost["items"]:
-        yield f"No model calls since {cost['since']}."
+        yield f"No model calls {period}."
         return
     rows = [[head.upper() for head in (cost["by"], *PARTS, "tokens")]]
-    whole: Json = cost | {"name": f"All since {cost['since']}"}
+    whole: Json = cost | {"name": f"All {period}"}
     for item in (*cost["items"], whole):
         amounts = [item[part]["text"] for part in PARTS]
         rows.append([item["name"], *amounts, f"{item['total']['tokens']:,}"])

@@ -13,7 +13,7 @@ from agentd.tasks.rows import Task
 from agentd.watch.event_queries import count_events_by_loop
 from agentd.watch.rows import Loop
 
-Grouping = Literal["day", "task", "loop", "role"]
+Grouping = Literal["day", "task", "loop", "role", "model"]
 CHAT = "(chat)"
 
 
@@ -26,16 +26,18 @@ class Bill:
 def bills(db: Db, by: Grouping, first: date, days: int, zone: tzinfo) -> dict[str, Bill]:
     """Every call from the day `first` on is in the bills exactly once."""
     found: dict[str, Bill] = defaultdict(Bill)
-    for day in (first + timedelta(days=n) for n in range(days)):
+    step = 1 if by == "day" else days
+    for day in (first + timedelta(days=n) for n in range(0, days, step)):
         start = datetime.combine(day, time(), zone)
-        for spender, cost in costs_by_spender(db, start, start + timedelta(days=1)).items():
+        for spender, cost in costs_by_spender(db, start, start + timedelta(days=step)).items():
             if by == "loop":
                 shares = list(_loops(db, spender))
             elif by == "task":
                 nobody = CHAT if spender.run or spender.role == "speech" else "(no Task)"
                 shares = [(db.name_of(Task, spender.task) or nobody, 1)]
             else:
-                shares = [(spender.role if by == "role" else day.isoformat(), 1)]
+                names = {"day": day.isoformat(), "role": spender.role, "model": spender.model}
+                shares = [(names[by], 1)]
             for name, share in shares:
                 if spender.role == "judge":
                     found[name].watching += cost * share

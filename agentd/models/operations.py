@@ -1,9 +1,11 @@
 """The operations on what is spent."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from typing import Annotated
 
 from pydantic import Field
 
+from agentd.core.errors import Invalid
 from agentd.core.fields import Strict
 from agentd.core.settings import Settings
 from agentd.models import budget, costs
@@ -13,6 +15,9 @@ from agentd.operation import operation
 from agentd.shapes import TypedDict
 from agentd.store.db import Db, Tx
 
+MOST_DAYS = 366
+Day = Annotated[date, Field(ge=date(2000, 1, 1), lt=date(3000, 1, 1))]
+
 
 class More(Strict):
     usd: float | None = Field(None, gt=0, le=1e6)
@@ -21,7 +26,20 @@ class More(Strict):
 
 class CostQuery(Strict):
     by: Grouping = "day"
-    days: int = Field(30, ge=1, le=366, description="how many, with today as the last")
+    days: int = Field(30, ge=1, le=MOST_DAYS, description="how many, if `since` is left out")
+    since: Day | None = Field(None, description="the first day")
+    until: Day | None = Field(None, description="the last day; default: today")
+
+    def period(self, today: date) -> tuple[date, date]:
+        if self.since and "days" in self.model_fields_set:
+            raise Invalid("give the first day or a number of days, not both")
+        last = self.until or today
+        first = self.since or last - timedelta(days=self.days - 1)
+        if first > last:
+            raise Invalid(f"the period begins after its last day, {last}; choose an earlier start")
+        if (last - first).days >= MOST_DAYS:
+            raise Invalid(f"the period is longer than {MOST_DAYS} days; choose a shorter one")
+        return first, last
 
 
 class SpendView(TypedDict):
@@ -52,6 +70,7 @@ class NamedBillView(BillView):
 class CostView(BillView):
     by: Grouping
     since: str
+    until: str
     items: list[NamedBillView]
 
 
@@ -64,15 +83,15 @@ def extend(tx: Tx, settings: Settings, given: More) -> SpendView:
 @operation("GET", "/cost", "What watching and working have cost")
 def get_cost(db: Db, settings: Settings, now: datetime, given: CostQuery) -> CostView:
     zone = settings.zone
-    first = now.astimezone(zone).date() - timedelta(days=given.days - 1)
-    bills = costs.bills(db, given.by, first, given.days, zone)
+    first, last = given.period(now.astimezone(zone).date())
+    bills = costs.bills(db, given.by, first, (last - first).days + 1, zone)
     items: list[NamedBillView] = [{"name": name, **parts(bill)} for name, bill in bills.items()]
     if given.by != "day":
         items.sort(key=lambda item: (-(item["total"]["usd"] or 0), -item["total"]["tokens"]))
     watching = sum((bill.watching for bill in bills.values()), Cost())
     working = sum((bill.working for bill in bills.values()), Cost())
     whole = parts(Bill(watching, working))
-    return {"by": given.by, "since": first.isoformat(), "items": items, **whole}
+    return {"by": given.by, "since": str(first), "until": str(last), "items": items, **whole}
 
 
 def spend(db: Db, settings: Settings, now: datetime) -> SpendView:

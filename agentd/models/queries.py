@@ -19,6 +19,7 @@ class Spender(NamedTuple):
     task: int | None
     loop: int | None
     run: int | None
+    model: str
 
 
 class ModelUse(NamedTuple):
@@ -76,11 +77,11 @@ def cost_of_judging(db: Db, event: int | None = None, delivery: int | None = Non
 
 def costs_by_spender(db: Db, start: datetime, end: datetime) -> dict[Spender, Cost]:
     groups = db.sql(
-        f"SELECT role, task, loop, run, {_COST} FROM usage "
-        "WHERE created >= ? AND created < ? GROUP BY 1, 2, 3, 4",
+        f"SELECT role, task, loop, run, model, {_COST} FROM usage "
+        "WHERE created >= ? AND created < ? GROUP BY 1, 2, 3, 4, 5",
         *(start, end),
     )
-    return {Spender(*group[:4]): Cost(*group[4:]) for group in groups}
+    return {Spender(*group[:5]): Cost(*group[5:]) for group in groups}
 
 
 def cost_of_recent_runs(db: Db) -> tuple[int, Cost]:
