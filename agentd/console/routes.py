@@ -37,6 +37,14 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Download:
+    """A page's answer: a file to save."""
+
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
 class Action:
     handler: Handler
     uses: Sequence[Operation[..., Any]]  # those that it is the control of

@@ -28,6 +28,7 @@ from agentd.tasks.workspaces import workspace
 STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 HEARTBEAT, CALM = 20, 0.5  # seconds
 _SHOWN = (
+    "grant token pin extension device login "
     "agent.mode alarm task.state task.progress task.next_step loop.state loop.last_check "
     "event.state run.state action.state approval.state grant.revoked rule device.folders message "
     "notification notification.life usage memory line.owner login.expires "
@@ -87,6 +88,9 @@ async def _page(
     gather: routes.Handler, runtime: Runtime, request: web.Request, **parts: Any
 ) -> web.Response:
     shown = await call(runtime, gather, ask=partial(_ask, runtime), query=request.query, **parts)
+    if isinstance(shown, routes.Download):
+        saved = {"Content-Disposition": f'attachment; filename="{shown.name}"'}
+        return web.Response(body=shown.content, headers=saved)
     return _html(
         runtime,
         routes.template_of(gather),

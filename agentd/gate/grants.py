@@ -48,12 +48,17 @@ def wording(target: Target | Grant) -> str:
     return text
 
 
+def place(grant: Grant) -> tuple[str, str]:
+    """The Device and the path of a folder's grant."""
+    remote = _REMOTE.fullmatch(grant.name)
+    return (remote[1], remote[2]) if remote else (sharing.LOCAL, grant.name)
+
+
 def obstacle(db: Db, grant: Grant) -> str:
     """Why a folder's grant is of no use as things stand: no grant lifts a Device's level."""
     if grant.kind != "folder":
         return ""
-    remote = _REMOTE.fullmatch(grant.name)
-    name, path = remote.groups() if remote else (sharing.LOCAL, grant.name)
+    name, path = place(grant)
     device = device_named(db, name)
     if not device:
         return f"there is no Device named {name}"

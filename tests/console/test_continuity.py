@@ -37,7 +37,7 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
     (folder := tmp_path / "plans").mkdir()
     (checklist := folder / "checklist.md").write_text(UNCHECKED)
     await go("Devices")
-    await page.get_by_label("Folder on local").fill(str(folder))
+    await page.get_by_label("Folder to share").fill(str(folder))
     await page.get_by_label("Access").select_option("write")
     await press("Share")
     await shows("Stop sharing")
