@@ -21,11 +21,18 @@ def offered() -> dict[str, Operation[..., Any]]:
 
 
 def fields(operation: Operation[..., Any], form: Mapping[str, str]) -> Json:
-    """A field that was left empty has its default."""
+    """A field that was left empty has its default. In an edit it is emptied, not kept."""
     declared = operation.given.model_fields if operation.given else {}
-    entries = {name: entry(field.annotation) for name, field in declared.items()}
-    filled = {name: text for name, value in form.items() if (text := value.strip())}
-    return {name: _read(name, entries.get(name, "text"), text) for name, text in filled.items()}
+    given = {}
+    for name in dict(form):
+        how = entry(declared[name].annotation) if name in declared else "text"
+        values = [value for key, value in form.items() if key == name]  # ticked boxes share a name
+        text = ("\n".join(values) if how == "list" else values[-1]).strip()
+        if text or (operation.method == "PATCH" and name in declared):
+            given[name] = _read(name, how, text)
+        elif operation.method == "PATCH":
+            given[name] = None
+    return given
 
 
 def _read(name: str, how: Entry, text: str) -> Any:

@@ -2,7 +2,8 @@
 
 import hmac
 import ipaddress
-from datetime import datetime
+import secrets
+from datetime import datetime, timedelta
 
 from aiohttp import web
 from yarl import URL
@@ -12,11 +13,11 @@ from agentd.messaging import login
 from agentd.secrets.rows import Login
 from agentd.store.db import Db
 
-COOKIE = "agentd_session"
+COOKIE, VISITOR = "agentd_session", "agentd_visitor"
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors 'none'",
+    "img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -56,10 +57,23 @@ def csrf_token(request: web.Request) -> str:
 
 
 def remember(public: URL, response: web.StreamResponse, key: str) -> None:
+    _set_cookie(public, response, COOKIE, key, login.SESSION_LIFE)
+
+
+def mark_visitor(public: URL, request: web.Request, response: web.StreamResponse) -> None:
+    """So that a second press of Sign in is known to come from the same browser."""
+    visitor = request.cookies.get(VISITOR, "")
+    visitor = visitor if visitor.isascii() and visitor.isalnum() else secrets.token_hex(32)
+    _set_cookie(public, response, VISITOR, visitor, login.LINK_LIFE)
+
+
+def _set_cookie(
+    public: URL, response: web.StreamResponse, name: str, value: str, life: timedelta
+) -> None:
     response.set_cookie(
-        COOKIE,
-        key,
-        max_age=int(login.SESSION_LIFE.total_seconds()),
+        name,
+        value,
+        max_age=int(life.total_seconds()),
         path="/console",
         httponly=True,
         samesite="Lax",

@@ -18,6 +18,26 @@ from agentd.support.text import one_line, plural, ticked
 
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
 _SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
+# A clause that follows another and names a command, up to the end of its sentence.
+_ADVICE = re.compile(
+    r"(?P<stop>[;.]) (?:[^;.`]|`[^`]*`)*?`agentd (?P<command>\w+)[^`]*`(?:[^;.`]|`[^`]*`|\.\w)*"
+)
+_PAGE_OF_COMMAND = {
+    command: name
+    for name, commands in {
+        "Today": "status resume",
+        "Review": "approve deny approvals actions",
+        "Loops": "loop",
+        "Tasks": "task",
+        "Why": "why",
+        "Cost": "budget cost",
+        "Memory": "memory",
+        "Permissions": "permissions grant",
+        "Devices": "device",
+        "Set-up": "setup secret doctor backup channel",
+    }.items()
+    for command in commands.split()
+}
 
 
 def is_web_address(url: str) -> bool:
@@ -27,6 +47,17 @@ def is_web_address(url: str) -> bool:
 def plain(sentence: str) -> str:
     """A sentence of the daemon's, without the backticks that it has for a terminal."""
     return re.sub(r"`([^`\n]+)`", r"“\1”", sentence)
+
+
+def for_console(sentence: str) -> str:
+    """`plain`, and advice to run a command becomes the name of the page that does the same."""
+
+    def page(advice: re.Match[str]) -> str:
+        if not (name := _PAGE_OF_COMMAND.get(advice["command"])):
+            return advice[0]
+        return f"{advice['stop']} {'see' if advice['stop'] == ';' else 'See'} the {name} page"
+
+    return plain(_ADVICE.sub(page, sentence))
 
 
 @jinja2.pass_context
@@ -60,6 +91,7 @@ _templates.filters.update(
     label=lambda name: name.replace("_", " ").capitalize(),
     sentence=lambda text: text[:1].upper() + text[1:],
     plain=plain,
+    for_console=for_console,
     when=_when,
     with_query=_with_query,
     browser=_browser,

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib
 import pkgutil
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -46,6 +47,8 @@ async def serve(runtime: Runtime, request: web.Request) -> web.StreamResponse:
         template = "notice" if "HX-Request" in request.headers else template
         response = _html(runtime, template, problem=runtime.secrets.scrub(str(error)), code=None)
         response.set_status(error.status)
+        if template == "login":
+            guard.mark_visitor(URL(login.address(runtime)), request, response)
     if not response.prepared:
         for name, value in guard.HEADERS.items():
             response.headers.setdefault(name, value)
@@ -73,13 +76,18 @@ async def _static(runtime: Runtime, request: web.Request, name: str) -> web.Stre
 
 async def _welcome(runtime: Runtime, request: web.Request) -> web.Response:
     """Only the button uses the link up, so a chat app's preview does not."""
-    return _html(runtime, "login", problem="", code=request.query.get("code"))
+    response = _html(runtime, "login", problem="", code=request.query.get("code"))
+    guard.mark_visitor(URL(login.address(runtime)), request, response)
+    return response
 
 
 async def _sign_in(runtime: Runtime, request: web.Request) -> web.Response:
-    code = (await _form(request)).get("code", "")
+    """An app on a phone's home screen has no address bar, so the whole link may be pasted."""
+    pasted = (await _form(request)).get("code", "")
+    code = found[1] if (found := re.search(r"code=([\w-]+)", pasted)) else pasted.strip()
+    browser, visitor = request.headers.get("User-Agent", ""), request.cookies.get(guard.VISITOR, "")
     async with runtime.store.write() as tx:
-        key = login.redeem(tx, code, request.headers.get("User-Agent", ""))
+        key = login.redeem(tx, code, browser, visitor)
     guard.remember(URL(login.address(runtime)), response := _redirect(), key)
     return response
 

@@ -31,12 +31,19 @@ def link(runtime: Runtime, tx: Tx) -> str:
     return f"{address(runtime)}/console/login?code={code}"
 
 
-def redeem(tx: Tx, code: str, browser: str) -> str:
-    """Use a link up, and return the key of its session."""
+def redeem(tx: Tx, code: str, browser: str, visitor: str = "") -> str:
+    """Use a link up, and return the key of its session.
+
+    `visitor` is a secret of one browser's. The key follows from it and the code, so that browser
+    alone can ask again, as it does when a second tap cancels the first one's answer.
+    """
+    key = _hashed(f"{code} {visitor or secrets.token_urlsafe(32)}")
+    if (begun := session(tx, key, tx.now)) and begun.expires + LINK_LIFE > tx.now + SESSION_LIFE:
+        return key
     login = unused_link(tx, _hashed(code), tx.now)
     if not login:
         raise Unauthorized("that link has been used or has expired; get a new one")
-    key, name = secrets.token_urlsafe(32), one_line(browser, 200)
+    name = one_line(browser, 200)
     tx.set(login, "signed in", hash=_hashed(key), expires=tx.now + SESSION_LIFE, browser=name)
     return key
 

@@ -38,6 +38,15 @@ class Visitor:
         return answer
 
 
+async def go(page, section):
+    """Open a section as the owner would: on a phone, some are under More."""
+    link = page.get_by_role("navigation", name="Sections").get_by_role("link", name=section)
+    await page.wait_for_load_state()
+    if not await link.is_visible():
+        await page.get_by_role("navigation").get_by_role("button", name="More").click()
+    await link.click()
+
+
 async def furnish(agent, model, folder):
     """A Task that waits for approval of a change, and one that has a question."""
     folder.mkdir(exist_ok=True)

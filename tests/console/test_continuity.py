@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.console.helpers import SIZES
+from tests.console.helpers import SIZES, go
 from tests.e2e.test_continuity import CHECKED, FILTER, ME, UNCHECKED, dovecot, smtp
 from tests.support.daemon import Process
 from tests.support.dovecot import PASSWORD, compose
@@ -24,9 +24,6 @@ async def agent(tmp_path, model, dovecot, smtp, monkeypatch):
 
 @pytest.mark.parametrize("size", SIZES)
 async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
-    async def go(section):
-        await page.get_by_role("navigation").get_by_role("link", name=section).click()
-
     async def press(name):
         await page.get_by_role("button", name=name, exact=True).click()
 
@@ -36,7 +33,7 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
 
     (folder := tmp_path / "plans").mkdir()
     (checklist := folder / "checklist.md").write_text(UNCHECKED)
-    await go("Devices")
+    await go(page, "Devices")
     await page.get_by_label("Folder to share").fill(str(folder))
     await page.get_by_label("Access").select_option("write")
     await press("Share")
@@ -50,18 +47,18 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
         call("request_grant", task="launch", folders=[str(folder)]),
         say("I am watching for it."),
     )
-    await go("Chat")
+    await go(page, "Chat")
     await page.get_by_label("Message").fill(goal)
     await press("Send")
     await shows("✓ Task launch (monitoring)", "✓ Loop contract")
     await press("Approve")
     await shows("I am watching for it.")
-    await go("Tasks")
+    await go(page, "Tasks")
     await page.get_by_role("link", name="launch").click()
     await shows(goal, "Monitoring", FILTER, f"write in {folder}")
 
     async with page.expect_response("**/console/changes"):  # the page is loaded, and listening
-        await go("Review")
+        await go(page, "Review")
     await shows("Nothing needs you")
     await page.wait_for_load_state()
     await agent.kill()
@@ -81,9 +78,9 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
     await agent.kill()
     model.script(call("finish", summary="The announcement has gone out."))
     await agent.start()
-    await go("Today")
+    await go(page, "Today")
     await press("Approve")
-    await go("Tasks")
+    await go(page, "Tasks")
     await page.get_by_role("link", name="launch").click()
     await shows("The announcement has gone out.")
     assert [mail.recipients for mail in smtp.received] == [["all@example.org"]]

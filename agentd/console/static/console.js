@@ -1,62 +1,31 @@
-// What htmx does not do by itself: the CSRF header, errors and live updates.
-// A page's own script may use `$`, `on`, `csrf`, `refresh`, `complain` and `UNREACHABLE`, and
-// hears "updating" and "updated" around each live update.
+// What every script of the console shares. A page's own script may use all of it, and hears
+// "updating" and "updated" around each live update.
 const $ = (selector) => document.querySelector(selector);
-const on = (name, handler) => document.addEventListener(name, handler);
+const on = (name, handler, options) => document.addEventListener(name, handler, options);
 const csrf = { "X-CSRF-Token": $("meta[name=csrf-token]").content };
 const refresh = () => htmx.trigger(document.body, "changed");
 const UNREACHABLE = "agentd cannot be reached, so this page may be out of date.";
-let changes, shown, focused;
 
-function complain(text) {
+function badNote(text) {
   const note = Object.assign(document.createElement("p"), { className: "note bad" });
+  note.setAttribute("role", "alert");
   note.textContent = text;
-  $("#notice").replaceChildren(...(text ? [note] : []));
+  return note;
 }
 
-// A hidden tab gives its connection up, since a browser allows only six to one host.
-function listen() {
-  changes?.close();
-  if (document.hidden) return;
-  changes = new EventSource("/console/changes");
-  changes.onmessage = refresh;
-  changes.onopen = () => $("#notice").textContent === UNREACHABLE && complain("");
-  changes.onerror = ({ target }) => {
-    refresh();
-    // A browser gives up for good on a proxy's 502.
-    if (target.readyState === EventSource.CLOSED) setTimeout(listen, 3000);
-  };
+// For trouble that belongs to no form or control.
+function complain(text) {
+  if ($("#notice").textContent !== text) $("#notice").replaceChildren(...(text ? [badNote(text)] : []));
 }
 
-on("htmx:configRequest", ({ detail }) => Object.assign(detail.headers, csrf));
-on("htmx:sendError", () => complain(UNREACHABLE));
-on("htmx:beforeSwap", ({ detail }) => {
-  const { status, responseText } = detail.xhr;
-  if (status === 401) return location.reload();
-  if (status >= 500 && !detail.xhr.getResponseHeader("Content-Security-Policy")) {
-    complain(UNREACHABLE);
-  } else if (status >= 400) {
-    (detail.target.id === "preview" ? detail.target : $("#notice")).innerHTML = responseText;
-  } else if (detail.target.id === "live") {
-    detail.shouldSwap = responseText !== shown;
-    shown = responseText;
-    focused = document.activeElement.closest("a, button");
-    htmx.trigger(document.body, "updating");
-  }
+on("click", ({ target }) => {
+  const more = $("#more");
+  more.setAttribute("aria-expanded", more.contains(target) && more.getAttribute("aria-expanded") === "false");
+  if (target.closest("#notice")) complain("");
 });
-on("htmx:afterSwap", ({ detail }) => {
-  if (detail.target.id !== "live") return;
-  htmx.trigger(document.body, "updated");
-  if (!focused || focused.isConnected) return;
-  const twin = (element) => element.outerHTML === focused.outerHTML;
-  [...document.querySelectorAll("a, button")].find(twin)?.focus({ preventScroll: true });
-});
-on("htmx:afterRequest", ({ detail }) => {
-  if (detail.xhr.status !== 204) return;
+on("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  if (document.activeElement.closest("#more + *")) $("#more").focus();
+  $("#more").setAttribute("aria-expanded", false);
   complain("");
-  detail.elt.reset?.();
 });
-on("visibilitychange", listen);
-$("#notice").addEventListener("click", () => complain(""));
-
-on("DOMContentLoaded", listen);
