@@ -46,8 +46,8 @@ async def test_a_double_tap_decides_once_and_says_so(agent, model, page, tmp_pat
     for gap in GAPS:
         for name, done in (("Approve", "Approved"), ("Deny", "Denied")):
             await double_tap(page, button(page, name), gap)
-            await expect(page.locator(".item .mark")).to_contain_text(done)
-            await expect(page.locator(".mark")).to_have_count(0)
+            await expect(page.locator(".item .worked")).to_contain_text(done)
+            await expect(page.locator(".worked")).to_have_count(0)
             pending -= 1
             assert len(await agent.items("/approvals?state=pending")) == pending
 
@@ -58,12 +58,12 @@ async def test_a_double_tap_revokes_once_and_pauses(agent, page):
     await page.goto(f"{agent.url}/console/permissions")
     for gone, gap in enumerate(GAPS, 1):
         await double_tap(page, page.locator("button[hx-post$='/remove']").first, gap)
-        await expect(page.locator(".mark")).to_be_visible()
+        await expect(page.locator(".worked")).to_be_visible()
         await double_tap(page, button(page, "Pause"), gap)
         await expect(button(page, "Resume")).to_be_enabled()
         assert (await agent.get("/status"))["mode"] == "paused"
         await button(page, "Resume").click()
-        await expect(page.locator(".mark")).to_have_count(0)
+        await expect(page.locator(".worked")).to_have_count(0)
         assert len(await agent.items("/permissions")) == 4 - gone
 
 
@@ -143,7 +143,7 @@ async def test_progress_and_errors_are_beside_the_form(agent, page, tmp_path):
     await page.context.set_offline(False)
     (tmp_path / "none").mkdir()
     await button(page, "Share").click()
-    await expect(page.locator(".mark")).to_be_visible()
+    await expect(page.locator(".worked")).to_be_visible()
     await expect(page.get_by_role("alert")).to_have_count(0)
     await expect(folder).to_have_value("")
 

@@ -39,7 +39,7 @@ function end({ detail: { xhr, target } }) {
   if (sent && ![204, 409].includes(xhr.status)) edited.add(form);
   if (xhr.status === 204) {
     const submitted = elt === form || control?.type === "submit";
-    if (control?.closest("main")) markDone(press);
+    if (control?.closest("main") && control.textContent.trim()) markDone(press);
     // Only once its fields have their new defaults, or a saved form would show the old ones.
     if (form && submitted) update(() => edited.has(form) || HTMLFormElement.prototype.reset.call(form));
   } else if (xhr.status === 200 && control?.isConnected && control.closest("[data-done]")) {
@@ -53,7 +53,7 @@ function end({ detail: { xhr, target } }) {
 
 function markDone({ control, form, item }) {
   const fallback = form?.matches(".fields") ? "Saved" : "Done";
-  const mark = Object.assign(document.createElement("span"), { className: "mark" });
+  const mark = Object.assign(document.createElement("span"), { className: "worked" });
   mark.setAttribute("role", "status");
   mark.textContent = control.closest("[data-done]")?.dataset.done ?? fallback;
   const release = hold(item);
