@@ -53,15 +53,15 @@ async function fetched() {
 
 function place(page, item) {
   const path = [];
-  let node = page.querySelector(`#${CSS.escape(idOf(item))}`);
+  const name = idOf(item) ? "id" : "hx-post";
+  let node = page.querySelector(`[${name}="${CSS.escape(item.getAttribute(name))}"]`);
   for (; node && node !== page; node = node.parentNode) path.push([...node.parentNode.children].indexOf(node));
   return path.join();
 }
 
 function show(next) {
   if (!next.querySelector("#main")) return complain((trouble = UNREACHABLE)); // a proxy's sign-in page
-  const items = [...held].map(({ item }) => item).filter((item) => item && idOf(item));
-  const leaving = items.filter((item) => place(shown, item) !== place(next, item));
+  const leaving = [...held].map(({ item }) => item).filter((item) => place(shown, item) !== place(next, item));
   const settle = steady();
   for (const part of ["#switches", "nav"]) morph($(part), next.querySelector(part));
   for (const item of leaving) if (!place(next, item)) htmx.trigger(item, "leaving");

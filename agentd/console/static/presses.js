@@ -15,11 +15,12 @@ function begin({ detail: { elt, xhr, requestConfig } }) {
   const button = elt.matches("button") ? elt : event?.submitter;
   const control = button ?? (event?.type === "submit" ? elt.querySelector("button:not([type=button])") : null);
   const form = elt.closest("form");
-  const item = elt.closest(".item") ?? form;
+  const item = elt.closest(".item[id]") ?? form ?? elt;
   const lifts = [];
   if (control) {
     const rivals = control.type === "submit" && form ? [...form.querySelectorAll("button:not([type=button])")] : [control];
-    lifts.push(hold(item), ...rivals.filter((each) => each.id !== "kill").map((each) => block(each)));
+    if (control.closest("main")) lifts.push(hold(item));
+    lifts.push(...rivals.filter((each) => each.id !== "kill").map((each) => block(each)));
     control.setAttribute("aria-busy", true);
     clearProblem(form ?? elt);
   }
