@@ -13,7 +13,7 @@ from yarl import URL
 from agentd.console import charts
 from agentd.core.settings import Settings
 from agentd.support.markup.markdown import read
-from agentd.support.markup.spans import as_html
+from agentd.support.markup.spans import as_html, with_links
 from agentd.support.text import one_line, plural, ticked
 
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
@@ -85,8 +85,8 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(
     ticked=ticked,
-    markdown=lambda text: Markup(as_html(read(text))),
-    shown=lambda message: Markup(as_html(message.spans)),
+    markdown=lambda text: Markup(as_html(with_links(read(text)))),
+    shown=lambda message: Markup(as_html(with_links(message.spans))),
     pretty=partial(json.dumps, indent=2, ensure_ascii=False),
     label=lambda name: name.replace("_", " ").capitalize(),
     sentence=lambda text: text[:1].upper() + text[1:],

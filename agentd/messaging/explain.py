@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from agentd.core.settings import Settings
+from agentd.gate import deeds
 from agentd.gate.queries import current_mode, outcome_of
 from agentd.gate.rows import Action, Approval
 from agentd.messaging import causes
@@ -21,7 +22,7 @@ from agentd.support.text import one_line, plural
 from agentd.support.units import parse_duration
 from agentd.tasks.rows import Task
 from agentd.watch import alerts
-from agentd.watch.conditions import firing, states
+from agentd.watch.conditions import firing, reasons, states
 from agentd.watch.event_queries import count_events_of
 from agentd.watch.rows import Event, Loop
 
@@ -43,11 +44,32 @@ _VERBS = {
     "parked": "stopped to wait",
     "resumed": "went on",
     "done": "was done",
-    "denied": "was denied",
+    "denied": "was denied by you",
     "approved": "was approved",
-    "void": "became void",
-    "unknown": "has an unknown outcome",
+    "void": "was withdrawn",
+    "unknown": "may or may not have happened",
+    "sending": "was on its way",
+    "weighed again": "was looked at again",
+    "carried over": "was passed on to later work",
+    "to be tried again": "will be tried again",
+    **{word: word for word in ("started", "ended", "failed", "expired", "cleared")},
 }
+_NOUNS = {
+    "event": "The event",
+    "run": "The work",
+    "approval": "The request",
+    "notification": "The message",
+    "message": "The message",
+    "usage": "A call of the model",
+    "agent": "The agent",
+    "login": "A sign-in",
+    "post": "A message in a chat app",
+    "channel": "A chat app",
+    "original": "A copy of a file, for undoing",
+    "grant": "A permission",
+    "item": "An item of a plan",
+}
+_UNDONE = {"intended": "not begun yet", "started": "under way", "unknown": _VERBS["unknown"]}
 
 
 class Link(NamedTuple):
@@ -72,11 +94,11 @@ def why(db: Db, settings: Settings, id: int) -> Explanation:
     runs = [entry.id for entry in line if entry.kind == "run"]
     if subject.kind == "event":
         event = db.get(Event, subject.id)
-        outcome = _outcome(db, settings, event, effects) + _deeds(db, effects)
+        ending = outcome(db, settings, event.id)
         share = 1 / max(count_events_of(db, event.delivery), 1)
         watching = cost_of_judging(db, event=event.id)
     else:
-        outcome, share = None, 1
+        ending, share = None, 1
         watching = sum((cost_of_judging(db, delivery=e.id) for e in line), Cost())
         line += [event for entry in line for event in causes.beside(db, entry)]
     working = sum((cost_of_run(db, run) * share for run in runs), Cost())
@@ -84,7 +106,18 @@ def why(db: Db, settings: Settings, id: int) -> Explanation:
     entries = {e.id: e for born in line for e in (born, *causes.changes(db, born))}
     chain = [link for id in sorted(entries) for link in _links(db, entries[id], share)]
     chain[:0] = _gaps(db, settings, line)
-    return Explanation(subject, chain, outcome, Bill(watching, working))
+    return Explanation(subject, chain, ending, Bill(watching, working))
+
+
+def outcome(db: Db, settings: Settings, id: int) -> str:
+    """Where an event stopped."""
+    effects = causes.below(db, causes.birth(db, id))
+    return _outcome(db, settings, db.get(Event, id), effects) + _deeds(db, effects)
+
+
+def sentence(db: Db, entry: Journal) -> str:
+    """One entry of the journal, out of its chain."""
+    return " ".join(link.text for link in _links(db, entry, 0)) or "The event was passed on."
 
 
 def _gaps(db: Db, settings: Settings, line: list[Journal]) -> list[Link]:
@@ -113,17 +146,34 @@ def _links(db: Db, entry: Journal, share: float) -> list[Link]:
     if not entry.subject:
         cost = cost_of_run(db, entry.id) * share if entry.kind == "run" else None
         first = link(_beginning(db, entry), cost)
-        return [first, link(_first_verdict(word, detail))] if entry.kind == "event" else [first]
+        event = db.get(Event, entry.id) if entry.kind == "event" else None
+        return [first, link(_first_verdict(event, word, detail))] if event else [first]
     if entry.kind == "event" and detail and _is_verdict(db, entry):
         return [link(detail[0].upper() + detail[1:], cost_of_judging(db, event=entry.subject))]
-    name = f"{entry.kind.capitalize()} {entry.subject}"
+    name = _name(db, entry.kind, entry.subject)
+    if entry.kind == "action" and (action := db.maybe(Action, entry.subject)):
+        if word == "denied":
+            return [link(f"{name} {deeds.denial(db, action)}")]
+        if word in ("failed", "skipped") and action.state == word:
+            detail = detail or action.failure
+    if entry.kind == "event" and (event := db.maybe(Event, entry.subject)):
+        if word == "filtered" or (word == "pending" and event.passed and not detail):
+            return [link(_first_verdict(event, word, detail))]
     if entry.kind == "event" and word == "held":
-        return [link(f"{name} was held: its Loop had used its budget of wakes")]
+        return [link(f"{name} was held: its Loop had reached its limit of alerts")]
     if entry.kind == "event" and word == "delivered":
         return []  # the Run or notification says so
-    if word in _VERBS or word in ("started", "ended", "failed", "expired", "cleared"):
-        return [link(f"{name} {_VERBS.get(word, word)}{detail and ': '}{detail}")]
+    if word in _VERBS:
+        return [link(f"{name} {_VERBS[word]}{detail and ': '}{detail}")]
     return [link(f"{name}: {entry.text}")]
+
+
+def _name(db: Db, kind: str, id: int) -> str:
+    if kind == "action" and (action := db.maybe(Action, id)):
+        return _quote(deeds.name(action))
+    if kind in causes.ORIGINS:
+        return f"{kind.capitalize()} {db.name_of(Loop if kind == 'loop' else Task, id) or id}"
+    return _NOUNS.get(kind) or f"{'An' if kind[0] in 'aeiou' else 'A'} {kind.replace('_', ' ')}"
 
 
 def _is_verdict(db: Db, entry: Journal) -> bool:
@@ -135,7 +185,7 @@ def _is_verdict(db: Db, entry: Journal) -> bool:
 
 
 def _beginning(db: Db, entry: Journal) -> str:
-    id, by = entry.id, f" by action {entry.cause}" if entry.cause else ""
+    id, by = entry.id, " by the agent" if entry.cause else ""
     match entry.kind:
         case "loop":
             loop = db.get(Loop, id)
@@ -156,16 +206,15 @@ def _beginning(db: Db, entry: Journal) -> str:
             return f"Task {db.get(Task, run.task).name} woke{_batch(db, id) or f': {run.wake}'}"
         case "action":
             action = db.get(Action, id)
-            summary = "" if action.summary in ("", action.tool) else f": {action.summary}"
-            return f"The {'model' if action.step else 'Loop'} called {action.tool}{summary}"
+            return f"The {'agent' if action.step else 'Loop'} set out to: {deeds.name(action)}"
         case "approval":
             return f"You were asked to approve: {db.get(Approval, id).summary}"
         case "notification":
             told = db.get(Notification, id)
             if told.is_reminder:
-                return f"Notification {told.follows} was told again, since {entry.detail}"
+                return f"The alert was told again, since {entry.detail}"
             text = _quote(told.text)
-            return f"A notification was written{_batch(db, id)}: {text}"
+            return f"A message to you was written{_batch(db, id)}: {text}"
         case "message":
             message = db.get(ChatMessage, id)
             return (
@@ -179,21 +228,26 @@ def _beginning(db: Db, entry: Journal) -> str:
             return "A fault came and went"
         case "alarm":
             return f"An alarm was raised: {entry.detail if entry.what == 'raised' else entry.text}"
-    return f"{entry.kind.capitalize()} {id} was {entry.text}"
+    return (
+        f"{_name(db, entry.kind, id)} was {'recorded' if entry.text == 'created' else entry.text}"
+    )
 
 
-def _first_verdict(state: str, reason: str) -> str:
+def _first_verdict(event: Event, state: str, reason: str) -> str:
     if state == "filtered":
-        return f"The filter stopped it: {reason}"
-    if state == "pending":
-        return f"It went past the filter: {reason}" if reason else "No filter stopped it"
-    return f"It was {state}: {reason}" if reason else "No filter stopped it, and it was recorded"
+        return f"The filter stopped it: {reasons.in_words(reason, event)}"
+    found = ", and ".join(reasons.in_words(each, event) for each in event.passed)
+    passed = f"It passed the filter: {found}" if found else "No filter stopped it"
+    if not reason:
+        return passed
+    verb = _VERBS.get(state, state)
+    return f"{passed}. It {verb}: {reason}" if found else f"It {verb}: {reason}"
 
 
 def _outcome(db: Db, settings: Settings, event: Event, effects: list[Journal]) -> str:
     if event.state in ("filtered", "declined"):
         stage = "filter" if event.state == "filtered" else "judge"
-        return f"It stopped at the {stage}: {event.reason}"
+        return f"It stopped at the {stage}: {reasons.in_words(event.reason, event)}"
     if event.state == "gathered":
         loop = db.get(Loop, event.loop)
         progress = firing.progress(db, loop) if event.fired else states.progress(db, settings, loop)
@@ -206,22 +260,27 @@ def _outcome(db: Db, settings: Settings, event: Event, effects: list[Journal]) -
     told = [_told(db, settings, each) for each in sent if not each.is_reminder]
     if not (run := db.maybe(Run, event.delivery)):
         return f"It became {told[0]}" if told else "It is told as part of an incident"
+    woke = f"It woke Task {db.name_of(Task, run.task)}" if run.task else "It started some work"
     if told:
-        return f"It woke Run {run.id}, which led to {'; '.join(told[:5])}"
+        return f"{woke}, which led to {'; '.join(told[:5])}"
     if run.state == "ended":
-        return f"It woke Run {run.id}, which ended without telling you ({run.ending})"
-    return f"It woke Run {run.id}, which has not ended{run.delay and ' and waits for '}{run.delay}"
+        return f"{woke}, which ended without telling you" + f" ({run.ending})" * bool(run.ending)
+    return f"{woke}, which has not ended{run.delay and ' and waits for '}{run.delay}"
 
 
 def _deeds(db: Db, effects: list[Journal]) -> str:
     """What its Loop's `do` made of an event."""
     actions = [db.get(Action, entry.id) for entry in effects if entry.kind == "action"]
-    return "".join(f". {a.summary or a.tool}: {_ending(db, a)}" for a in actions if not a.step)
+    return "".join(f". {deeds.name(a)}: {_ending(db, a)}" for a in actions if not a.step)
 
 
 def _ending(db: Db, action: Action) -> str:
     is_reasoned = action.state in ("skipped", "failed") and action.result
-    return one_line(action.result, 200).rstrip(".") if is_reasoned else outcome_of(db, action)
+    if action.state == "denied":
+        return f"it {deeds.denial(db, action)}"
+    if is_reasoned:
+        return one_line(action.result, 200).rstrip(".")
+    return _UNDONE.get(action.state) or outcome_of(db, action)
 
 
 def _obstacle(db: Db, settings: Settings, event: Event) -> str:
@@ -234,18 +293,18 @@ def _obstacle(db: Db, settings: Settings, event: Event) -> str:
         return "its link has yet to be read"
     if event.unjudged:
         return "the judge has yet to decide" + (
-            "; see `agentd status`" if loop.judge_failures else ""
+            ", and keeps failing" if loop.judge_failures else ""
         )
     if loop.task and loop.then != "notify":
         task = db.get(Task, loop.task)
         if task.paused or ready_runs(db, task.id):
-            return f"Task {task.name} is {'paused' if task.paused else 'in another Run'}"
+            return f"Task {task.name} is {'paused' if task.paused else 'busy with something else'}"
     until = f", until {settings.local(loop.release_at)}" if loop.release_at else ""
     return (event.reason if event.state == "held" else "its batch is still open") + until
 
 
 def _told(db: Db, settings: Settings, notification: Notification) -> str:
-    name = f"notification {notification.id}"
+    name = "a message to you"
     if notification.state == "sending":
         lanes = [copy.lane for copy in copies_of(db, notification.id)]
         if named := ", ".join(lane.channel for lane in lanes if lane.is_bound):
@@ -256,9 +315,9 @@ def _told(db: Db, settings: Settings, notification: Notification) -> str:
     if not (changes := changes_page(db, Span(1), notification.id)):
         return f"{name}, which is about to be sent"
     until = notification.state == "held" and notification.due
-    return f"{name}, which was {changes[0].text}" + (
-        f", until {settings.local(until)}" if until else ""
-    )
+    word, detail = changes[0].what, changes[0].detail
+    what = f"{_VERBS.get(word, f'was {word}')}{detail and ': '}{detail}"
+    return f"{name}, which {what}" + (f", until {settings.local(until)}" if until else "")
 
 
 def _batch(db: Db, delivery: int) -> str:

@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,7 @@ from agentd.core.messages import Message
 from agentd.core.settings import Settings
 from agentd.messaging import channels, chat, explain, login, views
 from agentd.messaging.hearing.files import MOST_FILES
+from agentd.messaging.queries import search_notifications
 from agentd.messaging.rows import ChannelState, ChatMessage, Notification
 from agentd.models import router
 from agentd.models.operations import AmountView, BillView, amount, parts
@@ -48,6 +49,14 @@ class Said(Strict):
         if sum(len(file.content) for file in files) > MAX_FILE:
             raise TooLarge(f"the files are larger than {MAX_FILE >> 20} MiB in all; send less")
         return files
+
+
+class NotificationQuery(Page):
+    only: Literal["alerts", "unread", "open"] | None = Field(
+        None, description="`alerts` leaves out replies, requests and reminders; so do the others"
+    )
+    search: str = Field("", max_length=200, description="words that it must hold")
+    read_since: datetime | None = Field(None, description="those read since then count as unread")
 
 
 class PairingView(TypedDict):
@@ -94,8 +103,8 @@ def list_messages(db: Db, given: Page) -> list[ChatMessage]:
 
 
 @operation("GET", "/notifications", "List what the agent has told the owner", views.notification)
-def list_notifications(db: Db, given: Page) -> list[Notification]:
-    return db.newest(Notification, given.span)
+async def list_notifications(db: Db, given: NotificationQuery) -> list[Notification]:
+    return await search_notifications(db, given.span, given.search, given.only, given.read_since)
 
 
 @operation("GET", "/channels", "List channels and their health", views.channel)

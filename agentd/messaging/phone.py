@@ -63,6 +63,20 @@ def worded(text: str) -> str:
     return "\n".join(map(_line, text.split("\n")))
 
 
+def without_commands(text: str) -> str:
+    """For the console, which has controls in their place. A line's first clause holds the cause."""
+
+    def line(said: str) -> str:
+        if not _COMMAND.search(said):
+            return said
+        cause, *rest = _CLAUSE.split(said)
+        kept = [_COMMAND.sub("a command", _COMMAND.sub(_way, cause))]
+        kept += [clause for clause in rest if not _COMMAND.search(clause)]
+        return re.sub(r";( (?=[A-Z])|$)", r".\1", " ".join(kept))
+
+    return "\n".join(map(line, text.split("\n")))
+
+
 def _line(line: str) -> str:
     if not _COMMAND.search(line):
         return line

@@ -73,20 +73,20 @@ def notifications_page(
     )
 
 
-async def search_alerts(
-    db: Db, span: Span, words: str, unread_at: datetime | None = None, only_open: bool = False
+async def search_notifications(
+    db: Db, span: Span, words: str, only: str | None, read_since: datetime | None
 ) -> list[Notification]:
-    """Without their reminders, newest first. Those `unread_at` a time may have been read since."""
-    conditions: list[Condition] = [(_ALERT,)]
-    if only_open:
+    """Newest first. The name of its Loop counts among a notification's words."""
+    conditions: list[Condition] = [(_ALERT,)] if only else []
+    if only == "open":
         conditions.append((f"id IN (SELECT id FROM notification WHERE {_OPEN})",))
-    if unread_at and words:
-        conditions.append(("read IS NULL OR read > ?", unread_at))
-    elif unread_at:  # the same, by the index
+    elif only == "unread" and words:
+        conditions.append(("read IS NULL OR read >= ?", read_since or LAST))
+    elif only == "unread":  # the same, by the index
         still = f"SELECT id FROM notification WHERE {_UNREAD} AND id < ? ORDER BY id DESC LIMIT ?"
-        since = f"SELECT id FROM notification WHERE {_ALERT} AND read > ?"
+        since = f"SELECT id FROM notification WHERE {_ALERT} AND read >= ?"
         either = f"id IN (SELECT id FROM ({still}) UNION ALL {since})"
-        conditions.append((either, span.before or LAST, span.most, unread_at))
+        conditions.append((either, span.before or LAST, span.most, read_since or LAST))
     text = "text || ' ' || coalesce((SELECT name FROM loop WHERE id = notification.loop), '')"
     return await search(db, Notification, span, text, words, *conditions)
 

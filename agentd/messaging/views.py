@@ -47,7 +47,9 @@ class NotificationView(RowView):
     sent: datetime | None
     approval: int | None
     task: str | None
+    task_id: int | None
     loop: str | None
+    loop_id: int | None
     life: Life | None
     read: datetime | None
     snoozed_until: datetime | None
@@ -61,7 +63,9 @@ def notification(db: Db, settings: Settings, now: datetime, row: Notification) -
         **copied(NotificationView, row),
         "parts": {**copied(PartsView, row.message), "facts": facts},
         "task": db.name_of(Task, row.task),
+        "task_id": row.task,
         "loop": db.name_of(Loop, row.loop),
+        "loop_id": row.loop,
         "next_reminder": timing.next_reminder(db, settings, now, row) if row.is_open else None,
         "repeats": row.follows if row.is_reminder else None,
     }
@@ -73,6 +77,7 @@ class MessageView(RowView):
     quoted: str  # what the owner forwarded with it, and where its files are
     receipts: list[str]
     details: str
+    failed: bool  # it says that the turn could not be finished
 
 
 def message(row: ChatMessage) -> MessageView:

@@ -148,6 +148,12 @@ def events_behind(db: Db, id: int) -> list[Event]:
     return db.all(Event, "id = ? OR delivery IN (?, ?) ORDER BY id LIMIT 20", id, id, _run(db, id))
 
 
+def fired_behind(db: Db, notification: int, most: int) -> list[Event]:
+    """Those of `events_behind` that fired, in any order."""
+    where = "delivery IN (?, ?) AND fired NOTNULL LIMIT ?"
+    return db.all(Event, where, notification, _run(db, notification), most)
+
+
 class Firing(NamedTuple):
     """The latest of one sort, for one subject."""
 
@@ -263,6 +269,12 @@ async def search_events(
 
 def example_for(db: Db, event: int) -> Example | None:
     return db.find(Example, "event = ?", event)
+
+
+def examples_behind(db: Db, notification: int) -> list[Example]:
+    """Those that were made of its events."""
+    where = "(SELECT delivery FROM event WHERE id = example.event) IN (?, ?)"
+    return db.all(Example, where, notification, _run(db, notification))
 
 
 def examples_page(db: Db, span: Span, loop: int | None) -> list[Example]:

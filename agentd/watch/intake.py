@@ -225,15 +225,19 @@ class Standing(TypedDict):
     reason: str
     unjudged: bool
     fired: datetime | None
+    passed: list[str]
 
 
 def standing(loop: Loop, event: Event, match: Match, now: datetime) -> Standing:
     """What the filter's result makes of an event's fields."""
+    waiting = Standing(
+        state="pending", reason="", unjudged=True, fired=None, passed=[*match.passed]
+    )
     if match.result != "match":
-        return Standing(state="filtered", reason=match.reason, unjudged=False, fired=None)
+        return {**waiting, "state": "filtered", "reason": match.reason, "unjudged": False}
     if loop.ask:
-        return Standing(state="pending", reason="", unjudged=True, fired=None)
-    return Standing(state=firing.first_state(loop, event), reason="", unjudged=False, fired=now)
+        return waiting
+    return {**waiting, "state": firing.first_state(loop, event), "unjudged": False, "fired": now}
 
 
 def _hash(key: str) -> bytes:

@@ -192,6 +192,7 @@ class Event(Row):
     unopened: int = 0  # the tries that are left to read its link
     fired: datetime | None = None  # None also for one that only tells that something is over
     note: str = ""  # what the Loop's memory adds, such as how long a state has held
+    passed: list[str] = field(default_factory=list)  # what let it through the filter, then
     verdict: bool | None = None  # the judge's, if it was asked
     why: Prose[str] = ""  # the judge's reason for a yes
     delivery: int | None = None  # the Run or notification that it went to

@@ -71,7 +71,7 @@ async def test_an_approval_lies_between_the_owners_message_and_the_reply(agent, 
 
     found = await why(agent, approval["id"])
     assert found["kinds"][:4] == ["message", "run", "action", "approval"]
-    assert f"Approval {approval['id']} was denied." in found["text"]
+    assert "The request was denied by you." in found["text"]
     assert found["cost"]["working"]["usd"] is None
     assert "Left shut." in (await why(agent, found["chain"][0]["id"]))["text"]
 

@@ -245,7 +245,7 @@ async def test_own_words_actions_and_tasks_are_kept(agent, hosts):
     *_, waiting = await agent.items("/events?loop=f11")
     assert waiting["state"] == "pending"
     *_, down = await agent.items("/events?loop=f3")
-    assert "It became notification" in (await agent.get(f"/why/{down['id']}"))["outcome"]
+    assert "It became a message to you" in (await agent.get(f"/why/{down['id']}"))["outcome"]
 
 
 async def test_a_network_that_comes_and_goes_is_damped(agent, hosts):

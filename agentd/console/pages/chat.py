@@ -1,5 +1,6 @@
 """The conversation."""
 
+import re
 from datetime import datetime
 from functools import partial
 
@@ -7,11 +8,14 @@ from agentd.console.routes import Ask, Query, page, paged
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.gate.operations import list_approvals
+from agentd.messaging.hearing.files import SAVED
 from agentd.messaging.operations import list_messages
 from agentd.messaging.queries import notifications_page
 from agentd.messaging.views import notification
 from agentd.shapes import Json, Page, listing
 from agentd.store.db import Db
+
+_FILE = re.compile(rf"(?m)^{SAVED}\S*/(\S+)(?: but (.*)|.*)$")
 
 
 @page("/chat")
@@ -28,6 +32,13 @@ async def chat(db: Db, settings: Settings, now: datetime, ask: Ask, query: Query
     return {
         "entries": shown,
         "alerts": {row.id: row.message for row in alerts},
+        "sent": {entry["id"]: _sent(entry["quoted"]) for entry in said["items"]},
         "older": more and shown[0]["id"],
         "approvals": pending["items"],
+        "more_approvals": pending["next"],
     }
+
+
+def _sent(quoted: str) -> Json:
+    """What came with a message: the name of each file with any trouble, and the rest."""
+    return {"files": _FILE.findall(quoted), "rest": _FILE.sub("", quoted).strip()}

@@ -17,6 +17,7 @@ from agentd.support.formats import pictures
 from agentd.tasks.workspaces import workspace
 
 MOST_FILES = 10  # in one message
+SAVED = "A file came, and is at "
 NOT_SAVED = "A file came, but was not saved: "
 
 
@@ -29,7 +30,7 @@ class Arrived(NamedTuple):
 async def keep(runtime: Runtime, file: File) -> Arrived:
     """Put it in the chat's workspace, and say where."""
     path = await _save(runtime, file)
-    note = f"A file came, and is at {path}"
+    note = f"{SAVED}{path}"
     if not pictures.is_picture(file.content):
         return Arrived(note)
     try:

@@ -28,3 +28,6 @@ ALTER TABLE notification ADD COLUMN read REAL;
 UPDATE notification SET read = created;
 CREATE INDEX notification_read ON notification (read)
     WHERE (kind = 'health' OR (kind = 'news' AND follows IS NULL));
+
+-- What let an event through its Loop's filter, which may have been changed since.
+ALTER TABLE event ADD COLUMN passed TEXT NOT NULL DEFAULT '[]';

@@ -13,6 +13,7 @@ Style = Literal["quote", "pre", "bold", "italic", "strike", "code"]
 STYLES: tuple[Style, ...] = get_args(Style)
 _TAGS = dict(zip(STYLES, ["blockquote", "pre", "strong", "em", "del", "code"], strict=True))
 _ADDRESS = re.compile(r"(?i)(https?://[^\s/]|mailto:\S)\S*")
+_IN_TEXT = re.compile(r"""(?i)\bhttps?://[^\s/<>"][^\s<>"]*""")
 _LONGEST_ADDRESS = 1000  # a link cannot be cut, so it must fit in any service's message
 _JOINER = "\u200d"
 _FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]*")  # two of these letters make a flag
@@ -47,6 +48,19 @@ def spelled_out(spans: Iterable[Span]) -> list[Span]:
         if link and words(label) not in (link, link.removeprefix("mailto:")):
             spelled.append(Span(f" ({link})", label[-1].styles & {"quote"}))
     return spelled
+
+
+def with_links(spans: Iterable[Span]) -> Iterator[Span]:
+    """Each address in the text leads to itself, as it does in a chat app."""
+    for span in spans:
+        at, is_prose = 0, not (span.link or span.styles & {"pre", "code"})
+        for found in _IN_TEXT.finditer(span.text) if is_prose else ():
+            address = found[0].rstrip(".,;:!?'”" + ")" * ("(" not in found[0]))
+            if is_link(address) and not address.endswith("…"):  # which was cut short
+                yield span._replace(text=span.text[at : found.start()])
+                yield span._replace(text=address, link=address)
+                at = found.start() + len(address)
+        yield span._replace(text=span.text[at:])
 
 
 def written(

@@ -25,6 +25,7 @@ _FILTERS = Dialect(
 _LITERAL = re.compile(
     r"""[rR](\"{3}|'{3}|["'])(.*?)\1|(\"{3}|'{3}|["'])((?:\\.|[^\\])*?)\3""", re.DOTALL
 )
+_MARK = re.compile(rf"{_LITERAL.pattern}|[][(){{}}?]|&&|\|\|", re.DOTALL)
 # CEL would read the hyphen in a Loop's name as a minus.
 _LOOP = re.compile(rf"{_LITERAL.pattern}|(?<![\w.])loops\.([\w-]+)(?=\.value\b)", re.DOTALL)
 # Whole numbers: all but the places in a list, or only those that are calculated with.
@@ -89,6 +90,21 @@ def skeleton(when: str) -> Skeleton:
         return f'"{len(literals) - 1}"'
 
     return Skeleton(_LITERAL.sub(number, _as_cel(when)), literals)
+
+
+def clauses(when: str) -> list[str]:
+    """What its outermost || joins, or else its outermost &&. Or itself, without brackets."""
+    when, depth = when.strip(), 0
+    outer: list[re.Match[str]] = []
+    for mark in _MARK.finditer(when):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        outer += [mark] * (depth == 0)
+    if when.startswith("(") and outer and outer[0].end() == len(when):
+        return clauses(when[1:-1])
+    signs = [mark[0] for mark in outer]
+    joint = None if "?" in signs else "||" if "||" in signs else "&&"
+    cuts = [0, *(at for mark in outer if mark[0] == joint for at in mark.span()), len(when)]
+    return [when[start:end].strip() for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
 
 
 def paths(when: str) -> list[Path]:

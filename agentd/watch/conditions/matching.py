@@ -22,6 +22,7 @@ MOST_ERRORS, MOST_WITHOUT_KEY, MOST_IF_VARIED = 3, 5, 50
 class Match(NamedTuple):
     result: Result
     reason: str = ""
+    passed: tuple[str, ...] = ()  # for a match: what each test found
 
     @property
     def is_type_error(self) -> bool:
@@ -37,10 +38,14 @@ def test(db: Db, loop: Loop, event: Event, unchanged: Any = None) -> Match:
     """`unchanged` is as in `Item`."""
     if unchanged is not None and event.fault is False and not loop.when:
         return Match("miss", "all is well")
-    if loop.mentions and (why := mentions.objection(loop.mentions, _words(loop, event, unchanged))):
-        return Match("miss", why)
+    passed: tuple[str, ...] = ()
+    if loop.mentions:
+        words = _words(loop, event, unchanged)
+        if why := mentions.objection(loop.mentions, words):
+            return Match("miss", why)
+        passed = (mentions.approval(loop.mentions, words),)
     if not loop.when:
-        return Match("match")
+        return Match("match", passed=passed)
     values = values_for(db, loop)
     if figures := history.figures(db, loop, event.data, event.time):
         event = replace(event, data=history.joined(event.data, figures))
@@ -56,7 +61,7 @@ def test(db: Db, loop: Loop, event: Event, unchanged: Any = None) -> Match:
     has_own_news = loop.has_state or loop.mentions or event.fault
     if not has_own_news and filters.holds(loop.when, unchanged, values):
         return Match("repeat", f"the condition held already: {loop.when}")
-    return Match("match")
+    return Match("match", passed=(*passed, f"the filter is true: {loop.when}"))
 
 
 def values_for(db: Db, loop: Loop) -> dict[str, Any]:

@@ -26,6 +26,14 @@ def objection(mentions: Sequence[str], text: str) -> str:
     return ""
 
 
+def approval(mentions: Sequence[str], text: str) -> str:
+    """Why `text` passes."""
+    folded = _fold(text)
+    if found := [f'"{word}"' for word in wanted(mentions) if _pattern(word).search(folded)]:
+        return f"it mentions {' and '.join(found)}"
+    return f"it does not mention {_listed([mention[1:] for mention in mentions])}"
+
+
 def wanted(mentions: Sequence[str]) -> list[str]:
     return [mention for mention in mentions if not mention.startswith("-")]
 

@@ -22,6 +22,8 @@ class Feedback(Strict):
 
 class ExampleView(RowView):
     loop: str
+    loop_id: int
+    shown: bool  # its Loop has a judge, and it is among the newest, which the judge sees
     event: int
     author: str
     title: str
@@ -31,8 +33,14 @@ class ExampleView(RowView):
 
 
 def view(db: Db, row: Example) -> ExampleView:
-    loop, summary = db.get(Loop, row.loop).name, examples.receipt(db, row)
-    return {**copied(ExampleView, row), "loop": loop, "summary": summary}
+    loop = db.get(Loop, row.loop)
+    return {
+        **copied(ExampleView, row),
+        "loop": loop.name,
+        "loop_id": loop.id,
+        "shown": bool(loop.ask) and row in examples.of(db, loop),
+        "summary": examples.receipt(db, row),
+    }
 
 
 @operation("GET", "/examples", "List what judges were taught", view)

@@ -53,6 +53,12 @@ def of(when: str) -> list[Comparison]:
     return list(found())
 
 
+def only(when: str) -> Comparison | None:
+    """If the filter is one comparison, and nothing else."""
+    bare = filters.skeleton(when).text.strip()
+    return of(when)[0] if _COMPARED.fullmatch(bare) or _TESTED.fullmatch(bare) else None
+
+
 def at(data: Any, path: Path) -> Any:
     """The value there, or `MISSING`."""
     for step in path:
