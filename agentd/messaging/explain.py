@@ -156,9 +156,9 @@ def _links(db: Db, entry: Journal, share: float) -> list[Link]:
             return [link(f"{name} {deeds.denial(db, action)}")]
         if word in ("failed", "skipped") and action.state == word:
             detail = detail or action.failure
-    if entry.kind == "event" and (event := db.maybe(Event, entry.subject)):
-        if word == "filtered" or (word == "pending" and event.passed and not detail):
-            return [link(_first_verdict(event, word, detail))]
+    event = db.maybe(Event, entry.subject) if entry.kind == "event" else None
+    if event and word == "filtered":  # once its link was read
+        return [link(_first_verdict(event, word, detail))]
     if entry.kind == "event" and word == "held":
         return [link(f"{name} was held: its Loop had reached its limit of alerts")]
     if entry.kind == "event" and word == "delivered":
@@ -228,9 +228,8 @@ def _beginning(db: Db, entry: Journal) -> str:
             return "A fault came and went"
         case "alarm":
             return f"An alarm was raised: {entry.detail if entry.what == 'raised' else entry.text}"
-    return (
-        f"{_name(db, entry.kind, id)} was {'recorded' if entry.text == 'created' else entry.text}"
-    )
+    what = "recorded" if entry.text == "created" else entry.text
+    return f"{_name(db, entry.kind, id)} was {what}"
 
 
 def _first_verdict(event: Event, state: str, reason: str) -> str:

@@ -7,6 +7,7 @@ from statistics import median
 import aiohttp
 
 from agentd.core.kinds import Item
+from agentd.messaging.rows import Notification
 from agentd.watch import intake
 from agentd.watch.rows import Event, Loop
 from bench.rows import Row, require
@@ -48,6 +49,10 @@ async def prepare(stack, http, folder, size):
     named = {path: path for path in (*paths, "/loops/busy")}
     named |= {"/why/APPROVAL": approval, "/why/EVENT": event}
     named["/why/LOOP"] = f"/why/{db.named(Loop, 'busy').id}"
+    alert = db.find(Notification, "kind = 'news' ORDER BY id").id
+    named["/alerts/ALERT"] = f"/alerts/{alert}"
+    searches = ("/alerts?only=unread", "/alerts?words=release", "/why?words=gossip")
+    named |= {path: path for path in searches}
     await (visitor := Visitor(agent, http)).sign_in()
     return visitor, named
 

@@ -1,3 +1,9 @@
+import re
+from datetime import timedelta
+
+import pytest
+from playwright.async_api import expect
+
 from tests.support.owner import FINISH, fire, shared, start, states, write
 
 
@@ -21,3 +27,88 @@ async def test_a_bare_yes_decides_what_a_task_asked_last(agent, model, owner, tm
     await owner.ask("POST", "/chat", '{"text": "yes"}', **{"Content-Type": "application/json"})
     await agent.settle()
     assert await states(agent, "/approvals") == ["approved"]
+
+
+async def reading_list(agent, hook, *titles, **fields):
+    send = await hook(batch="0s", wakes="100/h", **fields)
+    for title in titles:
+        await send(title, text=f"See https://news.example/{title.split()[0]}.")
+        await agent.advance("1m")
+    return (await agent.items("/notifications"))[::-1]
+
+
+def listed(html):
+    return [int(id) for id in re.findall(r'<article id="alert-(\d+)"', html)]
+
+
+async def test_alerts_are_listed_by_day_searched_paged_and_read(agent, hook, owner):
+    await agent.post("/notifications", text="Größe changed")
+    await agent.advance("1d")
+    await reading_list(agent, hook, *(f"Story{n} <b>" for n in range(31)))
+    ids = [each["id"] for each in await agent.items("/notifications?only=alerts")]
+    first = await owner.read("/alerts")
+    older = await owner.read(re.search(r'href="/console([^"]*)">Older', first)[1])
+
+    assert listed(first) + listed(older) == ids and "<b>" not in first
+    assert re.findall("<h2>(.*)</h2>", older) == ["Today", "Yesterday"]
+    assert '<a href="https://news.example/Story30">' in first
+    assert listed(await owner.read("/alerts?words=GRÖße")) == ids[-1:]
+
+    late = await agent.post("/notifications", text="It came after the page was made")
+    await owner.ask("POST", "/do/notifications/read", {"through": ids[0]})
+    await owner.ask("POST", f"/do/notifications/{ids[3]}/read", {"read": "false"})
+    await agent.restart()
+    unread = await agent.items("/notifications?only=unread")
+    assert [each["id"] for each in unread] == [late["id"], ids[3]]
+
+
+@pytest.mark.parametrize("size", ["phone"])
+async def test_an_alert_stays_in_place_while_it_is_read_and_answered(agent, hook, page):
+    leak, flood = await reading_list(agent, hook, "Leak", "Flood", remind="15m")
+    await page.goto(f"{agent.url}/console/alerts?only=unread")
+    await agent.advance("1s")
+    card = page.locator(f"#alert-{leak['id']}")
+    place = await card.bounding_box()
+
+    await card.get_by_role("button", name="Mark as read").click()
+    await expect(page.locator("#unread")).to_have_text("1")
+    await expect(card.get_by_role("button", name="Mark as unread")).to_be_visible()
+    assert await card.bounding_box() == place
+
+    await card.get_by_text("Snooze", exact=True).click()
+    until = agent.runtime.now().replace(second=0, microsecond=0) + timedelta(days=2)
+    await card.get_by_label("Or until").fill(f"{until:%Y-%m-%dT%H:%M}")
+    await card.get_by_role("button", name="Snooze until then").click()
+    await expect(card).to_contain_text("Snoozed until")
+    await page.locator(f"#alert-{flood['id']}").get_by_role("button", name="Acknowledge").click()
+    await expect(page.locator("#unread")).to_have_text("")
+    await page.reload()
+    await expect(page.get_by_text("You have read everything")).to_be_visible()
+
+    await agent.advance("47h")
+    assert not await agent.items("/notifications?only=unread")
+    await agent.advance("1h")
+    assert [each["id"] for each in await agent.items("/notifications?only=unread")] == [leak["id"]]
+
+
+async def test_not_relevant_says_what_it_did_and_can_be_taken_back(agent, hook, model, owner):
+    [alert] = await reading_list(agent, hook, "A cat")
+    await owner.ask("POST", f"/do/notifications/{alert['id']}/not-relevant", {"note": "Too old"})
+    assert "more like it will come" in await owner.read("/alerts")
+    assert "No judge sees it" in await owner.read("/alerts/examples")
+
+    await agent.request("PATCH", "/loops/in", json={"ask": "Is it about cats?"})
+    assert "as an example of what to leave out" in await owner.read(f"/alerts/{alert['id']}")
+    examples = await owner.read(f"/alerts/examples?loop={alert['loop_id']}")
+    assert "Too old" in examples and "The judge sees it" in examples
+
+    await owner.ask("POST", re.search(r'"/console(/do/examples/\d+/remove)', examples)[1])
+    assert "what to leave out" not in await owner.read("/alerts")
+
+
+async def test_a_message_is_sent_as_it_was_written(agent, owner):
+    form = {"text": "Back at six", "title": "Home", "url": "https://a.example", "urgent": "true"}
+    assert (await owner.ask("POST", "/alerts/send", form | {"to": "nowhere"})).status == 400
+    await owner.ask("POST", "/alerts/send", form)
+    [sent] = await agent.items("/notifications")
+    assert sent["urgent"] and sent["text"] == "Home\nBack at six\nhttps://a.example"

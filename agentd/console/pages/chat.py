@@ -5,15 +5,18 @@ from datetime import datetime
 from functools import partial
 
 from agentd.console.routes import Ask, Query, page, paged
+from agentd.core.channels import MAX_FILE
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.gate.operations import list_approvals
-from agentd.messaging.hearing.files import SAVED
+from agentd.messaging.hearing.files import MOST_FILES, SAVED
 from agentd.messaging.operations import list_messages
 from agentd.messaging.queries import notifications_page
+from agentd.messaging.rows import ChatMessage
 from agentd.messaging.views import notification
 from agentd.shapes import Json, Page, listing
-from agentd.store.db import Db
+from agentd.store.db import Db, Span
+from agentd.support.text import FAILED
 
 _FILE = re.compile(rf"(?m)^{SAVED}\S*/(\S+)(?: but (.*)|.*)$")
 
@@ -35,6 +38,10 @@ async def chat(db: Db, settings: Settings, now: datetime, ask: Ask, query: Query
         "sent": {entry["id"]: _sent(entry["quoted"]) for entry in said["items"]},
         "older": more and shown[0]["id"],
         "approvals": pending["items"],
+        "last": max((each.id for each in db.newest(ChatMessage, Span(1))), default=0),
+        "failure": FAILED,
+        "most_files": MOST_FILES,
+        "most_mib": MAX_FILE >> 20,
         "more_approvals": pending["next"],
     }
 
