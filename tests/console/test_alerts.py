@@ -34,7 +34,7 @@ async def reading_list(agent, hook, *titles, **fields):
     for title in titles:
         await send(title, text=f"See https://news.example/{title.split()[0]}.")
         await agent.advance("1m")
-    return (await agent.items("/notifications"))[::-1]
+    return await agent.items("/notifications")
 
 
 def listed(html):
@@ -45,7 +45,7 @@ async def test_alerts_are_listed_by_day_searched_paged_and_read(agent, hook, own
     await agent.post("/notifications", text="Größe changed")
     await agent.advance("1d")
     await reading_list(agent, hook, *(f"Story{n} <b>" for n in range(31)))
-    ids = [each["id"] for each in await agent.items("/notifications?only=alerts")]
+    ids = [each["id"] for each in await agent.items("/notifications?only=alerts")][::-1]
     first = await owner.read("/alerts")
     older = await owner.read(re.search(r'href="/console([^"]*)">Older', first)[1])
 
@@ -59,7 +59,7 @@ async def test_alerts_are_listed_by_day_searched_paged_and_read(agent, hook, own
     await owner.ask("POST", f"/do/notifications/{ids[3]}/read", {"read": "false"})
     await agent.restart()
     unread = await agent.items("/notifications?only=unread")
-    assert [each["id"] for each in unread] == [late["id"], ids[3]]
+    assert [each["id"] for each in unread] == [ids[3], late["id"]]
 
 
 @pytest.mark.parametrize("size", ["phone"])
@@ -82,6 +82,7 @@ async def test_an_alert_stays_in_place_while_it_is_read_and_answered(agent, hook
     await expect(card).to_contain_text("Snoozed until")
     await page.locator(f"#alert-{flood['id']}").get_by_role("button", name="Acknowledge").click()
     await expect(page.locator("#unread")).to_have_text("")
+    await agent.advance("1s")
     await page.reload()
     await expect(page.get_by_text("You have read everything")).to_be_visible()
 
@@ -97,7 +98,7 @@ async def test_not_relevant_says_what_it_did_and_can_be_taken_back(agent, hook, 
     assert "more like it will come" in await owner.read("/alerts")
     assert "No judge sees it" in await owner.read("/alerts/examples")
 
-    await agent.request("PATCH", "/loops/in", json={"ask": "Is it about cats?"})
+    await agent.request("PATCH", "/loops/in", {"ask": "Is it about cats?"})
     assert "as an example of what to leave out" in await owner.read(f"/alerts/{alert['id']}")
     examples = await owner.read(f"/alerts/examples?loop={alert['loop_id']}")
     assert "Too old" in examples and "The judge sees it" in examples

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -12,9 +14,8 @@ def size():
 async def test_a_failed_set_up_looks_failed_and_says_why(agent, model, owner):
     model.script(call("create_loop", name="news", kind="feed", source="nowhere"), say("All set!"))
     await agent.chat("Watch the news")
-    assert 'class="receipt failure">✗ Loop news was not created: source' in await owner.read(
-        "/chat"
-    )
+    [reason] = re.findall('class="receipt failure">(.*)</p>', await owner.read("/chat"))
+    assert reason.startswith("✗ Loop news was not created: ") and "nowhere" in reason
 
 
 async def test_nothing_is_lost_on_the_way_from_an_older_page(agent, model, page):

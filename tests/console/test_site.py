@@ -110,7 +110,7 @@ async def test_an_alert_shows_its_parts_and_folds_its_details(agent, owner):
     assert (
         '<strong>&lt;i&gt;Fell</strong><br>Now <strong>9</strong><br><a href="https://a.ex' in html
     )
-    assert re.search("<details><summary>Details</summary>.*&lt;i&gt;price &lt; 10", html)
+    assert re.search("<details[^>]*><summary>Details</summary>.*&lt;i&gt;price &lt; 10", html)
 
 
 async def test_wrong_addresses_get_a_clear_page(owner):

@@ -21,7 +21,7 @@ async def test_a_search_finds_an_event_and_what_let_it_through_at_the_time(agent
     send = await hook(mentions=["mysql", "postgres"], when=when, batch="0s")
     await send("PostgreSQL book", price=89)
     await send("Postgres course", price=120)
-    await agent.request("PATCH", "/loops/in", json={"mentions": ["redis"], "when": "false"})
+    await agent.request("PATCH", "/loops/in", {"mentions": ["redis"], "when": "false"})
     await agent.settle()
     [book] = await agent.items("/events?search=book")
 
