@@ -14,8 +14,8 @@ def size():
 async def test_a_failed_set_up_looks_failed_and_says_why(agent, model, owner):
     model.script(call("create_loop", name="news", kind="feed", source="nowhere"), say("All set!"))
     await agent.chat("Watch the news")
-    [reason] = re.findall('class="receipt failure">(.*)</p>', await owner.read("/chat"))
-    assert reason.startswith("✗ Loop news was not created: ") and "nowhere" in reason
+    [reason] = re.findall('class="receipt failure">(.*?)</p>', await owner.read("/chat"))
+    assert reason.startswith("✗ Loop news was not created: ") and "must be a web address" in reason
 
 
 async def test_nothing_is_lost_on_the_way_from_an_older_page(agent, model, page):

@@ -1,4 +1,6 @@
 // The chat: sending, the streamed reply, and keeping to the end of the page.
+import { textOf } from "./live.js";
+
 const composer = $("#composer");
 const { text, files: picker } = composer.elements;
 const attached = $("#attached");
@@ -79,17 +81,14 @@ function excess() {
 }
 
 async function refusal(response) {
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const isOurs = response.headers.has("Content-Security-Policy");
-  return isOurs ? page.body.textContent.trim() : `a server on the way answered ${response.status}.`;
+  const isProxy = !response.headers.has("Content-Security-Policy");
+  return isProxy ? `a server on the way answered ${response.status}.` : textOf(await response.text());
 }
 
 // An older page would never show the message.
 function toNewest() {
   if (!location.search) return;
   history.replaceState(null, "", location.pathname);
-  $("#live").setAttribute("hx-get", location.pathname);
-  htmx.process($("#live"));
   refresh();
 }
 
