@@ -105,7 +105,9 @@ def decide(tx: Tx, approval: Approval, approved: bool, comment: str = "") -> Non
     state: ApprovalState = "approved" if approved else "denied"
     tx.set(approval, state, state=state)
     tx.cause, action = approval.id, tx.get(Action, approval.action)
-    if not approved:
+    if approved:
+        tx.set(action, comment=printable(comment))
+    else:
         result = "The owner denied this. Do not try it another way."
         if comment:
             result += f' They said: "{printable(comment)}"\nIf that asks for a change, make it.'

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agentd.core.effects import Target, TargetKind
-from agentd.core.errors import Invalid, NotFound
+from agentd.core.errors import Conflict, Invalid, NotFound
 from agentd.core.fields import RateText, Strict
 from agentd.core.settings import Settings
 from agentd.gate import grants, ledger, permissions, rules, views
@@ -20,7 +20,7 @@ from agentd.runs import amending, decisions, undoing
 from agentd.runtime import Runtime
 from agentd.secrets.rows import Pin
 from agentd.secrets.store import Secrets
-from agentd.shapes import OfTask, TypedDict
+from agentd.shapes import OfTask, Page, RowView, TypedDict
 from agentd.store.db import Db, Tx
 from agentd.support.text_fields import Line
 from agentd.support.units import parse_time
@@ -45,9 +45,14 @@ class Terms(Strict):
         return parse_time(self.expires, now, settings.zone) if self.expires else None
 
 
-class Consent(Terms):
+class Correction(Strict):
     arguments: dict[str, Any] = {}  # those to change
+
+
+class Consent(Terms, Correction):
     always: bool = False
+    comment: Line = Field("", description="the agent reads it once the action is done")
+    fingerprint: Line = Field("", description="from a preview: approve only what that showed")
 
 
 class Denial(Strict):
@@ -85,6 +90,20 @@ class ApprovedView(views.ApprovalView):
     grants: list[views.GrantView]
 
 
+class CorrectedView(TypedDict):
+    summary: str
+    detail: str
+    fingerprint: str
+
+
+class ReversalView(RowView):
+    """`id` and `summary` are the action's."""
+
+    summary: str
+    possible: bool
+    detail: str  # what would go, and what would come back
+
+
 class UndoneView(TypedDict):
     undone: list[str]
     left: list[str]
@@ -100,6 +119,14 @@ def get_approval(db: Db, id: int) -> Approval:
     return db.get(Approval, id)
 
 
+@operation("POST", "/approvals/{id}/preview", "Show an action as it would be with other arguments")
+async def preview_approval(runtime: Runtime, id: int, given: Correction) -> CorrectedView:
+    terms = (await amending.edited(runtime, id, given.arguments)).terms
+    return CorrectedView(
+        summary=terms["summary"], detail=terms["detail"], fingerprint=terms["fingerprint"]
+    )
+
+
 @operation("POST", "/approvals/{id}/approve", "Allow an action")
 async def approve(runtime: Runtime, id: int, given: Consent) -> ApprovedView:
     if (given.expires or given.rate) and not given.always:
@@ -107,7 +134,10 @@ async def approve(runtime: Runtime, id: int, given: Consent) -> ApprovedView:
     edit = await amending.edited(runtime, id, given.arguments) if given.arguments else None
     async with runtime.store.write() as tx:
         approval, granted = tx.get(Approval, id), []
-        decisions.decide(tx, approval, True)
+        meant = edit.terms["fingerprint"] if edit else approval.fingerprint
+        if given.fingerprint not in ("", meant):
+            raise Conflict("what it would do has changed since you saw it; look at it again")
+        decisions.decide(tx, approval, True, given.comment)
         if edit:
             amending.amend(tx, approval, edit)
         if given.always:
@@ -148,12 +178,46 @@ def settle(tx: Tx, id: int, given: Settled) -> Action:
     return action
 
 
+def _action_meant(db: Db, id: int) -> Action:
+    """The id of its approval will do, since that is the one that the owner was shown."""
+    approval = db.maybe(Approval, id)
+    return db.get(Action, approval.action if approval else id)
+
+
+@operation("GET", "/actions/{id}/undo", "Show what undoing an action would do")
+async def preview_undo(runtime: Runtime, id: int) -> ReversalView:
+    action = _action_meant(runtime.db, id)
+    possible = undoing.can_undo(runtime.db, action)
+    return {
+        "id": action.id,
+        "created": action.created,
+        "summary": action.summary,
+        "possible": possible,
+        "detail": await undoing.foresee(runtime, action) if possible else "",
+    }
+
+
 @operation("POST", "/actions/{id}/undo", "Undo a change to a file, event, draft or setting")
 async def undo_action(runtime: Runtime, id: int) -> UndoneView:
-    """The id of its approval will do, since that is the one that the owner was shown."""
-    approval = runtime.db.maybe(Approval, id)
-    action = runtime.db.get(Action, approval.action if approval else id)
-    return {"undone": [await undoing.undo(runtime, action)], "left": []}
+    """The id of its approval will do."""
+    return {"undone": [await undoing.undo(runtime, _action_meant(runtime.db, id))], "left": []}
+
+
+class RollbackView(TypedDict):
+    items: list[ReversalView]
+    next: str | None
+    total: int
+
+
+@operation("GET", "/tasks/{name}/rollback", "Show what rolling a Task back would do")
+async def preview_rollback(runtime: Runtime, name: str, given: Page) -> RollbackView:
+    standing = undoing.standing(runtime.db, runtime.db.named(Task, name))
+    rest = [each.id for each in standing if not given.cursor or each.id < given.cursor]
+    return {
+        "items": [await preview_undo(runtime, id) for id in rest[: given.limit]],
+        "next": str(rest[given.limit - 1]) if rest[given.limit :] else None,
+        "total": len(standing),
+    }
 
 
 @operation("POST", "/tasks/{name}/rollback", "Undo a Task's changes to files, events and drafts")

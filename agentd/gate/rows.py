@@ -36,6 +36,7 @@ class Action(Row):
     attempts: int = 0
     expires: datetime | None = None  # it is useless if it has not started by then
     edited: bool = False  # the owner changed its arguments
+    comment: Prose[str] = ""  # what the owner said with their yes
     source: Source = "own"  # of its result
     result: Prose[str] = ""
     warned: bool = False  # its result was `Warned`

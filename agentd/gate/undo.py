@@ -20,7 +20,7 @@ from agentd.store.store import Store
 from agentd.tasks.rows import Task
 from agentd.tasks.workspaces import workspace
 
-_CALENDAR = "calendar:"  # before an account's name, where a file's original has its Device
+CALENDAR = "calendar:"  # before an account's name, where a file's original has its Device
 
 
 async def keep(
@@ -37,7 +37,7 @@ async def keep(
         content = await computer.read(file.path)
         if files.digest(content) != file.sha256:
             raise Conflict(f"{file.path} has changed since, and was left as it is")
-        await asyncio.to_thread(files.replace, _copy(home, file.sha256), content)
+        await asyncio.to_thread(files.replace, copy_of(home, file.sha256), content)
 
     original = Original(
         action=action.id,
@@ -54,10 +54,10 @@ async def keep(
 
 async def keep_events(runtime: Runtime, action: Action, writes: Sequence[Write]) -> None:
     """Both versions are kept, since a server respells what it is sent."""
-    originals = [
+    kept = [
         Original(
             action=action.id,
-            device=_CALENDAR + write.edit.account,
+            device=CALENDAR + write.edit.account,
             path=write.edit.url,
             before=await _keep_text(runtime.home, write.edit.before),
             after=await _keep_text(runtime.home, write.edit.after),
@@ -67,37 +67,37 @@ async def keep_events(runtime: Runtime, action: Action, writes: Sequence[Write])
         for write in writes
     ]
     async with runtime.store.write(action.id) as tx:
-        for original in originals:
+        for original in kept:
             tx.add(original, "kept for undo")
 
 
 async def _keep_text(home: Home, text: str) -> str:
     if sha256 := text and files.digest(text.encode()):
-        await asyncio.to_thread(files.replace, _copy(home, sha256), text.encode())
+        await asyncio.to_thread(files.replace, copy_of(home, sha256), text.encode())
     return sha256
 
 
 async def kept_events(runtime: Runtime, action: Action) -> list[Edit]:
-    originals = originals_of(runtime.db, action.id)
-    return [await asyncio.to_thread(_edit, runtime.home, each) for each in originals]
+    kept = originals_of(runtime.db, action.id)
+    return [await asyncio.to_thread(_edit, runtime.home, each) for each in kept]
 
 
 def _edit(home: Home, original: Original) -> Edit:
     versions = original.before, original.after
-    before, after = (files.read(_copy(home, each)).decode() if each else "" for each in versions)
-    return Edit(original.device.removeprefix(_CALENDAR), original.path, before, after)
+    before, after = (files.read(copy_of(home, each)).decode() if each else "" for each in versions)
+    return Edit(original.device.removeprefix(CALENDAR), original.path, before, after)
 
 
 async def undo(runtime: Runtime, action: Action, by: int | None) -> str:
-    if not (originals := _originals(runtime.db, action)):
+    if not (kept := originals(runtime.db, action)):
         raise Conflict("only a file, an event or a setting can be put back, and a draft removed")
-    if all(original.undone for original in originals):
+    if all(original.undone for original in kept):
         raise Conflict("it has been undone already")
-    if originals[0].device.startswith(_CALENDAR):
+    if kept[0].device.startswith(CALENDAR):
         return await _put_events_back(runtime, action, by)
     undone, errors = [], []
     # A moved file comes back first, and its copy stays unless it does.
-    for original in sorted(originals, key=lambda original: bool(original.after)):
+    for original in sorted(kept, key=lambda original: bool(original.after)):
         try:
             if not original.undone:
                 undone.append(await _put_back(runtime, action, original, by))
@@ -121,8 +121,7 @@ async def _put_events_back(runtime: Runtime, action: Action, by: int | None) -> 
 
 
 async def _put_back(runtime: Runtime, action: Action, original: Original, by: int | None) -> str:
-    task = runtime.db.get(Task, action.task) if action.task else None
-    computer = sharing.computer_of(runtime, original.device, workspace(runtime.home, task))
+    computer = computer_of(runtime, action, original)
     key = f"undo-{action.key}-{original.id}-{runtime.now().timestamp()}"
     verb = "Restored" if original.before else "Removed"
     if original.start is not None:
@@ -132,7 +131,7 @@ async def _put_back(runtime: Runtime, action: Action, original: Original, by: in
     elif (await computer.stat(original.path, "write")).sha256 != original.before:
         content = None
         if original.before:
-            content = await asyncio.to_thread(files.read, _copy(runtime.home, original.before))
+            content = await asyncio.to_thread(files.read, copy_of(runtime.home, original.before))
         await computer.write(key, original.path, content, original.after)
     async with runtime.store.write(by) as tx:
         tx.set(original, undone=True)
@@ -140,20 +139,25 @@ async def _put_back(runtime: Runtime, action: Action, original: Original, by: in
     return f"{verb} {sharing.label(original.device, original.path)}"
 
 
+def computer_of(runtime: Runtime, action: Action, original: Original) -> Computer:
+    task = runtime.db.get(Task, action.task) if action.task else None
+    return sharing.computer_of(runtime, original.device, workspace(runtime.home, task))
+
+
 def is_put_back(db: Db, action: Action) -> bool:
-    originals = _originals(db, action)
-    return bool(originals) and all(original.undone for original in originals)
+    kept = originals(db, action)
+    return bool(kept) and all(original.undone for original in kept)
 
 
 def is_repeatable(db: Db, action: Action) -> bool:
     """Whether it wrote only whole files, which can be put back twice without harm."""
-    whole = [o.start is None and not o.device.startswith(_CALENDAR) for o in _originals(db, action)]
+    whole = [o.start is None and not o.device.startswith(CALENDAR) for o in originals(db, action)]
     return bool(whole) and all(whole)
 
 
-def _originals(db: Db, action: Action) -> list[Original]:
+def originals(db: Db, action: Action) -> list[Original]:
     return originals_of(db, action.id) if action.state in ("done", "started", "unknown") else []
 
 
-def _copy(home: Home, sha256: str) -> Path:
+def copy_of(home: Home, sha256: str) -> Path:
     return home.data.resolve() / "undo" / sha256

@@ -2,9 +2,9 @@
 
 import contextlib
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
-from agentd.core.effects import Effect, TargetKind
+from agentd.core.effects import Effect, Target, TargetKind
 from agentd.core.errors import Invalid
 from agentd.gate import grants
 from agentd.gate.rows import Action, ActionState, Approval, ApprovalState, Grant
@@ -44,18 +44,21 @@ class ApprovalView(RowView):
     summary: str
     detail: str
     targets: list[list[str]]
+    always: list[str]  # what approving it for always would allow; empty where that cannot be done
     expires: datetime
     outside: list[str]
 
 
 def approval(db: Db, row: Approval) -> ApprovalView:
-    asked = action(db, db.get(Action, row.action))
+    asked, task = action(db, db.get(Action, row.action)), db.maybe(Task, row.task)
+    targets = row.targets if task and not task.parent else []
     return {
         **copied(ApprovalView, row),
         "task": asked["task"],
         "task_id": row.task,
         "tool": asked["tool"],
         "arguments": asked["arguments"],
+        "always": [grants.wording(Target(cast(TargetKind, kind), name)) for kind, name in targets],
         "outside": row.taint,
     }
 

@@ -20,6 +20,10 @@ class Edit(NamedTuple):
     action: Action
     need: Need
 
+    @property
+    def terms(self) -> dict[str, Any]:
+        return approvals.terms(self.action, self.need)
+
 
 async def edited(runtime: Runtime, id: int, changes: dict[str, Any]) -> Edit:
     """The call with `changes`, checked like any other. A Device's ceiling still holds."""
@@ -40,4 +44,4 @@ async def edited(runtime: Runtime, id: int, changes: dict[str, Any]) -> Edit:
 
 def amend(tx: Tx, approval: Approval, edit: Edit) -> None:
     tx.set(edit.action, "edited by the owner", arguments=edit.action.arguments, edited=True)
-    tx.set(approval, **approvals.terms(edit.action, edit.need))
+    tx.set(approval, **edit.terms)

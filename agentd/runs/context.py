@@ -204,6 +204,8 @@ def _turn(db: Db, opening: Opening, step: Step) -> list[Message]:
 
 def _result(action: Action) -> str:
     result = action.result or "Done."
+    if action.comment:
+        result = f'[The owner approved this, and said: "{action.comment}"] {result}'
     return f"[The owner edited the arguments, as shown.] {result}" if action.edited else result
 
 

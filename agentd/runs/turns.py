@@ -50,4 +50,6 @@ def _surprise(action: Action) -> str:
         return "did not succeed"
     if action.edited:
         return "was edited by the owner"
+    if action.comment:
+        return "has a note from the owner"
     return "has a warning in its result" if action.warned else ""

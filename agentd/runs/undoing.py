@@ -1,18 +1,27 @@
 """Taking an action back: through its own tool if that can, and otherwise from the files kept."""
 
 from agentd import plugins
+from agentd.config.preferences import Preference
 from agentd.core.effects import Need
 from agentd.core.errors import AgentdError, Conflict, Invalid, Refused
 from agentd.core.fields import validated
 from agentd.core.tools import Tool
+from agentd.gate import reversals
 from agentd.gate import undo as kept
 from agentd.gate.action_queries import changes_to_undo, latest_undoable
-from agentd.gate.queries import adjustment_of, is_wholly_undone, undone_by, was_undone
+from agentd.gate.queries import (
+    adjustment_of,
+    is_wholly_undone,
+    latest_approval,
+    undone_by,
+    was_undone,
+)
 from agentd.gate.rows import Action
 from agentd.runs import taint
 from agentd.runs.attempts import scope_of
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
+from agentd.store.db import Db, Span
 from agentd.tasks.rows import Task
 from agentd.tools import toolbox
 from agentd.tools.owner import Control
@@ -39,15 +48,44 @@ async def rollback(runtime: Runtime, task: Task) -> tuple[list[str], list[str]]:
     """Undo a Task's changes, newest first. Returns what was undone, and what was not and why."""
     if not task.outcome:
         raise Conflict(f"Task {task.name} has not stopped; `agentd task stop {task.name}` first")
-    db, undone, left = runtime.db, [], []
-    for action in changes_to_undo(db, task.id):
-        if was_undone(db, action.id) if _undoer(action) else kept.is_put_back(db, action):
-            continue
+    undone, left = [], []
+    for action in standing(runtime.db, task):
         try:
             undone.append(await undo(runtime, action))
         except AgentdError as error:
             left.append(f"{action.summary} (action {action.id}): {error}")
     return undone, left
+
+
+def standing(db: Db, task: Task) -> list[Action]:
+    """Its changes that have not been undone, newest first."""
+    return [each for each in changes_to_undo(db, task.id) if not _is_undone(db, each)]
+
+
+def latest(db: Db, span: Span) -> list[Action]:
+    """The changes that can be undone, or have been."""
+    return latest_undoable(db, span.before or db.last_entry + 1, [*_undoers()], False, span.most)
+
+
+def can_undo(db: Db, action: Action) -> bool:
+    if action.tool == Configure.tool and not adjustment_of(db, action.id):
+        return False
+    return bool(_undoer(action) or kept.originals(db, action)) and not _is_undone(db, action)
+
+
+async def foresee(runtime: Runtime, action: Action) -> str:
+    """What undoing it would take away and bring back."""
+    if setting := adjustment_of(runtime.db, action.id):
+        label = Preference(setting.name, setting.tag).label
+        return f"Puts {label} back to {setting.before or 'none'}."
+    if _undoer(action):
+        asked = latest_approval(runtime.db, action.id)
+        return f"Takes back: {action.summary}\n\n{asked.detail if asked else ''}".strip()
+    return await reversals.described(runtime, action)
+
+
+def _is_undone(db: Db, action: Action) -> bool:
+    return was_undone(db, action.id) if _undoer(action) else kept.is_put_back(db, action)
 
 
 def _undoer(action: Action) -> toolbox.ToolType | None:
@@ -83,7 +121,8 @@ class Undo(Tool[Scope]):
             raise Refused("only the owner's chat may undo")
         self._change = change = self._meant(call)
         when = f"That was done {call.runtime.settings.local(change.created)}."
-        return Need("authority", f"Undo: {change.summary}", when, state=str(change.id))
+        detail = f"{when}\n{await foresee(call.runtime, change)}"
+        return Need("authority", f"Undo: {change.summary}", detail, state=str(change.id))
 
     async def perform(self, call: Scope) -> str:
         runtime, change, this = call.runtime, self._change, call.action().id

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from agentd.core.errors import Conflict
 from agentd.core.fields import Strict
 from agentd.core.settings import Settings
 from agentd.operation import operation
@@ -28,6 +29,7 @@ class Stop(Strict):
 class Words(Strict):
     text: Paragraph = Field(pattern=r"\S")
     once: bool = Field(False, description="a one-off request, which later Runs are not shown")
+    question: int | None = Field(None, description="the id of the open question that it answers")
 
 
 @operation("GET", "/tasks", "List Tasks", views.task)
@@ -84,5 +86,8 @@ def stop_task(tx: Tx, name: str, given: Stop) -> Task:
 
 @operation("POST", "/tasks/{name}/tell", "Give a Task a direction or an answer", views.task)
 def tell_task(tx: Tx, settings: Settings, name: str, given: Words) -> Task:
-    tasks.tell(tx, settings, task := tx.named(Task, name), given.text, given.once)
+    task, question = tx.named(Task, name), None
+    if given.question is not None and not (question := task.open_question(given.question)):
+        raise Conflict("that question is no longer open; tell the Task, if it should still know")
+    tasks.tell(tx, settings, task, given.text, given.once, answers=question)
     return task

@@ -9,6 +9,12 @@ FOLLOW_UPS = Due(Task, "follow_up")
 TASK_SNOOZES = Due(Task, "resume_at")
 DEADLINES = Due(Task, "deadline", "NOT overdue AND outcome IS NULL")
 _UNBLOCKED = "NOT EXISTS (SELECT 1 FROM dependency WHERE item = planitem.id AND open)"
+# In review for something other than an approval, an unknown outcome or a question.
+_STALLED = """state = 'needs_review' AND (trouble != '' OR overdue
+    OR id IN (SELECT task FROM run WHERE state = 'parked' AND delay != '' AND device = '')
+    OR questions = '[]' AND id NOT IN (
+        SELECT task FROM approval WHERE state = 'pending' AND task NOTNULL
+        UNION SELECT task FROM action WHERE state = 'unknown' AND task NOTNULL))"""
 
 
 def unstopped_task(db: Db, name: str) -> Task | None:
@@ -36,11 +42,17 @@ def tasks_set_up_by(db: Db, run: int) -> list[Task]:
     return db.all(Task, "set_up_by = ?", run)
 
 
+def stalled_tasks(db: Db, most: int, only: int | None = None) -> list[Task]:
+    return db.page(Task, Span(most), (_STALLED,), ("id = ?", only), oldest_first=True)
+
+
 def count_stalled(db: Db) -> int:
-    """The Tasks in review for which no approval or unknown outcome stands."""
-    asking = """SELECT task FROM approval WHERE state = 'pending' AND task NOTNULL
-        UNION SELECT task FROM action WHERE state = 'unknown' AND task NOTNULL"""
-    return db.count(Task, f"state = 'needs_review' AND id NOT IN ({asking})")
+    return db.count(Task, _STALLED)
+
+
+def count_questions(db: Db) -> int:
+    query = "SELECT sum(json_array_length(questions)) FROM task WHERE outcome IS NULL"
+    return int(db.value(query) or 0)
 
 
 def tasks_page(db: Db, span: Span, state: TaskState | None, stopped: bool) -> list[Task]:

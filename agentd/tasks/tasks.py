@@ -29,7 +29,7 @@ from agentd.tasks.queries import (
     unfinished_among,
     unstopped_task,
 )
-from agentd.tasks.rows import Direction, Outcome, Task
+from agentd.tasks.rows import Direction, Outcome, Question, Task
 from agentd.tasks.spec import TaskSpec
 from agentd.tasks.waits import waits
 from agentd.watch import loops
@@ -218,20 +218,20 @@ def tell(
     words: str,
     once: bool = False,
     about: Notification | None = None,
+    answers: Question | None = None,
 ) -> None:
     """Give a Task the owner's own words. With `once`, only the Run that they start sees them.
 
-    They answer the message of the Task's that they are `about`, or else its only open question.
+    Unless the question that it `answers` is given, they answer the message of the Task's that
+    they are `about`, or else its only open question.
     Where that leaves a doubt, the Task is shown its questions, and they stay open.
     """
     _require_open(task)
     said = Direction(text=printable(words), date=settings.local(tx.now), once=once)
     wake = f"The owner has just said: {json.dumps(said['text'], ensure_ascii=False)}"
     reply_to = about if about and about.task == task.id and not about.approval else None
-    if reply_to:
-        meant = task.open_question(reply_to.id)
-    else:
-        meant = task.questions[0] if len(task.questions) == 1 else None
+    only = task.questions[0] if len(task.questions) == 1 else None
+    meant = task.open_question(reply_to.id) if reply_to else answers or only
     if meant:
         said["question"], said["asked"] = clip(meant["text"], questions.LONGEST), meant["asked"]
         wake += f' It may answer your question: "{meant["text"]}" If it does not, ask again.'

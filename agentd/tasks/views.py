@@ -38,6 +38,7 @@ class BriefTaskView(RowView):
     notes: str
     question: str  # the newest of its `questions`
     questions: list[str]
+    question_ids: list[int]  # in the same order
     follow_up: datetime | None
     resume_at: datetime | None
     shifts: int
@@ -68,6 +69,7 @@ def in_brief(db: Db, settings: Settings, home: Home, row: Task) -> BriefTaskView
         **copied(BriefTaskView, row),
         "question": questions[-1] if questions else "",
         "questions": questions,
+        "question_ids": [each["asked"] for each in row.questions],
         "outside": row.taint,
         "directions": [each["text"] for each in row.directions if not each["once"]],
         "said": [worded(each) for each in row.directions if not each["once"]],

@@ -51,14 +51,19 @@ def decoded(tool: type[Tool[Any]], arguments: dict[str, Any]) -> dict[str, Any]:
     return dict(_decoded(parameters, arguments, tool.tool))
 
 
+def unfolded(tool: type[Tool[Any]]) -> Schema:
+    """Its arguments as they are declared, each in its own place."""
+    schema = tool.model_json_schema()
+    return _plain(schema, schema.get("$defs", {}))
+
+
 def _paragraphs(tool: type[Tool[Any]]) -> list[str]:
     return [" ".join(text.split()) for text in inspect.cleandoc(tool.__doc__ or "").split("\n\n")]
 
 
 @cache
 def _parameters(tool: type[Tool[Any]]) -> Schema:
-    schema = tool.model_json_schema()
-    parameters = _plain(schema, schema.get("$defs", {}))
+    parameters = unfolded(tool)
     parameters.pop("description", None)
     if tool is CreateLoop:
         parameters["properties"]["options"] |= {"properties": _options()}

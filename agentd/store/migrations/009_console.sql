@@ -31,3 +31,6 @@ CREATE INDEX notification_read ON notification (read)
 
 -- What let an event through its Loop's filter, which may have been changed since.
 ALTER TABLE event ADD COLUMN passed TEXT NOT NULL DEFAULT '[]';
+
+-- What the owner said with their yes.
+ALTER TABLE action ADD COLUMN comment TEXT NOT NULL DEFAULT '';
