@@ -6,19 +6,23 @@ from itertools import islice
 from pathlib import Path
 
 from agentd.core.errors import NotFound
+from agentd.shapes import Json
 
-MOST_LISTED = 200
 
+def listing(workspace: Path, most: int, skipped: int = 0, words: str = "") -> Json:
+    """Without what is in hidden folders, such as git's."""
 
-def listing(workspace: Path) -> list[str]:
     def walk() -> Iterator[str]:
-        for folder, folders, names in islice(os.walk(workspace), MOST_LISTED):
+        for folder, folders, names in os.walk(workspace):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for path in (Path(folder, name) for name in sorted(names)):
                 if str(path).isprintable() and not path.is_symlink():
                     yield str(path.relative_to(workspace))
 
-    return list(islice(walk(), MOST_LISTED))
+    wanted = words.casefold().split()
+    matching = (name for name in walk() if all(word in name.casefold() for word in wanted))
+    found = list(islice(islice(matching, skipped, None), most + 1))
+    return {"items": found[:most], "next": skipped + most if found[most:] else None}
 
 
 def find(workspace: Path, name: str) -> Path:

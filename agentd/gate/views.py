@@ -45,6 +45,7 @@ class ApprovalView(RowView):
     detail: str
     targets: list[list[str]]
     always: list[str]  # what approving it for always would allow; empty where that cannot be done
+    editable: bool
     expires: datetime
     outside: list[str]
 
@@ -59,8 +60,17 @@ def approval(db: Db, row: Approval) -> ApprovalView:
         "tool": asked["tool"],
         "arguments": asked["arguments"],
         "always": [grants.wording(Target(cast(TargetKind, kind), name)) for kind, name in targets],
+        "editable": _is_editable(asked),
         "outside": row.taint,
     }
+
+
+def _is_editable(asked: ActionView) -> bool:
+    """A saved draft is sent as it is, and an undo has nothing to change."""
+    given = asked["arguments"] if isinstance(asked["arguments"], dict) else {}
+    is_draft = asked["tool"] == "send_email" and given.get("draft")
+    is_undo = asked["tool"] == "control" and given.get("action") == "undo"
+    return not (is_draft or is_undo)
 
 
 class GrantView(RowView):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from pydantic_core import PydanticUndefined, to_jsonable_python
+
 from agentd.core.effects import Need
 from agentd.gate import approvals
 from agentd.gate.rows import Action, Approval
@@ -13,7 +15,8 @@ from agentd.runs.rows import Run
 from agentd.runtime import Runtime
 from agentd.secrets import entrusting
 from agentd.store.db import Tx
-from agentd.tools import toolbox
+from agentd.shapes import Json
+from agentd.tools import schemas, toolbox
 
 
 class Edit(NamedTuple):
@@ -45,3 +48,14 @@ async def edited(runtime: Runtime, id: int, changes: dict[str, Any]) -> Edit:
 def amend(tx: Tx, approval: Approval, edit: Edit) -> None:
     tx.set(edit.action, "edited by the owner", arguments=edit.action.arguments, edited=True)
     tx.set(approval, **edit.terms)
+
+
+def arguments(runtime: Runtime, approval: Approval) -> tuple[Json, Json, Json]:
+    """The schema of the call's arguments, those that it gave, and the defaults."""
+    action = runtime.db.get(Action, approval.action)
+    call = toolbox.parse(runtime, runtime.db.get(Run, action.run), action)
+    tool, fields = type(call), type(call).model_fields
+    values = call.model_dump(mode="json", exclude_unset=True)
+    defaults = {name: each.default for name, each in fields.items() if not each.is_required()}
+    plain = {name: value for name, value in defaults.items() if value is not PydanticUndefined}
+    return schemas.unfolded(tool), values, to_jsonable_python(plain)

@@ -36,9 +36,13 @@ def columns(settings: Settings, now: datetime, budget: Budget | None) -> dict[st
     return {"budget": limits, "deadline": deadline, "overdue": False}
 
 
-def wording(task: Task) -> str:
+def spent(task: Task) -> list[str]:
     used = {"usd": f"${task.usd:.2f}", "tokens": f"{task.tokens:,}", "steps": f"{task.steps:,}"}
-    parts = [f"{used[u]} of {_LIMITS[u].format(task.budget[u])}" for u in used if u in task.budget]
+    return [f"{used[u]} of {_LIMITS[u].format(task.budget[u])}" for u in used if u in task.budget]
+
+
+def wording(task: Task) -> str:
+    parts = spent(task)
     if deadline := task.budget.get("deadline"):
         parts.append(f"until {deadline}")
     return ", ".join(parts)

@@ -1,19 +1,101 @@
-"""What waits for the owner's decision."""
+"""What waits for the owner's decision, and changing an action before it is approved."""
 
-from agentd.console.routes import Ask, page
-from agentd.gate.operations import list_actions, list_approvals
-from agentd.shapes import Json
-from agentd.tasks.operations import list_tasks
+from agentd.console import inputs, timeline
+from agentd.console.routes import LONGEST_LIST, Ask, Form, Go, Part, Query, action, page
+from agentd.core.errors import Conflict, Invalid
+from agentd.core.fields import validated
+from agentd.gate import views
+from agentd.gate.action_queries import actions_page
+from agentd.gate.operations import approve, decide, get_approval, preview_approval
+from agentd.gate.queries import pending_approvals, pending_approvals_of
+from agentd.gate.rows import Approval
+from agentd.runs import amending
+from agentd.runs.queries import open_runs
+from agentd.runtime import Runtime
+from agentd.shapes import Json, Page
+from agentd.store.db import ALL, Db, Span
+from agentd.tasks import budgets
+from agentd.tasks.queries import asking_tasks, lineage, stalled_tasks
+from agentd.tasks.rows import Task
+
+
+def decisions(db: Db, most: int, task: Task | None = None) -> Json:
+    """The first of each kind, of one Task or of all. New ones come after the old."""
+    only = task.id if task else None
+    pending = pending_approvals_of(db, only) if task else pending_approvals(db, most)
+    asking = [task] if task else asking_tasks(db, ALL)
+    questions = [{"task": each, **question} for each in asking for question in each.questions]
+    unknown = actions_page(db, Span(most), only, "unknown")
+    return {
+        "approvals": [views.approval(db, each) for each in pending[:most]],
+        "questions": sorted(questions, key=lambda question: question["asked"])[:most],
+        "stalls": [_stall(db, each) for each in stalled_tasks(db, most, only)],
+        "unknown": [views.action(db, each) for each in reversed(unknown)],
+    }
+
+
+def _stall(db: Db, task: Task) -> Json:
+    """Why it cannot go on. A limit that it has reached may be that of a Task above it."""
+    parked = [run for run in open_runs(db, task.id) if run.state == "parked" and not run.device]
+    reasons = [task.trouble, *(run.delay for run in parked)]
+    limited = task if task.overdue else None
+    if any(run.over_budget for run in parked):
+        limited = next((each for each in lineage(db, task) if budgets.is_reached(db, each)), task)
+    return {
+        "task": task,
+        "reasons": [*dict.fromkeys(timeline.reason(each) for each in reasons if each)],
+        "limited": limited,
+        "used": ", ".join(budgets.spent(limited)) if limited else "",
+    }
 
 
 @page("/review")
-async def review(ask: Ask) -> Json:
-    pending = await ask(list_approvals, state="pending")
-    unknown = await ask(list_actions, state="unknown")
-    stalled = await ask(list_tasks, state="needs_review")
-    listed = {each["task"] for each in pending["items"] + unknown["items"]}
-    return {
-        "approvals": pending["items"][::-1],
-        "unknown": unknown["items"],
-        "questions": [task for task in stalled["items"] if task["name"] not in listed],
-    }
+async def review(db: Db, query: Query) -> Json:
+    """A longer page, and not a next one, since the first ones go as they are decided."""
+    most = validated(Page, {"cursor": query.get("cursor")}).cursor or LONGEST_LIST
+    return {"waiting": decisions(db, most), "longer": {"next": most + LONGEST_LIST}}
+
+
+@action("/review/several", uses=[decide])
+async def several(ask: Ask, form: Form) -> Go:
+    if not (ids := form.getall("ids", [])):
+        raise Invalid("tick at least one request first")
+    await ask(decide, ids=ids, approve=form.get("verdict"))
+    return Go("/console/review")
+
+
+@page("/review/{id}")
+async def correct(runtime: Runtime, ask: Ask, id: int) -> Json:
+    request = await ask(get_approval, id=id)
+    fields = _fields(runtime, id)[0] if request["state"] == "pending" else []
+    return {"request": request, "id": id, "fields": fields, "typed": None}
+
+
+@action("/review/{id}/show", uses=[preview_approval])
+async def show(runtime: Runtime, ask: Ask, form: Form, id: int) -> Part:
+    shown = await ask(preview_approval, id=id, arguments=_changes(runtime, id, form))
+    return Part("review/corrected", {"id": id, "shown": shown, "typed": form})
+
+
+@action("/review/{id}/again")
+async def again(runtime: Runtime, form: Form, id: int) -> Part:
+    return Part("review/arguments", {"id": id, "fields": _fields(runtime, id)[0], "typed": form})
+
+
+@action("/review/{id}/approve", uses=[approve])
+async def approve_corrected(runtime: Runtime, ask: Ask, query: Query, form: Form, id: int) -> Part:
+    changes, seen = _changes(runtime, id, form), query.get("seen", "nothing")
+    approved = await ask(approve, id=id, arguments=changes, fingerprint=seen)
+    return Part("review/approved", {"request": approved})
+
+
+def _fields(runtime: Runtime, id: int) -> tuple[list[inputs.Input], Json]:
+    if (approval := runtime.db.get(Approval, id)).state != "pending":
+        raise Conflict("that request is no longer open")
+    schema, given, defaults = amending.arguments(runtime, approval)
+    return inputs.of_arguments(schema, given, defaults), given
+
+
+def _changes(runtime: Runtime, id: int, form: Form) -> Json:
+    fields, given = _fields(runtime, id)
+    return inputs.changes(fields, form, given)

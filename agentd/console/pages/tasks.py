@@ -1,49 +1,98 @@
 """The board of Tasks, and one Task."""
 
 import asyncio
+import re
 from pathlib import Path
 
-from agentd.console import files
+from agentd.config.home import Home
+from agentd.console import files, timeline
+from agentd.console.pages.review import decisions
 from agentd.console.routes import LONGEST_LIST, Ask, Query, page, paged
-from agentd.gate.operations import list_actions
-from agentd.maintenance.operations import entry
-from agentd.runs.operations import list_runs
-from agentd.shapes import Json
-from agentd.store.db import Db, Span
-from agentd.store.queries import changes_page
-from agentd.tasks.operations import get_task, list_tasks
+from agentd.core.fields import validated
+from agentd.core.settings import Settings
+from agentd.gate import grants
+from agentd.shapes import Json, Page, listing
+from agentd.store.db import ALL, Db
+from agentd.tasks import budgets, describe
+from agentd.tasks.operations import get_task
+from agentd.tasks.operations import TaskQuery
+from agentd.tasks.queries import items_of, latest_children, tasks_page
+from agentd.tasks.rows import Task
+from agentd.tasks.workspaces import workspace
+from agentd.watch.queries import loops_of
 
 COLUMNS = ("needs_review", "working", "waiting", "monitoring", "paused", "stopped")
+FEW = 10  # of a list that has a page of its own
+
+
+def meant(db: Db, name: str) -> Task:
+    """The console's links have ids, so here an id comes before a name that is a number."""
+    by_id = db.maybe(Task, int(name)) if re.fullmatch(r"[0-9]{1,18}", name) else None
+    return by_id or db.named(Task, name)
 
 
 @page("/tasks")
-async def tasks(ask: Ask, query: Query) -> Json:
+async def tasks(db: Db, settings: Settings, query: Query) -> Json:
     """Given a state, its column alone, which can then be paged through."""
+
+    def card(task: Task) -> Json:
+        progress = {state: task.progress.get(state, 0) for state in ("done", "stuck", "pending")}
+        return vars(task) | {"progress": progress, "waits": _waits(db, settings, task)}
+
+    def column(state: str) -> Json:
+        given = validated(TaskQuery, paged(query) | {"state": state})
+        return listing(tasks_page(db, given.span, given.state, stopped=True), card, given)
+
     states = [query["state"]] if "state" in query else COLUMNS
-    return {"board": {one: await ask(list_tasks, **paged(query), state=one) for one in states}}
+    return {"board": {state: column(state) for state in states}}
+
+
+def _waits(db: Db, settings: Settings, task: Task) -> list[str]:
+    waits = describe.waiting_for(db, settings, task, but=["run"], exact=False)
+    return [*dict.fromkeys(map(timeline.reason, waits))]
 
 
 @page("/tasks/{name}")
-async def task(db: Db, ask: Ask, name: str) -> Json:
-    view = await ask(get_task, name=name)
-    runs = await ask(list_runs, task=name, limit=LONGEST_LIST)
-    actions = await ask(list_actions, task=name, limit=LONGEST_LIST)
-    own = map(entry, changes_page(db, Span(LONGEST_LIST), view["id"]))
-    timeline: list[Json] = [
-        *(run | {"text": f"Woke: {run['wake']}"} for run in runs["items"]),
-        *(
-            action | {"text": action["summary"] or _spaced(action["tool"])}
-            for action in actions["items"]
-        ),
-        *({**each, "text": _spaced(each["what"]), "state": None} for each in own),
-        view | {"text": "Created", "state": None},
-    ]
+async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
+    row = meant(db, name)
+    view = await ask(get_task, name=f"#{row.id}")
+    waits = describe.waiting_for(db, settings, row, but=["run", "owner"], exact=False)
+    unusable = {each.id: grants.obstacle(db, each) for each in grants.of(db, row.id)}
     return {
-        "task": view,
-        "timeline": sorted(timeline, key=lambda entry: -entry["id"])[:LONGEST_LIST],
-        "files": await asyncio.to_thread(files.listing, Path(view["workspace"])),
+        "task": view | {"trouble": row.trouble, "deadline": row.deadline},
+        "waiting": decisions(db, LONGEST_LIST * 10, row),
+        "waits": [timeline.reason(each) for each in waits],
+        "budget": ", ".join(budgets.spent(row)),
+        "loops": loops_of(db, row.id),
+        "children": latest_children(db, row.id, ALL),
+        "unusable": {id: timeline.reason(why) for id, why in unusable.items()},
+        "timeline": timeline.page(db, row, FEW),
+        "plan": sorted(view["items"], key=lambda item: item["state"], reverse=True)[:FEW],
+        "files": await asyncio.to_thread(files.listing, Path(view["workspace"]), FEW),
     }
 
 
-def _spaced(text: str) -> str:
-    return text.replace("_", " ") if text.isidentifier() else text
+@page("/tasks/{name}/timeline")
+async def history(db: Db, query: Query, name: str) -> Json:
+    task, given = meant(db, name), validated(Page, paged(query))
+    return {"task": task, "timeline": timeline.page(db, task, given.limit, given.cursor)}
+
+
+@page("/tasks/{name}/plan")
+async def plan(db: Db, query: Query, name: str) -> Json:
+    task, given = meant(db, name), validated(Page, {"cursor": query.get("cursor")})
+    words = query.get("words", "").casefold().split()
+    rest = [
+        item
+        for item in items_of(db, task.id)
+        if item.id > (given.cursor or 0) and query.get("state", "") in ("", item.state)
+        if all(word in item.title.casefold() for word in words)
+    ]
+    return {"task": task, "plan": listing(rest, lambda item: item, given)}
+
+
+@page("/tasks/{name}/files")
+async def written(db: Db, home: Home, query: Query, name: str) -> Json:
+    task, given = meant(db, name), validated(Page, {"cursor": query.get("cursor")})
+    wanted = workspace(home, task), given.limit, given.cursor or 0, query.get("words", "")
+    return {"task": task, "files": await asyncio.to_thread(files.listing, *wanted)}
