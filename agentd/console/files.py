@@ -1,9 +1,11 @@
 """A Task's workspace, to read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
 
 from agentd.core.errors import NotFound
 from agentd.shapes import Json
@@ -30,3 +32,23 @@ def find(workspace: Path, name: str) -> Path:
     if not path.is_relative_to(workspace.resolve()) or not os.path.isfile(path):  # noqa: PTH113
         raise NotFound("the Task's workspace has no such file")
     return path
+
+
+def as_download(name: str) -> dict[str, str]:
+    return {
+        "Content-Type": "application/octet-stream",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, errors='replace')}",
+    }
+
+
+def taken(archive: Path, left_out: Sequence[str]) -> BinaryIO:
+    """An export, gone once it is read. A download can say only inside what it lacks."""
+    from zipfile import ZipFile
+
+    try:
+        if left_out:
+            with ZipFile(archive, "a") as packed:
+                packed.writestr("left-out.txt", "\n".join(left_out))
+        return archive.open("rb")
+    finally:
+        archive.unlink()

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from aiohttp import web
 from yarl import URL
@@ -19,6 +18,7 @@ from agentd.console import files, forms, guard, pages, routes
 from agentd.console.frame import frame
 from agentd.console.render import render
 from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized
+from agentd.documents.operations import export_task
 from agentd.messaging import login
 from agentd.operation import Operation, call
 from agentd.runtime import Runtime
@@ -31,6 +31,7 @@ HEARTBEAT, CALM = 20, 0.5  # seconds
 _SHOWN = (
     "grant token pin extension device login "
     "agent.mode alarm task.state task.progress task.next_step loop.state loop.last_check "
+    "task.questions task.budget task.goal task.resume_at grant "
     "event.state run.state action.state approval.state grant.revoked rule device.folders message "
     "notification notification.life usage memory line.owner login.expires "
     "notification.read notification.state example"
@@ -143,11 +144,14 @@ async def _file(runtime: Runtime, request: web.Request, name: str) -> web.Stream
     """Always a download, since the model may have written it."""
     folder = workspace(runtime.home, runtime.db.named(Task, name))
     path = files.find(folder, request.query.get("path", ""))
-    headers = {
-        "Content-Type": "application/octet-stream",
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name, errors='replace')}",
-    }
-    return web.FileResponse(path, headers=headers)
+    return web.FileResponse(path, headers=files.as_download(path.name))
+
+
+async def _export(runtime: Runtime, request: web.Request, name: str) -> web.Response:
+    packed = await _ask(runtime, export_task, name=name)
+    archive = await asyncio.to_thread(files.taken, Path(packed["file"]), packed["left_out"])
+    headers = files.as_download(f"{runtime.db.named(Task, name).name}.zip")
+    return web.Response(body=archive, headers=headers)
 
 
 async def _changes(runtime: Runtime, request: web.Request) -> web.StreamResponse:
@@ -198,6 +202,7 @@ _TABLE: list[tuple[str, str, View]] = [
     ("GET", "/changes", _changes),
     ("POST", "/chat", partial(server.stream_chat, shows_alerts=True)),
     ("GET", "/tasks/{name}/file", _file),
+    ("GET", "/tasks/{name}/export", _export),
     *(("GET", path, partial(_page, gather)) for path, gather in routes.PAGES.items()),
     *(("POST", path, partial(_act, each)) for path, each in routes.ACTIONS.items()),
     *(("POST", path, partial(_operate, each)) for path, each in forms.offered().items()),

@@ -14,8 +14,8 @@ from agentd.runs import attempts
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
 from agentd.secrets import entrusting
-from agentd.store.db import Tx
 from agentd.shapes import Json
+from agentd.store.db import Tx
 from agentd.tools import schemas, toolbox
 
 

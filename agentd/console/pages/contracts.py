@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from agentd.console import inputs

@@ -14,8 +14,7 @@ from agentd.gate import grants
 from agentd.shapes import Json, Page, listing
 from agentd.store.db import ALL, Db
 from agentd.tasks import budgets, describe
-from agentd.tasks.operations import get_task
-from agentd.tasks.operations import TaskQuery
+from agentd.tasks.operations import TaskQuery, get_task
 from agentd.tasks.queries import items_of, latest_children, tasks_page
 from agentd.tasks.rows import Task
 from agentd.tasks.workspaces import workspace

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from agentd.console.pages.review import review
+from agentd.console.pages.review import decisions
 from agentd.console.routes import Ask, page
 from agentd.core.settings import Settings
 from agentd.maintenance.operations import status
@@ -16,4 +16,4 @@ from agentd.store.db import Db, Span
 async def today(db: Db, settings: Settings, now: datetime, ask: Ask) -> Json:
     latest = notifications_page(db, Span(5), kind="news")
     news = [notification(db, settings, now, row) for row in latest]
-    return {**await ask(status), **await review(ask), "news": news}
+    return {**await ask(status), "waiting": decisions(db, 3), "news": news}

@@ -1,0 +1,289 @@
+"""Deciding, correcting and undoing, and the pages of Tasks."""
+
+import html
+import io
+import re
+import zipfile
+from pathlib import Path
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.model import call, hang
+from tests.support.owner import FINISH, mail_settings
+
+MAIL = {"to": ["eve@example.org"], "subject": "The plans", "body": "\nSee you on Monday.\nBye"}
+WAIT = call("wait", reason="more", until="in 2h")
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.partition("<main")[2])).split())
+
+
+async def post(owner, path, **form):
+    answer = await owner.ask("POST", path, form, **{"HX-Request": "true"})
+    assert answer.status in (200, 204), answer.html
+    return answer
+
+
+async def begin(agent, name="job", **fields):
+    task = await agent.post("/tasks", name=name, goal="Do the job", **fields)
+    await agent.settle()
+    return task["id"]
+
+
+async def pending(agent):
+    return await agent.items("/approvals?state=pending")
+
+
+@pytest.fixture
+async def folder(agent, tmp_path):
+    (folder := tmp_path / "plans").mkdir()
+    await agent.post("/devices/local/share", path=str(folder), access="write")
+    return folder
+
+
+@pytest.fixture
+async def mailing(agent, tmp_path):
+    await agent.restart(mail=mail_settings(tmp_path, "smtp://127.0.0.1:1"))
+
+
+@pytest.mark.parametrize("size", ["phone"])
+async def test_a_mail_is_corrected_seen_and_then_approved(agent, model, mailing, page):
+    async def press(name):
+        await page.get_by_role("button", name=name, exact=True).click()
+
+    model.script(call("send_email", **MAIL))
+    await begin(agent)
+    await agent.post("/pause")
+    await page.get_by_role("link", name="Change first").click()
+    to = page.locator("[name=to]")
+    await to.fill("nobody")
+    await press("Show the result")
+    await expect(page.get_by_role("alert")).to_contain_text("nobody")
+    await to.fill("bob@example.org\nann@example.org")
+    await press("Show the result")
+    await expect(page.locator("pre")).to_contain_text("To: bob@example.org, ann@example.org")
+    assert len(await pending(agent)) == 1
+    await press("Change again")
+    await page.get_by_label("Subject").fill("New plans")
+    await press("Show the result")
+    await press("Approve this")
+    await expect(page.get_by_role("heading", name="Approved: Send mail")).to_be_visible()
+
+    [approval] = await agent.items("/approvals")
+    changed = {"to": ["bob@example.org", "ann@example.org"], "subject": "New plans"}
+    assert (approval["state"], approval["arguments"]) == ("approved", MAIL | changed)
+
+
+async def test_a_correction_is_approved_only_as_it_was_shown(agent, model, owner, folder):
+    model.script(call("write_file", path=str(folder / "a.txt"), content="One\r\nTwo\r\n"), FINISH)
+    await begin(agent)
+    path = f"/review/{(await pending(agent))[0]['id']}"
+    shown = await post(owner, f"{path}/show", content="One\nThree\n")
+    approve = re.search(r'/console(/review/\d+/approve\?seen=\w+)"', shown.html)[1]
+
+    assert (await owner.ask("POST", approve, {"content": "Other"})).status == 409
+    await post(owner, approve, content="One\nThree\n")
+    await agent.settle()
+
+    assert (folder / "a.txt").read_bytes() == b"One\r\nThree\r\n"
+    assert "no longer open" in await owner.read(path)
+
+
+async def test_nested_arguments_are_fields_too(agent, model, owner, site):
+    url, headers = site.serve("/in", "Thanks"), {"X-One": "1", "X-Two": "2"}
+    model.script(call("http_request", url=url, method="POST", headers=headers))
+    await agent.post("/tasks", name="job", goal=f"Post to {url}")
+    await agent.settle()
+    await agent.post("/pause")
+    path = f"/review/{(await pending(agent))[0]['id']}"
+    assert 'name="headers.X-Two" value="2"' in await owner.read(path)
+
+    shown = await post(owner, f"{path}/show", **(form := {"headers.X-Two": "3"}))
+    await post(owner, re.search(r'/console(\S+seen=\w+)"', shown.html)[1], **form)
+
+    [approval] = await agent.items("/approvals")
+    assert approval["arguments"]["headers"] == {"X-One": "1", "X-Two": "3"}
+
+
+async def test_each_decision_of_a_task_is_shown_and_decided_alone(agent, model, page, folder):
+    await agent.post("/tasks", name="job", goal="Do the job", start=False)
+    hook = await agent.post("/loops", name="in", kind="webhook", task="job", batch="0s")
+    write = call("write_file", path=str(folder / "a.txt"), content="One")
+    for step in (call("ask_user", question="Window?"), call("ask_user", question="Meal?"), write):
+        model.script(step)
+        await agent.send(hook["url"], json={"title": str(step)})
+        await agent.settle()
+    await expect(page.locator("#needs")).to_have_text("3")
+    await page.goto(f"{agent.url}/console/tasks/job")
+    await expect(page.locator(".decision")).to_have_count(3)
+
+    model.script(WAIT)
+    meal = page.locator(".decision", has_text="Meal?").get_by_label("Your answer")
+    await meal.fill("Fish")
+    await meal.press("Enter")
+    await expect(page.locator("#needs")).to_have_text("2")
+    await agent.settle()
+    task = await agent.get("/tasks/job")
+    assert task["questions"] == ["Window?"]
+    assert task["said"] == ['Fish (in reply to the Task\'s "Meal?")']
+
+    model.script(WAIT)
+    await page.get_by_label("Note for the agent").fill("Next time, use capitals")
+    await page.get_by_role("button", name="Approve").click()
+    await expect(page.locator("#needs")).to_have_text("1")
+    await agent.settle()
+    assert "Next time, use capitals" in model.requests[-1].text
+
+
+async def test_always_is_not_offered_for_a_child(agent, model, owner, folder):
+    write = call("write_file", path=str(folder / "a.txt"), content="One")
+    model.script(call("create_task", name="part", goal="Write it"), write, write)
+    await begin(agent)
+
+    offers = {each["task"]: bool(each["always"]) for each in await pending(agent)}
+
+    assert offers == {"job": True, "part": False}
+    assert (await owner.read("/review")).count("Always allow") == 1
+    ids = [("ids", each["id"]) for each in await pending(agent)]
+    await agent.post("/pause")
+    await owner.ask("POST", "/review/several", [*ids, ("verdict", "false")])
+    assert {each["state"] for each in await agent.items("/approvals")} == {"denied"}
+
+
+async def test_a_stalled_task_has_its_remedy(agent, model, owner):
+    model.script(call("update_task", notes="Begun"))
+    id = await begin(agent, budget={"steps": 1, "deadline": "2h"})
+    shown = words(await owner.read("/review"))
+    assert "has used 1 of 1 steps" in shown
+    assert "/more" not in shown + words(await owner.read("/tasks"))
+    model.script(WAIT)
+    await post(owner, f"/do/tasks/%23{id}/extend", steps="5")
+    await agent.settle()
+    assert "Nothing needs you" in await owner.read("/review")
+
+    await agent.post("/tasks", name="late", goal="Wait", start=False, budget={"deadline": "1h"})
+    await agent.advance("61m")
+    assert "One more day" in await owner.read("/tasks/late")
+
+    model.script(hang())
+    await agent.post("/tasks/job/tell", text="Hurry")
+    await agent.post("/kill")
+    shown = words(await owner.read(f"/tasks/{id}"))
+    assert "Stopped, because you used the kill switch" in shown, shown
+    assert "Let it go on" in shown
+    assert not re.search(r"Working|pdate_task|intended|`|/more", shown)
+
+
+async def test_an_undo_and_a_rollback_show_what_goes(agent, model, owner, folder):
+    (log := folder / "log.txt").write_text("Old\n")
+    (plan := folder / "plan.txt").write_text("Monday\n")
+    id = await begin(agent, start=False)
+    await post(owner, "/do/grants", task=f"#{id}", kind="folder", name=str(folder), rate="10/d")
+    model.script(
+        call("write_file", path=str(log), content="Milk", append=True),
+        call("read_file", path=str(plan)),
+        call("write_file", path=str(plan), content="Tuesday\n"),
+        call("write_file", path=str(plan), content="Friday\n"),
+        call("write_file", path=str(folder / "new.txt"), content="Fresh\n"),
+        FINISH,
+    )
+    await agent.post("/tasks/job/resume")
+    await agent.settle()
+    model.script(call("control", action="undo", name="log.txt"))
+    await agent.chat("Undo that line")
+    assert (await pending(agent))[0]["detail"].endswith(f"Takes this out of {log}:\nMilk")
+
+    newest = re.search(r"/console(/review/changes/\d+)", await owner.read("/review/changes"))[1]
+    assert re.search(r"Removes \S+new.txt.* -Fresh", words(await owner.read(newest)))
+    await post(owner, newest)
+    assert not (folder / "new.txt").exists()
+    shown = words(await owner.read(f"/tasks/{id}/rollback"))
+    assert re.search(r"3 changes.*-Friday \+Tuesday.*-Tuesday \+Monday.*Milk", shown)
+    assert plan.read_text() == "Friday\n"
+    await post(owner, f"/tasks/{id}/rollback")
+    assert (log.read_text(), plan.read_text()) == ("Old\n", "Monday\n")
+
+
+async def test_a_task_is_created_edited_snoozed_and_exported(agent, model, page):
+    await page.goto(f"{agent.url}/console/new-task")
+    await page.get_by_label("What should it do?").fill("Plan the trip to Köln in May")
+    await page.get_by_label("Do not start yet").check()
+    await page.get_by_text("Budget and deadline").click()
+    await page.get_by_label("Most dollars").fill("2.5")
+    await page.get_by_label("Deadline").fill("2099-05-01T09:00")
+    await page.get_by_role("button", name="Create Task").click()
+    await page.get_by_role("link", name="Edit").click()
+    await page.get_by_label("Rules that it must keep").fill("No flights\n\nUnder 500")
+    path = "/tasks/plan-the-trip-to"
+    await agent.request("PATCH", path, {"done_when": "It is booked"})
+    await page.get_by_role("button", name="Save").click()
+    await page.get_by_text("Snooze", exact=True).click()
+    await page.get_by_role("button", name="A day").click()
+    await expect(page.get_by_text("Snoozed until")).to_be_visible()
+
+    task = await agent.get(path)
+    assert (task["constraints"], task["done_when"]) == (["No flights", "Under 500"], "It is booked")
+    assert task["budget"] == {"usd": 2.5, "deadline": "2099-05-01T09:00"}
+    (workspace := Path(task["workspace"])).mkdir(parents=True, exist_ok=True)
+    (workspace / "link").symlink_to("elsewhere")
+    answer = await page.request.get(
+        agent.url + await page.get_by_role("link", name="Export").get_attribute("href")
+    )
+    with zipfile.ZipFile(io.BytesIO(await answer.body())) as packed:
+        assert packed.namelist() == ["record.json", "left-out.txt"]
+    assert not [*agent.runtime.home.cache.glob("*.zip")]
+
+
+async def test_an_edit_does_not_replace_one_made_meanwhile(agent, owner):
+    id = await begin(agent, start=False)
+    was = re.search(r'name="was.goal" value="(\w+)"', await owner.read(f"/tasks/{id}/edit"))[1]
+    await agent.request("PATCH", "/tasks/job", {"goal": "Theirs"})
+
+    answer = await owner.ask("POST", f"/tasks/{id}/edit", {"goal": "Mine", "was.goal": was})
+
+    assert (answer.status, (await agent.get("/tasks/job"))["goal"]) == (409, "Theirs")
+
+
+async def test_an_old_task_is_not_mistaken_for_its_namesake(agent, owner):
+    old = await begin(agent, start=False)
+    await agent.post("/tasks/job/stop")
+    for name in ("job", str(old)):
+        await agent.post("/tasks", name=name, goal="Another", start=False)
+
+    assert f'href="/console/tasks/{old}"' in await owner.read("/tasks")
+    shown = words(await owner.read(f"/tasks/{old}"))
+    assert "Do the job" in shown
+    assert "Stop Task" not in shown
+
+
+async def test_no_list_ends_silently(agent, model, owner):
+    async def gathered(path, pattern, label):
+        found = []
+        while path:
+            page = await owner.read(html.unescape(path))
+            found += re.findall(pattern, page)
+            path = (more := re.search(rf'href="/console([^"]*)">{label}', page)) and more[1]
+        return found
+
+    await agent.post("/pause")
+    id = await begin(agent, start=False, items=[f"Piece {n}" for n in range(150)])
+    (workspace := Path((await agent.get("/tasks/job"))["workspace"])).mkdir(
+        parents=True, exist_ok=True
+    )
+    for n in range(230):
+        (workspace / f"{n}.txt").touch()
+    for n in range(35):
+        await agent.post("/tasks", name=f"t{n}", goal="Wait", start=False)
+        await agent.post("/tasks/job/pause")
+        await agent.post("/tasks/job/resume")
+        await agent.request("PATCH", "/tasks/job", {"done_when": str(n)})
+
+    task = f"/tasks/{id}"
+    assert len(await gathered(f"{task}/plan", r"Piece \d+", "More items")) == 150
+    assert len(set(await gathered(f"{task}/files", r">(\d+\.txt)<", "More files"))) == 230
+    changes = await gathered(task, "You changed done when|>Created<", "(?:Earlier|Older)")
+    assert changes == ["You changed done when"] * 35 + [">Created<"]
+    assert len(set(await gathered("/tasks", r">(t\d+)<", "More<"))) == 35
+    assert len(set(await gathered("/review", r">(t\d+)<", "Show more"))) == 35
