@@ -8,7 +8,6 @@ from agentd.gate.action_queries import actions_page
 from agentd.gate.queries import latest_approval, was_undone
 from agentd.gate.rows import Action
 from agentd.runs import undoing
-from agentd.runs.control import KILLED
 from agentd.runs.queries import runs_page
 from agentd.runs.rows import Run
 from agentd.shapes import Json
@@ -133,5 +132,5 @@ def of_action(db: Db, action: Action) -> Entry:
 def reason(text: str) -> str:
     """Without its advice for a terminal or a chat, since the page has a control for that."""
     text = re.sub(r", and /\w+ .*", "", text.removeprefix("your decision: "))
-    first, *rest = text.replace(KILLED, "you used the kill switch").split("; ")
+    first, *rest = text.split("; ")
     return "; ".join([first, *(clause for clause in rest if "`agentd " not in clause)])

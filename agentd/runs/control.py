@@ -8,7 +8,7 @@ from agentd.runs.queries import open_runs
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 
-KILLED = "the owner used the kill switch"
+_KILLED = "the owner used the kill switch"
 
 
 def set_mode(runtime: Runtime, tx: Tx, mode: Mode) -> None:
@@ -22,9 +22,9 @@ def set_mode(runtime: Runtime, tx: Tx, mode: Mode) -> None:
         return
     for run in open_runs(tx, None):
         if mode == "killed":
-            endings.cut_short(runtime, tx, run, KILLED)
+            endings.cut_short(runtime, tx, run, _KILLED)
         elif replies.awaited(runtime, tx, run):
             replies.send(runtime, tx, run, "agentd was paused. I will go on when it is resumed.")
     if mode == "killed":
         for action in actions_that_asked(tx):
-            decisions.withdraw(tx, action, f"{KILLED}; do not try again unless they ask")
+            decisions.withdraw(tx, action, f"{_KILLED}; do not try again unless they ask")

@@ -55,6 +55,7 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
     await shows("I am watching for it.")
     await go(page, "Tasks")
     await page.get_by_role("link", name="launch").click()
+    await page.get_by_text("Technical details").click()
     await shows(goal, "Monitoring", FILTER, f"write in {folder}")
 
     async with page.expect_response("**/console/changes"):  # the page is loaded, and listening

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import call, hang
+from tests.support.model import call, decline, hang
 from tests.support.owner import FINISH, mail_settings
 
 MAIL = {"to": ["eve@example.org"], "subject": "The plans", "body": "\nSee you on Monday.\nBye"}
@@ -139,8 +139,11 @@ async def test_each_decision_of_a_task_is_shown_and_decided_alone(agent, model, 
 
 async def test_always_is_not_offered_for_a_child(agent, model, owner, folder):
     write = call("write_file", path=str(folder / "a.txt"), content="One")
-    model.script(call("create_task", name="part", goal="Write it"), write, write)
+    model.script(call("create_task", name="part", goal="Write it"), WAIT, write)
     await begin(agent)
+    model.script(write)
+    await agent.post("/tasks/job/tell", text="Write it too")
+    await agent.settle()
 
     offers = {each["task"]: bool(each["always"]) for each in await pending(agent)}
 
@@ -163,6 +166,15 @@ async def test_a_stalled_task_has_its_remedy(agent, model, owner):
     await agent.settle()
     assert "Nothing needs you" in await owner.read("/review")
 
+    model.script(decline())
+    await agent.post("/tasks/job/tell", text="Go")
+    await agent.settle()
+    assert "Let it go on" in await owner.read("/tasks/job")
+    model.script(WAIT)
+    await post(owner, f"/do/tasks/%23{id}/resume")
+    await agent.settle()
+    assert "Nothing needs you" in await owner.read("/review")
+
     await agent.post("/tasks", name="late", goal="Wait", start=False, budget={"deadline": "1h"})
     await agent.advance("61m")
     assert "One more day" in await owner.read("/tasks/late")
@@ -170,9 +182,9 @@ async def test_a_stalled_task_has_its_remedy(agent, model, owner):
     model.script(hang())
     await agent.post("/tasks/job/tell", text="Hurry")
     await agent.post("/kill")
-    shown = words(await owner.read(f"/tasks/{id}"))
-    assert "Stopped, because you used the kill switch" in shown, shown
-    assert "Let it go on" in shown
+    shown = words(await owner.read(f"/tasks/{id}")) + words(await owner.read("/tasks/job/timeline"))
+    assert "job Stopped" in shown
+    assert "Update its notes and plan" in shown
     assert not re.search(r"Working|pdate_task|intended|`|/more", shown)
 
 

@@ -58,7 +58,7 @@ async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
     waits = describe.waiting_for(db, settings, row, but=["run", "owner"], exact=False)
     unusable = {each.id: grants.obstacle(db, each) for each in grants.of(db, row.id)}
     return {
-        "task": view | {"trouble": row.trouble, "deadline": row.deadline},
+        "task": view | {"deadline": row.deadline},
         "waiting": decisions(db, LONGEST_LIST * 10, row),
         "waits": [timeline.reason(each) for each in waits],
         "budget": ", ".join(budgets.spent(row)),
