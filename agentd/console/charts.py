@@ -1,5 +1,6 @@
 """The numbers behind the charts, and where their bars go."""
 
+import math
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from agentd.core.settings import Settings
 from agentd.store.db import Db
 from agentd.watch.queries import funnel_between
+from agentd.watch.values.uptime import Uptime
 
 STAGES = ("Seen", "New", "Matched", "Judged", "Woke", "Told you")
 
@@ -31,17 +33,43 @@ def bars(values: Sequence[float], top: float) -> list[Bar]:
     ]
 
 
-def steps(points: Sequence[tuple[datetime, float]], now: datetime) -> str:
-    """The corners of a line on which each value holds until the next, in percent of the chart."""
+class Line(NamedTuple):
+    corners: str  # in percent of the chart
+    levels: list[float]  # evenly spaced, from its top to its bottom
+    times: list[datetime]  # evenly spaced, from its left to its right
+
+
+def line(points: Sequence[tuple[datetime, float]], now: datetime) -> Line:
+    """Each value holds until the next."""
     times, values = [*(at for at, _ in points), now], [value for _, value in points]
-    span, top = (now - times[0]).total_seconds() or 1, max(values)
-    height = top - min(values) or 1
+    span, levels = now - times[0] or timedelta(seconds=1), _levels(min(values), max(values))
     corners = (
-        (100 * (at - times[0]).total_seconds() / span, 5 + 90 * (top - value) / height)
+        (100 * ((at - times[0]) / span), 100 * (levels[0] - value) / (levels[0] - levels[-1]))
         for value, ends in zip(values, pairwise(times), strict=True)
         for at in ends
     )
-    return " ".join(f"{x:.4g},{y:.4g}" for x, y in corners)
+    drawn = " ".join(f"{x:.4g},{y:.4g}" for x, y in corners)
+    return Line(drawn, levels, [times[0], times[0] + span / 2, now])
+
+
+def _levels(lowest: float, highest: float) -> list[float]:
+    """Round numbers that enclose the values, with room to spare."""
+    rough = max(highest - lowest or abs(highest) or 1, abs(highest) * 1e-9, 1e-12) / 4
+    unit = 10 ** math.floor(math.log10(rough))
+    step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times >= rough)
+    top, bottom = math.floor(highest / step) + 1, math.ceil(lowest / step) - 1
+    bottom = max(bottom, 0) if lowest >= 0 else bottom
+    return [float(f"{step * n:.12g}") for n in range(top, bottom - 1, -1)]
+
+
+class Beat(NamedTuple):
+    start: datetime
+    share: float | None  # of its time that was up; None if that was not watched
+
+
+def beats(uptime: Uptime, now: datetime, span: timedelta, count: int) -> list[Beat]:
+    edges = [now - span * back / count for back in range(count, -1, -1)]
+    return [Beat(start, uptime.share(start, end)) for start, end in pairwise(edges)]
 
 
 def last_days(settings: Settings, now: datetime, count: int) -> list[date]:

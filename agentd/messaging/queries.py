@@ -124,6 +124,13 @@ def count_held(db: Db) -> int:
     return db.count(Notification, _HELD)
 
 
+def unsent_of(db: Db, loop: int) -> list[Notification]:
+    """A Loop's alerts that are held back or on their way, newest first."""
+    unsent = """SELECT id FROM notification WHERE state IN ('pending', 'held')
+        UNION ALL SELECT id FROM notification WHERE state = 'sending'"""
+    return db.all(Notification, f"id IN ({unsent}) AND +loop = ? ORDER BY id DESC", loop)
+
+
 def count_unsent(db: Db) -> int:
     return db.count(Notification, _UNSENT) + db.count(Notification, _SENDING)
 

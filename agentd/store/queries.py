@@ -64,8 +64,7 @@ async def search(
 ) -> list[R]:
     """The rows in which the expression `text` holds every one of `words`, in any letter case.
     Newest first, or with `after`, oldest first."""
-    patterns = (f"*{''.join(map(_any_case, word))}*" for word in words.split()[:MOST_WORDS])
-    conditions += tuple((f"({text}) GLOB ?", pattern) for pattern in patterns)
+    conditions += tuple(holding(text, words))
     oldest_first = after is not None
     stretches = _stretches(db, kind, span.before) if words else [(0, span.before)]
     found: list[R] = []
@@ -76,6 +75,11 @@ async def search(
             break
         await asyncio.sleep(0)
     return found
+
+
+def holding(text: str, words: str) -> list[Condition]:
+    patterns = (f"*{''.join(map(_any_case, word))}*" for word in words.split()[:MOST_WORDS])
+    return [(f"({text}) GLOB ?", pattern) for pattern in patterns]
 
 
 def _stretches(db: Db, kind: type[Row], before: int | None) -> Iterator[tuple[int, int | None]]:

@@ -186,6 +186,20 @@ def recovery_after(db: Db, loop: int, firing: Firing) -> Event | None:
     return db.find(Event, where, loop, firing.event, firing.subject)
 
 
+def latest_outages(db: Db, loop: int, subject: str, most: int) -> list[tuple[int, datetime, str]]:
+    """The id, time and title of the events that began them, newest first."""
+    query = """SELECT id, min(time, created), title FROM event INDEXED BY event_outage
+        WHERE loop = ? AND subject = ? AND fault ORDER BY id DESC LIMIT ?"""
+    return [(id, to_time(time), title) for id, time, title in db.sql(query, loop, subject, most)]
+
+
+def first_heard_after(db: Db, loop: int, outage: int, subject: str) -> datetime | None:
+    """When it ended: with the next word on its subject, or if it is a silence, with any match."""
+    heard = "state NOT IN ('filtered', 'declined')" if subject else "subject = ''"
+    query = f"SELECT created FROM event WHERE loop = ? AND id > ? AND {heard} ORDER BY id LIMIT 1"
+    return db.time(query, loop, outage)
+
+
 def delivery_before(db: Db, event: Event) -> int | None:
     """Where the last firing for its subject went."""
     where = "loop = ? AND id < ? AND subject = ? AND fired NOTNULL AND delivery NOTNULL"

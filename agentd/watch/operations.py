@@ -17,7 +17,7 @@ from agentd.support.text_fields import Line
 from agentd.watch import drafts, loops, sources, views
 from agentd.watch.event_queries import search_events
 from agentd.watch.poller import Poller
-from agentd.watch.previewing import by_hand, previews, samples, trials
+from agentd.watch.previewing import by_hand, previews, rehearsal, samples, trials
 from agentd.watch.queries import loops_page
 from agentd.watch.rows import Event, EventState, Loop, LoopState
 from agentd.watch.spec import LoopSpec, Mention, Tag
@@ -27,6 +27,8 @@ class LoopQuery(Page):
     state: LoopState | None = None
     all: bool = Field(False, description="also those that have ended")
     tag: Tag | None = None
+    search: str = Field("", max_length=200, description="words in its name, purpose or source")
+    troubled: bool = Field(False, description="only those that fail, or find a failure or silence")
 
 
 class NewLoop(LoopSpec):
@@ -41,6 +43,15 @@ class Replay(Strict):
     mentions: list[Mention] | None = Field(None, max_length=200)
     when: Line | None = None
     ask: Line | None = None
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Rehearsal(Strict):
+    sample: str = Field(
+        "",
+        max_length=20_000,
+        description="a webhook's body, the next value, or a title; default: what its source holds",
+    )
     limit: int = Field(100, ge=1, le=1000)
 
 
@@ -70,7 +81,8 @@ class ReplayedEventView(views.EventView):
 
 @operation("GET", "/loops", "List Loops", views.loop)
 def list_loops(db: Db, given: LoopQuery) -> list[Loop]:
-    return loops_page(db, given.span, given.state, given.all or bool(given.state), given.tag)
+    ended = given.all or bool(given.state)
+    return loops_page(db, given.span, given.state, ended, given.tag, given.search, given.troubled)
 
 
 @operation("POST", "/loops", "Create a Loop", status=201)
@@ -179,6 +191,17 @@ async def fire_loop(runtime: Runtime, name: str) -> SavedLoopView:
     async with runtime.store.write() as tx:
         sample = by_hand.fire(runtime, tx, tx.get(Loop, loop.id), items)
     return _saved(runtime, loop, sample)
+
+
+@operation("POST", "/loops/{name}/try", "Try a Loop on its source or a sample, and send nothing")
+async def try_loop(runtime: Runtime, name: str, given: Rehearsal) -> views.FindingsView:
+    loop = runtime.db.named(Loop, name)
+    if given.sample:
+        items = await rehearsal.supposed(runtime, loop, given.sample)
+    else:
+        items = await rehearsal.present(runtime, loop)
+    found = await previews.of_items(runtime, loop, items[: given.limit])
+    return views.findings(loop.name, found, samples.of(runtime, loop, items, found.events))
 
 
 @operation("POST", "/loops/{name}/test", "Replay stored events under other rules")

@@ -4,12 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from agentd.store.db import ALL, AMONG, Db, Due, Span, Tx
+from agentd.store.db import ALL, AMONG, Condition, Db, Due, Span, Tx
+from agentd.store.queries import holding
 from agentd.store.tables import to_json, to_time
 from agentd.watch.rows import Loop, LoopState, State
 
 WATCHING = "state IN ('active', 'failing')"
 _TAGGED = "? IN (SELECT value FROM json_each(tags))"
+_TROUBLED = """state = 'failing' OR (state = 'active' AND (
+    (silent AND (silence_words != '' OR silence NOT GLOB '*:*'))
+    OR (kind = 'probe' AND json_extract(reading, '$.data.new') != 'up')
+    OR (states AND EXISTS (SELECT 1 FROM state WHERE state.loop = loop.id AND fault))))"""
 LOOP_SNOOZES = Due(Loop, "resume_at")
 COUNT_LAPSES = Due(Loop, "lapse_at")
 LOOP_DELAYS = (
@@ -49,10 +54,39 @@ def loops_in_trouble_first(db: Db, most: int) -> list[Loop]:
 
 
 def loops_page(
-    db: Db, span: Span, state: LoopState | None, ended: bool, tag: str | None = None
+    db: Db,
+    span: Span,
+    state: LoopState | None,
+    ended: bool,
+    tag: str | None = None,
+    words: str = "",
+    troubled: bool = False,
 ) -> list[Loop]:
-    alive = ("state != ?", None if ended else "ended")
-    return db.page(Loop, span, ("state = ?", state), alive, (_TAGGED, tag))
+    text = "name || ' ' || coalesce(about, '') || ' ' || watching || ' ' || tags || mentions"
+    conditions: list[Condition] = [
+        ("state = ?", state),
+        ("state != ?", None if ended else "ended"),
+        (_TAGGED, tag),
+        *holding(text, words),
+        *[(_TROUBLED,)] * troubled,
+    ]
+    return db.page(Loop, span, *conditions)
+
+
+def count_troubled(db: Db) -> int:
+    return db.count(Loop, _TROUBLED)
+
+
+def has_fault(db: Db, loop: int) -> bool:
+    return bool(_states(db, "loop = ? AND fault LIMIT 1", loop))
+
+
+def turns_of(db: Db, loop: int, most: int) -> list[tuple[datetime, str]]:
+    """The last times at which it stopped or began watching, oldest first."""
+    turns = "'paused', 'snoozed', 'failing', 'ended', 'resumed', 'recovered'"
+    query = f"""SELECT created, what FROM journal WHERE subject = ? AND what IN ({turns})
+        ORDER BY id DESC LIMIT ?"""
+    return [(to_time(time), what) for time, what in db.sql(query, loop, most)][::-1]
 
 
 def loops_tagged(db: Db, tag: str) -> list[Loop]:

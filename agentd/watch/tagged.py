@@ -70,6 +70,10 @@ def end_tag(tx: Tx, tag: str) -> list[Loop]:
 
 @operation("PATCH", "/tags/{tag}/loops", "Change the fields of a tag's Loops", views.loop)
 async def change_tag(runtime: Runtime, tag: str, given: TagChanges) -> list[Loop]:
+    return await change_all(runtime, chosen(runtime.db, tag), given)
+
+
+async def change_all(runtime: Runtime, olds: list[Loop], given: TagChanges) -> list[Loop]:
     if "tags" in given.changes:
         raise Invalid("tags: that would take each Loop's other tags; use add_tags or remove_tags")
     if own := given.changes.keys() & {"source", "options"}:
@@ -87,7 +91,6 @@ async def change_tag(runtime: Runtime, tag: str, given: TagChanges) -> list[Loop
             return error
         return new
 
-    olds = chosen(runtime.db, tag)
     outcomes = await asyncio.gather(*map(tried, olds))
     async with runtime.store.write() as tx:
         for old, new in zip(olds, outcomes, strict=True):

@@ -16,6 +16,7 @@ from tests.support.daemon import Simulated
 from tests.support.model import ScriptedModel
 
 SIZES, DAYS, ROUNDS = (100_000, 1000), 20, 21
+LOOPS = ("/loops/busy", "/loops/busy?period=month", "/loops?show=trouble", "/loops?words=busy")
 
 
 async def measure(folder):
@@ -36,7 +37,8 @@ async def prepare(stack, http, folder, size):
     model = await stack.enter_async_context(ScriptedModel())
     daemon = Simulated(folder / "home", models={"main": model.settings()})
     agent = await stack.enter_async_context(daemon)
-    await agent.post("/loops", name="busy", kind="webhook", when='event.title == "Release"')
+    watched = {"when": 'event.title == "Release"', "silence": "20h", "then": "notify"}
+    await agent.post("/loops", name="busy", kind="webhook", **watched)  # so it has an uptime
     for day in range(DAYS):
         titles = ["Release" if n % 50 == 0 else "Gossip" for n in range(size // DAYS)]
         items = [Item([f"{day}-{n}"], title, "Words " * 40) for n, title in enumerate(titles)]
@@ -44,10 +46,11 @@ async def prepare(stack, http, folder, size):
             intake.accept(tx, tx.named(Loop, "busy"), items)
         await agent.advance("1d")
     db = agent.runtime.db
-    require(db.count(Event, "1") == size, "the events were not stored")
+    require(db.count(Event, "subject = ''") == size, "the events were not stored")
     *paths, approval, event = await furnish(agent, model, folder / "plans")
-    named = {path: path for path in (*paths, "/loops/busy")}
+    named = {path: path for path in (*paths, *LOOPS)}
     named |= {"/why/APPROVAL": approval, "/why/EVENT": event}
+    named["/events/EVENT"] = event.replace("/why/", "/events/")
     named["/why/LOOP"] = f"/why/{db.named(Loop, 'busy').id}"
     alert = db.find(Notification, "kind = 'news' ORDER BY id").id
     named["/alerts/ALERT"] = f"/alerts/{alert}"

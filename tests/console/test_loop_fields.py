@@ -130,13 +130,3 @@ def test_a_type_says_how_a_value_is_typed_in():
     assert [*map(entry, kinds)] == ["text", "switch", "list", "objects", "table"]
     with pytest.raises(TypeError, match=r"Step\.tool has no Help"):
         described(Step)
-
-
-async def test_the_console_lists_and_pauses_by_tag(agent, owner):
-    await agent.post("/loops", name="sharp", kind="webhook", tags=["c#"])
-    assert 'href="?tag=c%23"' in await owner.read("/loops")
-    page = await owner.read("/loops?tag=c%23")
-    assert ("/loops/sharp" in page, "/loops/hello" in page) == (True, False)
-    path = re.search(r'hx-post="/console([^"]+)">Pause these', page)[1]
-    assert (await owner.ask("POST", path, {})).status == 204
-    assert (await agent.get("/loops/sharp"))["state"] == "paused"

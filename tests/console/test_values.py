@@ -23,6 +23,7 @@ async def test_a_repair_is_shown_and_accepted(agent, site, page):
     await shop.show(*[UNCLEAR.replace("$", "€")] * 3)
     await page.goto(f"{agent.url}/console/loops/p")
     await expect(page.locator("main")).to_contain_text("The value may now be 52")
+    await expect(page.locator(".added")).to_have_text("After: select #two")
     await button.click()
     await expect(button).to_have_count(0, timeout=30_000)
     assert (await agent.get("/loops/p"))["options"] == {"select": "#two"}
@@ -35,5 +36,6 @@ async def test_a_value_that_has_changed_is_charted_by_time(agent, site, owner):
     await agent.advance("5s")
     await shop.show(boots(99.5))
     html = await owner.read("/loops/p")
-    assert re.search(r'points="(.*?)"', html)[1] == "0,5 50,5 50,95 100,95"
+    assert re.search(r'line points="(.*?)"', html)[1] == "0,25 50,25 50,76.25 100,76.25"
+    assert "".join(f"<span>{level}</span>" for level in (130, 120, 110, 100, 90)) in html
     assert "between 99.5 and 120" in html

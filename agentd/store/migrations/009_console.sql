@@ -34,3 +34,6 @@ ALTER TABLE event ADD COLUMN passed TEXT NOT NULL DEFAULT '[]';
 
 -- What the owner said with their yes.
 ALTER TABLE action ADD COLUMN comment TEXT NOT NULL DEFAULT '';
+
+-- For a Loop's uptime, which must not cost a walk through all its events.
+CREATE INDEX event_outage ON event (loop, subject) WHERE fault;

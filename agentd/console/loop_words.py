@@ -1,0 +1,100 @@
+"""A Loop in words for someone who has never met a filter or a duration such as 15m."""
+
+import json
+import math
+import re
+from dataclasses import replace
+
+from agentd.store.db import Db
+from agentd.support.text import plural
+from agentd.tasks.waits import condition
+from agentd.watch.queries import has_fault
+from agentd.watch.rows import Loop
+
+_UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
+_COMPARED = {
+    "<": "is below",
+    "<=": "is at most",
+    ">": "is above",
+    ">=": "is at least",
+    "==": "is",
+    "!=": "is not",
+    ".contains(": "contains",
+    ".startsWith(": "begins with",
+    ".endsWith(": "ends with",
+}
+_NAMED = {"data.new": "value", "data.old": "last value", "url": "link"}
+_TEST = re.compile(
+    r"event\.(?P<field>[\w.]+?)\s*(?P<how><=?|>=?|[=!]=|\.(?:contains|startsWith|endsWith)\()\s*"
+    r"""(?P<what>-?[\d.]+|true|false|"[^"\\]*"|'[^'\\]*'|event\.data\.old)\)?"""
+)
+
+
+def standing(db: Db, loop: Loop) -> tuple[str, str]:
+    """Its state at a glance, and the state whose colour that has."""
+    if loop.state == "paused" and loop.resume_at:
+        return "Snoozed", "paused"
+    if loop.state != "active":
+        return "Stopped" if loop.given_up else loop.state.capitalize(), loop.state
+    if loop.kind == "probe" and loop.value in ("down", "expiring"):
+        return loop.value.capitalize(), "failing" if loop.value == "down" else "degraded"
+    if loop.repeats_silence and loop.silent:
+        return "Silent", "failing"
+    if loop.states and has_fault(db, loop.id):
+        return "Failed", "failing"
+    return "Up" if loop.kind == "probe" else "Active", "active"
+
+
+def watches(loop: Loop) -> str:
+    """What it waits for. A filter that is more than simple comparisons is only mentioned."""
+    source = "messages sent to its address" if loop.kind == "webhook" else loop.watching
+    spelt = {name: span(text) for name in ("lasting", "grace") if (text := getattr(loop, name))}
+    if loop.silence and loop.repeats_silence and not loop.silence_words:
+        spelt["silence"] = span(loop.silence)
+    words = condition(replace(loop, watching=source, **spelt), exact=False)  # type: ignore[arg-type]
+    return words.replace("(filtered)", _filter(loop.when))
+
+
+def _filter(when: str) -> str:
+    parts = re.split(r"\s*(&&|\|\|)\s*", when.strip())
+    tests = [_TEST.fullmatch(part) for part in parts[::2]]
+    if not all(tests) or len({*parts[1::2]}) > 1:
+        return "if its filter agrees"
+    return "if " + (" and " if "&&" in parts else " or ").join(map(_test, filter(None, tests)))
+
+
+def _test(test: re.Match[str]) -> str:
+    field = _NAMED.get(test["field"], test["field"].removeprefix("data."))
+    what = test["what"].replace("event.data.old", "the last value")
+    return f"the {re.sub('[._]', ' ', field)} {_COMPARED[test['how']]} {what}"
+
+
+def span(duration: str) -> str:
+    """`2h 5m` is "2 hours 5 minutes"."""
+    spelt = re.sub(
+        r"(?<![\d.])(\d+)([smhdw])(?![a-z])",
+        lambda part: f"{plural(int(part[1]), _UNITS[part[2]])} ",
+        duration,
+    )
+    return " ".join(spelt.split())
+
+
+def number(value: float) -> str:
+    return f"{value:,.12g}"
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, so that only a flawless time reads as 100%."""
+    return "–" if share is None else f"{math.floor(round(share * 10_000, 6)) / 100:g}%"
+
+
+def fields(data: object, path: str = "") -> list[tuple[str, str]]:
+    """Each value in nested data, with the way to it."""
+    if not (isinstance(data, dict | list) and data):
+        return [(path, data if isinstance(data, str) else json.dumps(data))]
+    parts = data.items() if isinstance(data, dict) else enumerate(data, 1)
+    return [
+        field
+        for key, part in parts
+        for field in fields(part, f"{path} › {key}" if path else str(key))
+    ]
