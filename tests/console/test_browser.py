@@ -4,12 +4,21 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
-from tests.console.helpers import SIZES, furnish
+from tests.console.helpers import SECTIONS, SIZES, furnish
 from tests.support.model import hang, say
 from tests.support.pictures import picture, sizes
 from tests.support.web import rss
 
 expect.set_options(timeout=30_000)
+BEYOND_THE_KEYBOARD = """[...document.querySelectorAll("main :is(a, button, summary, [hx-post])")]
+    .filter((each) => each.checkVisibility() && !each.matches("form") && each.tabIndex < 0)
+    .map((each) => each.outerHTML)"""
+STICKING_OUT = """[...document.querySelectorAll("main *")]
+    .filter((each) => each.getBoundingClientRect().right > 321).map((each) => each.outerHTML)[0]"""
+UNCOVERED = """[...document.querySelectorAll("#kill, #more, body > nav > a")].every((each) => {
+    const { x, y, width, height } = each.getBoundingClientRect();
+    return each.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+})"""
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -24,6 +33,48 @@ async def test_every_page_is_accessible_and_fits(agent, model, page, size, tmp_p
         assert await page.evaluate("document.body.scrollWidth") <= SIZES[size]["width"], path
         await page.evaluate("scrollTo(0, 9999)")
         await expect(page.get_by_role("button", name="Kill")).to_be_in_viewport()
+        assert not await page.evaluate(BEYOND_THE_KEYBOARD), path
+
+
+async def test_every_page_fits_a_narrow_phone_with_large_text(agent, model, page, tmp_path):
+    await page.set_viewport_size({"width": 320, "height": 568})
+    too_wide = {}
+    for path in await furnish(agent, model, tmp_path / "plans"):
+        await page.goto(f"{agent.url}/console{path}")
+        await page.evaluate("""() => {
+            document.documentElement.style.fontSize = "200%";
+            for (const each of document.querySelectorAll("details")) each.open = true;
+            complain("A long notice. ".repeat(40));
+        }""")
+        if await page.evaluate("document.documentElement.scrollWidth") > 320:
+            too_wide[path] = await page.evaluate(STICKING_OUT)
+        for name in ("Kill", "More"):
+            await expect(page.locator(f"#{name.lower()}")).to_be_in_viewport(ratio=0.99)
+        assert await page.evaluate(UNCOVERED), path
+    assert not too_wide
+
+
+@pytest.mark.parametrize("size", SIZES)
+async def test_every_section_is_reached_by_keyboard(agent, page):
+    async def tab_to(control):
+        for _ in range(20):
+            await page.keyboard.press("Tab")
+            if await control.evaluate("control => control.matches(':focus-visible')"):
+                return await page.keyboard.press("Enter")
+        pytest.fail(f"Tab does not reach {control}")
+
+    links = page.locator("nav[aria-label=Sections] a")
+    reached = []
+    for link in await links.all():
+        if not await link.is_visible():
+            await tab_to(page.locator("#more"))
+        async with page.expect_navigation():
+            await tab_to(link)
+        await expect(link).to_have_attribute("aria-current", "page")
+        reached.append(page.url.partition("/console")[2].partition("?")[0])
+    assert set(reached) == set(SECTIONS) - {"/new-loop"}
+    await tab_to(page.get_by_role("link", name="Skip to the content"))
+    await expect(page.get_by_role("main")).to_be_focused()
 
 
 async def test_a_loop_is_previewed_while_typing_and_then_created(agent, site, page):

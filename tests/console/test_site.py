@@ -153,6 +153,15 @@ async def test_a_memory_is_added_edited_and_forgotten(agent, owner):
         assert [m["text"] for m in await agent.items("/memories")] == list(form.values())
 
 
+async def test_a_blank_field_in_an_edit_does_not_keep_the_old_value(agent, owner):
+    await agent.post("/loops", name="in", kind="webhook", when="event.title != ''")
+    assert (await owner.ask("POST", "/do/loops/in/edit", {"when": " "})).status == 204
+    assert not (await agent.get("/loops/in"))["when"]
+    memory = await agent.post("/memories", text="Tea")
+    answer = await owner.ask("POST", f"/do/memories/{memory['id']}/edit", {"text": ""})
+    assert answer.status == 400
+
+
 def totals(agent, name):
     runtime = agent.runtime
     funnel = charts.funnel(
