@@ -12,32 +12,13 @@ from yarl import URL
 
 from agentd.console import charts
 from agentd.core.settings import Settings
+from agentd.messaging.phone import without_commands
 from agentd.support.markup.markdown import read
 from agentd.support.markup.spans import as_html, with_links
 from agentd.support.text import one_line, plural, ticked
 
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
 _SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
-# A clause that follows another and names a command, up to the end of its sentence.
-_ADVICE = re.compile(
-    r"(?P<stop>[;.]) (?:[^;.`]|`[^`]*`)*?`agentd (?P<command>\w+)[^`]*`(?:[^;.`]|`[^`]*`|\.\w)*"
-)
-_PAGE_OF_COMMAND = {
-    command: name
-    for name, commands in {
-        "Today": "status resume",
-        "Review": "approve deny approvals actions",
-        "Loops": "loop",
-        "Tasks": "task",
-        "Why": "why",
-        "Cost": "budget cost",
-        "Memory": "memory",
-        "Permissions": "permissions grant",
-        "Devices": "device",
-        "Set-up": "setup secret doctor backup channel",
-    }.items()
-    for command in commands.split()
-}
 
 
 def is_web_address(url: str) -> bool:
@@ -50,14 +31,8 @@ def plain(sentence: str) -> str:
 
 
 def for_console(sentence: str) -> str:
-    """`plain`, and advice to run a command becomes the name of the page that does the same."""
-
-    def page(advice: re.Match[str]) -> str:
-        if not (name := _PAGE_OF_COMMAND.get(advice["command"])):
-            return advice[0]
-        return f"{advice['stop']} {'see' if advice['stop'] == ';' else 'See'} the {name} page"
-
-    return plain(_ADVICE.sub(page, sentence))
+    """`plain`, and without advice to run a command."""
+    return plain(without_commands(sentence))
 
 
 @jinja2.pass_context

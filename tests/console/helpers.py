@@ -21,7 +21,7 @@ class Visitor:
         answer = await self.http.request(
             method, url, data=data, headers=headers, allow_redirects=False
         )
-        answer.html = await answer.text()
+        answer.html = await answer.text(errors="replace")
         return answer
 
     async def read(self, path):

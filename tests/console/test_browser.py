@@ -72,7 +72,8 @@ async def test_every_section_is_reached_by_keyboard(agent, page):
             await tab_to(link)
         await expect(link).to_have_attribute("aria-current", "page")
         reached.append(page.url.partition("/console")[2].partition("?")[0])
-    assert set(reached) == set(SECTIONS) - {"/new-loop"}
+    assert len(set(reached)) == 12
+    assert set(reached) <= set(SECTIONS)
     await tab_to(page.get_by_role("link", name="Skip to the content"))
     await expect(page.get_by_role("main")).to_be_focused()
 

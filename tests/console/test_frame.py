@@ -7,7 +7,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.helpers import furnish
-from tests.support.model import call, hang
+from tests.support.model import hang
+from tests.support.owner import shared, write
 
 expect.set_options(timeout=30_000)
 GAPS = (120, 250, 400)  # ms between the two taps of a double tap
@@ -33,10 +34,9 @@ def button(within, name):
 
 
 async def test_a_double_tap_decides_once_and_says_so(agent, model, page, tmp_path):
+    folder = await shared(agent, tmp_path / "plans")
     for number in range(7):
-        model.script(call("request_grant", folders=[str(tmp_path / "plans")]))
-        (tmp_path / "plans").mkdir(exist_ok=True)
-        await agent.post("/devices/local/share", path=str(tmp_path / "plans"), access="write")
+        model.script(write(folder / f"{number}.txt"))
         await agent.post("/tasks", name=f"job{number}", goal="File the plans")
         await agent.settle()
     await agent.post("/pause")

@@ -32,7 +32,9 @@ function end({ detail: { xhr, target } }) {
   const press = presses.get(xhr);
   if (!presses.delete(xhr)) return;
   const { elt, control, form, lifts, sent } = press;
-  if (xhr.getResponseHeader("HX-Redirect")) return; // busy until the next page is there
+  const next = xhr.getResponseHeader("HX-Redirect");
+  // It is busy until the next page is there. A place on this page is no next page.
+  if (next) return void (next.startsWith(`${location.pathname}${location.search}#`) && location.reload());
   if (xhr.status === 401) return location.reload();
   control?.removeAttribute("aria-busy");
   for (const lift of lifts) lift();
