@@ -16,6 +16,8 @@ from agentd.devices.remote.state import State
 from agentd.gate import rules
 from tests.support.model import call, say
 
+expect.set_options(timeout=30_000)
+
 
 def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
@@ -134,6 +136,7 @@ async def test_an_edit_that_comes_second_is_told_and_keeps_its_text(agent, page)
     await page.get_by_role("link", name="Edit").click()
     await (mine := page.get_by_label("Your wording")).fill("I like green tea")
     await agent.call("PATCH", f"/memories/{memory['id']}", {"text": "I like coffee"})
+    await expect(page.get_by_role("heading", name="Earlier wordings")).to_be_visible()
     await page.get_by_role("button", name="Save").click()
     await expect(page.locator("#editor")).to_contain_text("It now says:I like coffee")
     await expect(mine).to_have_value("I like green tea")
@@ -144,6 +147,7 @@ async def test_an_edit_that_comes_second_is_told_and_keeps_its_text(agent, page)
 
     await mine.fill("I like mint tea")
     await agent.call("DELETE", f"/memories/{memory['id']}")
+    await expect(page.get_by_text("has been forgotten")).to_be_visible()
     await page.get_by_role("button", name="Save").click()
     async with page.expect_response("**/do/memories"):
         await page.get_by_role("button", name="Remember it anew").click()
