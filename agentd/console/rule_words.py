@@ -37,8 +37,8 @@ DEEDS = {
     "change": Clause("send or change anything", 'effect in ["change", "authority"]'),
 }
 MOMENTS = {
-    "marked": Clause("after it has read text that you did not write", "marked"),
-    "unmarked": Clause("while it has read only your own words", "!marked"),
+    "marked": Clause("after reading others' text", "marked"),
+    "unmarked": Clause("if it has read only your words", "!marked"),
 }
 _CHOSEN = re.compile(r'(.+?)(?: && task == "([\w.-]*)")?(?: && (!?marked))?')
 

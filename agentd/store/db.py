@@ -141,7 +141,7 @@ class Tx(Db):
         super().__init__(connection)
         self.now = now
         self.cause = cause  # of every entry that names no other
-        self.changed: set[str] = set()  # "table" for a new row, "table.column" for an update
+        self.changed: set[str] = set()  # "table" if a row came or went, else "table.column"
         self.added: list[Row] = []
         self.touched: set[int] = set()  # what the changed rows belong to; see `Row.belongs_to`
         self._scrub = scrub
@@ -211,6 +211,7 @@ class Tx(Db):
 
     def remove(self, row: Row, what: str) -> None:
         self.sql(f'DELETE FROM "{table(type(row)).name}" WHERE id = ?', row.id)
+        self.changed.add(table(type(row)).name)
         self.note(row, what)
 
     def scrubbed(self, value: T) -> T:

@@ -33,13 +33,13 @@ async def permissions(db: Db, settings: Settings, ask: Ask, query: Query) -> Jso
         else:
             groups[each["kind"]].append(each)
     tasks = [task for task in open_tasks(db) if not task.parent]  # a child has its parent's
-    places = {ANYWHERE: "Anywhere", NO_TASK: "Outside Tasks, such as in Chat"}
+    places = {ANYWHERE: "anywhere", NO_TASK: "outside Tasks, as in Chat"}
     return {
         "groups": groups,
         "devices": (await ask(list_devices, limit=1000))["items"],
         "tokens": await ask(list_tokens, **paged(query)),
         "tasks": {f"#{task.id}": task.name for task in tasks},
-        "places": places | {task.name: f"In Task {task.name}" for task in tasks},
+        "places": places | {task.name: f"in Task {task.name}" for task in tasks},
         "deeds": {name: deed.words for name, deed in rule_words.DEEDS.items()},
         "moments": {name: moment.words for name, moment in rule_words.MOMENTS.items()},
         "mail": list(settings.mail),
