@@ -184,3 +184,12 @@ async def test_cost_is_shown_for_the_chosen_period(agent, model, owner):
         "since=soon": "Since:",
     }.items():
         assert said in section(await owner.read(f"/cost?{query}"), "period")
+
+
+async def test_unpriced_tokens_are_charted_and_can_be_added(agent, model, owner):
+    model.usage, model.respond = (1000, 200), say("Hello.")
+    await agent.chat("hi")
+    page = await owner.read("/cost")
+    assert "2,000 1,000 0" in section(page, "total")
+    assert "Chat 1,200 unpriced tokens" in section(page, "by-task")
+    assert "Tokens to add" in section(page, "budget")
