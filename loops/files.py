@@ -61,7 +61,10 @@ class Files(Kind):
         return None if self.device == "local" else self.device
 
     def describe(self, context: Context) -> str:
-        which = "" if self.match == ["*"] else f" ({', '.join(self.match)})"
+        limits = [] if self.match == ["*"] else [*self.match]
+        limits += [f"not {glob}" for glob in self.ignore]
+        limits += [] if self.recursive else ["not in its subfolders"]
+        which = f" ({', '.join(limits)})" if limits else ""
         where = f" on {self.device}" if self.remote() else ""
         # A filter on the type may pass only some of them.
         types = "" if "type" in context.wants else "created, changed and deleted "

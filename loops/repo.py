@@ -114,7 +114,10 @@ class Repo(Kind):
         return parse_address(context.source).location
 
     def describe(self, context: Context) -> str:
-        phrases = _PHRASES | {"git": "commits, branches and tags" if self.branches else "tags"}
+        git = "commits, branches and tags" if self.branches else "tags"
+        if self.branches and "*" not in self.branches:
+            git = f"commits on {' or '.join(self.branches)}, and tags"
+        phrases = _PHRASES | {"git": git}
         return f"new {', '.join(phrases.get(t, t) for t in self.watch)} in {context.source}"
 
     def blind_spot(self, context: Context) -> str:

@@ -10,6 +10,7 @@ from agentd.core.errors import Invalid
 from agentd.core.fields import Strict, checked_by
 
 _24_HOURS = re.compile(r"\s*(0|1[3-9]|2\d)")
+_DAY = 24 * 60  # minutes
 
 
 def parse_hour(text: str) -> time:
@@ -30,6 +31,14 @@ def parse_hours(text: str) -> tuple[time, time]:
     if not is_certain and (end.hour - start.hour) % 24 > 12:
         raise Invalid("give both times an am or pm, or write them like 22:00-07:00")
     return start, end
+
+
+def minutes_in(hours: str | None) -> set[int]:
+    """Each minute of the day that they cover, counted from midnight."""
+    if not hours:
+        return set()
+    start, end = (each.hour * 60 + each.minute for each in parse_hours(hours))
+    return {(start + step) % _DAY for step in range((end - start) % _DAY)}
 
 
 class AttentionSettings(Strict):

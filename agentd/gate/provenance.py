@@ -61,8 +61,8 @@ def of(db: Db, action: Action) -> list[Fact]:
     facts: list[Fact] = []
     for source in _sources(db, run, action):
         text = source.text.lower()
-        if any(each in text and not is_owners(each) for each in addresses):
-            found = "An address in this"
+        if there := [each for each in addresses if each in text and not is_owners(each)]:
+            found = _named(there)
         else:
             echoed = {place for place in places if place.rstrip("/") in source.echo.lower()}
             is_there = any(each in text and not is_owners(each) for each in phrases - echoed)
@@ -73,6 +73,16 @@ def of(db: Db, action: Action) -> list[Fact]:
         elif found:
             facts.append(Fact(f"{found} appears in", source.name))
     return [*dict.fromkeys(facts)][:MOST_NAMED]
+
+
+def _named(addresses: list[str]) -> str:
+    """A URL's host stands for it."""
+    urls = {url for url in filter(_URL.fullmatch, addresses) if url.split("/")[2] in addresses}
+    names = [one_line(each, 100) for each in sorted({*addresses} - urls)]
+    if len(names) == 1:
+        return f"The address {names[0]}"
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return f"Each of {', '.join(names[:MOST_NAMED])}{more}"
 
 
 def _texts(value: object) -> list[str]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agentd.config import editing
+from agentd.config.attention import minutes_in, parse_hour
 from agentd.config.loading import load_settings
 from agentd.config.preferences import Preference
 from agentd.core.errors import BadConfig, Conflict, Invalid
@@ -52,6 +53,20 @@ class Plan(NamedTuple):
     def raises_cap(self) -> bool:
         old, new = self.old.budget, self.new.budget
         return new.daily_usd > old.daily_usd or new.daily_tokens > old.daily_tokens
+
+    @property
+    def only_hastens(self) -> bool:
+        """Whether alerts can only come sooner for it."""
+        old, new = self.old.attention, self.new.attention
+        match self.preference.name:
+            case "quiet_hours":
+                return minutes_in(new.quiet_hours) <= minutes_in(old.quiet_hours)
+            case "digest":  # with none, nothing waits
+                before, after = ({*map(parse_hour, each.digest)} for each in (old, new))
+                return not after or (bool(before) and before <= after)
+            case "daily_interruptions":
+                return new.daily_interruptions >= old.daily_interruptions
+        return False
 
 
 def plan(runtime: Runtime, preference: Preference, text: str) -> Plan:

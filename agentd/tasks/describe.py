@@ -82,11 +82,12 @@ def loop(db: Db, settings: Settings, loop: Loop, exact: bool = True) -> str:
 
 
 def _sentence(settings: Settings, loop: Loop, then: str) -> str:
-    """Its `about` speaks for its filter, and a webhook's URL for what that watches."""
+    """Its `about` speaks for the filter of a value or a webhook, where no more is claimed."""
     notifies = then == "notifies you"
     does = telling(settings, loop) if notifies else "; ".join([then, *reminding(loop)])
     does += "; urgent" * (loop.urgent and not notifies)
-    bare = replace(loop, when="" if loop.about else loop.when, clears=loop.clears and not notifies)
+    is_said = loop.about and (loop.kind == "webhook" or loop.watching.startswith("changes in "))
+    bare = replace(loop, when="" if is_said else loop.when, clears=loop.clears and not notifies)
     watches = condition(bare, exact=False)
     if not loop.about:
         return f"{watches}; {does}"

@@ -13,7 +13,7 @@ from agentd.tasks import notices
 from agentd.tasks.queries import unfinished_among
 from agentd.tasks.rows import Task
 from agentd.tasks.state import Wait, derive
-from agentd.watch.conditions import mentions
+from agentd.watch.conditions import filters, mentions
 from agentd.watch.queries import loops_that_may_wake
 from agentd.watch.rows import Loop
 from agentd.watch.spec import parse_count
@@ -79,7 +79,7 @@ def _matches(loop: Loop, exact: bool) -> str:
         "what its command reports" if is_code else loop.watching,
         loop.open and "(with the text behind each link)",
         loop.mentions and mentions.wording(loop.mentions),
-        loop.when and (f"where {loop.when}" if exact else "(filtered)"),
+        loop.when and (f"where {loop.when}" if exact else f"({filters.in_brief(loop.when)})"),
         loop.ask and f'if "{loop.ask}"',
         loop.lasting and f"lasting {loop.lasting}",
         loop.count and f"({most} at a time{f', within {show_duration(within)}' if within else ''})",

@@ -14,6 +14,7 @@ from agentd.gate.rows import Adjustment
 from agentd.maintenance import adjusting, wishes
 from agentd.messaging import routing
 from agentd.messaging.rows import ChatMessage
+from agentd.models import budget
 from agentd.runs import taint
 from agentd.tools.scope import Scope
 from agentd.watch.queries import live_loops
@@ -97,10 +98,16 @@ def _why_it_asks(call: Scope, plan: adjusting.Plan) -> str:
             return (
                 f"Someone else ({', '.join(guests)}) may then get those alerts, of later Loops too."
             )
-    holds_nothing_back = preference.name in ("quiet_hours", "digest") and not plan.values[1]
-    if call.run.taint and not (holds_nothing_back or _is_the_owners_wish(call, plan)):
+    if call.run.taint and not (_delays_nothing(call, plan) or _is_the_owners_wish(call, plan)):
         return "This can delay or divert alerts, and outside text was in the conversation."
     return ""
+
+
+def _delays_nothing(call: Scope, plan: adjusting.Plan) -> bool:
+    if plan.preference.key != "budget":
+        return plan.only_hastens
+    day = budget.today(call.runtime.db, plan.new, call.runtime.now())
+    return not day.spent.reaches(day.cap)  # else the lower cap stops the judge at once
 
 
 def _is_the_owners_wish(call: Scope, plan: adjusting.Plan) -> bool:

@@ -13,10 +13,11 @@ from agentd.core.kinds import Item, Kind
 from agentd.core.messages import Fact, Message
 from agentd.core.settings import Settings
 from agentd.messaging import phone
-from agentd.support.text import clip, one_line, plural, printable
+from agentd.support.text import clip, one_line, plural, printable, texts_in
 from agentd.tasks.waits import condition
 from agentd.watch.conditions import filters
 from agentd.watch.rows import SILENCE, Event, Loop
+from agentd.watch.spec import Do
 from agentd.watch.values.times import localised
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ MOST_FACTS = 5
 LONGEST, LONGEST_TITLE, LONGEST_TEXT, LONGEST_DETAILS = 4000, 200, 400, 3000
 FIELDS = ("title", "text", "url", "author", "key", "time", "data", "note", "cleared")
 _LINK = re.compile(r"(?i)https?://\S+")
+_STEPS = {"http_request": "call a web address", "publish": "publish by MQTT"}  # others are plain
 
 
 def message(
@@ -38,6 +40,9 @@ def message(
         usual = replace(usual, title=title, plain=plain)
     facts = [Fact(name, localised(settings, value)) for name, value in usual.facts]
     usual = replace(usual, facts=facts)
+    if loop.do and any(event.fired for event in events):  # it is written before the calls end
+        steps = ", then ".join(map(_step, loop.do))
+        usual = with_line(usual, f"Started by agentd itself: {steps}.")
     try:
         words = said(settings, loop, events, count, lenient) if loop.say else ""
     except AgentdError as error:
@@ -54,6 +59,17 @@ def text(alert: Message) -> str:
 
 def with_line(alert: Message, line: str) -> Message:
     return replace(alert, plain=_lines(alert.plain, line))
+
+
+def _step(step: Do) -> str:
+    """With no URL, path or command, which may hold a secret: a guest may get the alert."""
+    given = step["arguments"]
+    words = _STEPS.get(step["tool"]) or step["tool"].replace("_", " ")
+    if step["tool"] == "send_email" and "forward" in given:
+        words = "forward the mail"
+    how = f" ({given['action']})" if "action" in given else ""
+    to = ", ".join(texts_in(given.get("to")))
+    return one_line(f"{words}{how}{to and ' to '}{to}")
 
 
 def _of_one(loop: Loop, event: Event) -> Message:

@@ -49,7 +49,7 @@ async def plan(services: Services, wish: Wish, key: str, asked: datetime) -> Pla
         )
     if draft.coming:
         written = Appointment(account, resource._replace(url=urls[0]), draft.coming[0])
-        result.append(f"Its handle is now {written.handle}")
+        result.append(f"Its handle is now {written.handle(zone)}")
     detail = "\n".join([*lines, _NO_MAIL] if draft.attendees else lines)
     said = Warned("\n".join(result)) if is_past or clashes else "\n".join(result)
     return Plan(writes, summary, detail, bool(draft.attendees), said)
@@ -83,12 +83,14 @@ def _drafted(
 
 
 async def _find(services: Services, wish: Wish) -> Appointment:
-    (account, start), zone = reading.parse_handle(wish.event), services.settings.zone
+    zone = services.settings.zone
+    account, start, digest = reading.parse_handle(wish.event, zone)
     day = start.astimezone(zone).date()
     found = await reading.read_one(
         services, account, midnight(day, zone), midnight(day + DAY, zone)
     )
-    old = next((each for each in found.appointments if each.handle == wish.event), None)
+    same = (each for each in found.appointments if each.digest == digest)
+    old = next((each for each in same if each.one.start.replace(second=0) == start), None)
     if not old or not old.resource.url:
         raise Conflict("that event has been changed or removed since it was read; read it again")
     if wish.calendar.casefold() not in ("", account.casefold(), old.calendar.casefold()):

@@ -18,8 +18,7 @@ from connectors.calendars.agenda import show_period
 from connectors.calendars.occurrences import Occurrence
 from connectors.calendars.server import Resource, Server
 
-_HANDLE = re.compile(r"(.+):((?:19|2\d)\d{6}T\d{4}):[0-9a-f]{8}")
-_STAMP = "%Y%m%dT%H%M"
+_HANDLE = re.compile(r"(.+):((?:19|2\d)\d{6})(T\d{4}([+-]\d{4,6})?)?:([0-9a-f]{8})")
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,17 @@ class Appointment:
     def calendar(self) -> str:
         return label(self.account, self.resource.collection)
 
+    def handle(self, zone: tzinfo) -> str:
+        """With the day and time that the owner sees, since a model reads them too."""
+        stamp = "%Y%m%d" if self.one.all_day else "%Y%m%dT%H%M%z"
+        return f"{self.account}:{self.one.start.astimezone(zone):{stamp}}:{self.digest}"
+
     @property
-    def handle(self) -> str:
+    def digest(self) -> str:
         """It holds only while the occurrence is as the model read it."""
         one = self.one
         facts = self.resource.url, one.uid, f"{one.end}", one.title, one.location, one.description
-        digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]
-        return f"{self.account}:{one.start:{_STAMP}}:{digest}"
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]
 
     @property
     def repeats(self) -> bool:
@@ -64,7 +67,7 @@ class Appointment:
             ", ".join(one.attendees) and f"with {one_line(', '.join(one.attendees), 300)}",
             one.description and f"notes: {one_line(one.description, notes)}",
             f"in {self.calendar}",
-            f"handle {self.handle}" if is_writable else "read-only",
+            f"handle {self.handle(zone)}" if is_writable else "read-only",
         ]
         return f"- {' | '.join(filter(None, facts))}"
 
@@ -88,12 +91,16 @@ def server(services: Services, account: str) -> Server:
     return Server(services, settings.url, login)
 
 
-def parse_handle(handle: str) -> tuple[str, datetime]:
-    """Its account, and the minute in which it starts."""
+def parse_handle(handle: str, zone: tzinfo) -> tuple[str, datetime, str]:
+    """Its account, the minute in which it starts, and its digest."""
     try:
         if found := _HANDLE.fullmatch(handle):
-            return found[1], datetime.strptime(found[2], _STAMP).replace(tzinfo=UTC)
-    except ValueError:
+            account, day, clock, offset, digest = found.groups("")
+            start = datetime.fromisoformat(day + clock)
+            if not offset:  # an earlier release wrote a time in UTC
+                start = start.replace(tzinfo=UTC if clock else zone)
+            return account, start.astimezone(UTC), digest
+    except (ValueError, OverflowError):
         pass
     raise Invalid("event: that is no handle; copy one from read_calendar")
 

@@ -47,7 +47,7 @@ async def test_only_the_outside_text_that_bears_on_it_is_named(agent, model, mai
 
     assert [*shown(agent).facts] == [
         ("Set off by", '"Two links" (Loop job)'),
-        ("An address in this appears in", f'the result of "GET {order}"'),
+        ("The address eve@example.org appears in", f'the result of "GET {order}"'),
     ]
     assert weather in shown(agent).details
 
@@ -56,7 +56,17 @@ async def test_only_the_outside_text_that_bears_on_it_is_named(agent, model, mai
     ("goal", "arguments", "found"),
     [
         ("Write to Eve@example.org.", {}, ""),
-        ("Write to steve@example.org", {}, ". An address in this appears there."),
+        ("Write to steve@example.org", {}, ". The address eve@example.org appears there."),
+        (
+            "Write to eve@example.org",
+            {"body": "Ask 1234@shop.example"},
+            ". The address 1234@shop.example appears there.",
+        ),
+        (
+            "Write",
+            {"body": "Ask 1234@shop.example"},
+            ". Each of 1234@shop.example, eve@example.org appears there.",
+        ),
         ("Write to eve@example.org", {"in_reply_to": "<1234@shop.example>"}, ""),
         (
             "Write to eve@example.org",

@@ -3,6 +3,7 @@
 import pytest
 
 from agentd.messaging.rows import Notification
+from tests.support.git import Repository
 from tests.support.model import call, say
 from tests.support.owner import FINISH, shared, start, states, write
 
@@ -137,4 +138,23 @@ async def test_a_loop_is_not_said_to_watch_what_its_filter_drops(agent, phone, t
     folder = await shared(agent, tmp_path / "scans")
     fields = {"about": "A scan lands", "when": 'event.data.type == "created"'}
     await agent.post("/loops", name="scans", kind="files", source=str(folder), **fields)
-    assert f'"A scan lands", from files in {folder}, notifies you' in await phone.say("/status")
+    status = await phone.say("/status")
+    assert f'"A scan lands", from files in {folder} (only: created), notifies you' in status
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"options": {"branches": ["main"]}}, "from new commits on main, and tags in"),
+        ({"when": "event.data.branch == 'main'"}, "(only: branch main), notifies"),
+        (
+            {"when": "event.data.type in ['commit', 'force_push'] && event.data.branch == 'a&&b'"},
+            "(only: commit or force_push, branch a&&b), notifies",
+        ),
+        ({"when": "event.data.branch == 'main' || event.title == 'x'"}, "(filtered), notifies"),
+    ],
+)
+async def test_what_narrows_a_loop_is_said_beside_its_about(agent, phone, tmp_path, fields, words):
+    source = str(Repository(await shared(agent, tmp_path / "code") / "shop").path)
+    await agent.post("/loops", name="shop", kind="repo", source=source, about="Pushes", **fields)
+    assert words in await phone.say("/status")

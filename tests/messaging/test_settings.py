@@ -314,6 +314,31 @@ async def test_the_owners_own_words_need_no_approval(
     assert bool(await pending(agent)) == asks == (agent.home.config.read_bytes() == before)
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "asks"),
+    [
+        ("quiet_hours", "23:00-07:30", "00:00-07:30", False),
+        ("quiet_hours", "23:00-07:30", "00:00-07:31", True),
+        ("quiet_hours", "23:00-07:30", "07:00-23:30", True),
+        ("digest", "8", "8,18", False),
+        ("digest", "8,18", "8", True),
+        ("daily_interruptions", "20", "30", False),
+        ("daily_interruptions", "20", "10", True),
+        ("daily_usd", "2", "1", False),
+    ],
+)
+async def test_what_delays_nothing_needs_no_approval(
+    agent, model, phone, sensor, name, old, new, asks
+):
+    await (await sensor())("Please be quiet")
+    await agent.post("/settings", name=name, value=old)
+    before = agent.home.config.read_bytes()
+
+    await wish(agent, model, configure(name, new))
+
+    assert bool(await pending(agent)) == asks == (agent.home.config.read_bytes() == before)
+
+
 async def test_a_route_asks_once_the_turn_has_read_outside_text(agent, model, phones, sensor):
     await (await sensor())("Use the tablet")
     model.script(call("read_events", loop="door"), configure("route", "tablet"))

@@ -93,6 +93,23 @@ async def test_an_event_is_added_once_approved_and_undone(agent, model, server):
     assert "Dentist" not in diary.stored()
 
 
+@pytest.mark.parametrize(
+    ("start", "stamp", "earlier"),
+    [
+        (";VALUE=DATE:20270330", "20270330", "20270329T2200"),
+        (":20270329T223015Z", "20270330T0030+0200", "20270329T2230"),
+    ],
+)
+async def test_a_handle_has_the_owners_day_and_one_in_utc_still_works(diary, start, stamp, earlier):
+    await diary.put("Lease", start)
+    [handle] = await diary.handles()
+    assert handle.split(":")[1] == stamp
+    for each in (handle, handle.replace(stamp, earlier)):
+        cancelled = await diary.write(event=each, cancel=True)
+        assert not diary.stored()
+        await diary.undo(cancelled)
+
+
 async def test_a_change_keeps_unknown_fields_and_the_owners_edits(diary, agent):
     alarm = "BEGIN:VALARM", "ACTION:DISPLAY", "DESCRIPTION:Go", "TRIGGER:-PT5M", "END:VALARM"
     await diary.put("Gym", ":20270323T090000Z", "DURATION:PT45M", "X-COLOUR:red", *alarm)

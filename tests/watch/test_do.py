@@ -71,6 +71,17 @@ async def test_each_event_that_fires_is_acted_on_once_in_order(agent, hook, ligh
     assert any("allowed by Loop in" in link["text"] for link in why["chain"])
 
 
+async def test_an_alert_says_what_was_started_and_keeps_its_address(agent, hook, lights):
+    send = await hook(do=[lights.step()], when="event.data.on", clears=True)
+    for is_on in (True, False):
+        await send("Motion", on=is_on)
+        await agent.advance("1h")
+
+    alert, all_clear = await agent.told()
+    assert "\nStarted by agentd itself: call a web address." in alert
+    assert "/api/webhook" not in alert and "Started" not in all_clear
+
+
 async def test_it_acts_on_all_of_a_count_and_not_on_the_end_of_a_state(agent, hook, lights):
     send = await hook(do=[lights.step()], when="event.data.on", clears=True, count=2)
     for on in (True, False, True, False):
@@ -177,7 +188,8 @@ async def test_a_template_that_fails_is_told_and_the_alert_still_comes(agent, ho
     await send("Motion")
     await agent.settle()
     alert, fault = await agent.told()
-    assert alert == "in: Motion" and "its template failed: there is no 'room'" in fault
+    assert alert.startswith("in: Motion\nStarted by agentd itself: ")
+    assert "its template failed: there is no 'room'" in fault
     assert not lights.calls
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from agentd.core.errors import Invalid
 from agentd.store.tables import to_json
 from agentd.support.cel import Dialect
+from agentd.support.text import one_line
 from agentd.watch.rows import Event
 
 TEXTS = ("key", "title", "text", "url", "author")
@@ -35,6 +36,7 @@ _AS_NUMBER = re.compile(
     rf"({DATA})\s*(?:[-<>*/]|\+\s*\d|[=!]=\s*-?\d)"
     rf"|(?:[-<>*/]=?|\d\s*[=!]=|\b(?:double|int)\()\s*({DATA})(?![\w.])"
 )
+_PICK = re.compile(r'event\.data\.(\w+)\s*(==\s*"\d+"|in\s*\[(?:\s*"\d+"\s*,?)+\s*\])')
 MOST_SUMS = 6
 Path = tuple[str | int, ...]
 Values = Mapping[str, Any]  # of other Loops, by name
@@ -117,6 +119,17 @@ def numbers(when: str) -> list[Path]:
     """Those of its `paths` that it orders, calculates with or compares with a number."""
     bare = skeleton(when)
     return [path for a, b in _AS_NUMBER.findall(bare.text) if (path := bare.path(a or b))]
+
+
+def in_brief(when: str) -> str:
+    """In words if it only picks values of `event.data`, as a branch or a type of change."""
+    bare, picked = skeleton(when), []
+    for part in bare.text.split("&&"):
+        if not (found := _PICK.fullmatch(part.strip())):
+            return "filtered"
+        values = " or ".join(bare.literals[int(n)] for n in re.findall(r"\d+", found[2]))
+        picked.append(values if found[1] == "type" else f"{found[1].replace('_', ' ')} {values}")
+    return one_line(f"only: {', '.join(picked)}")
 
 
 def loops_named(when: str) -> list[str]:

@@ -196,7 +196,7 @@ async def test_a_bounded_child_attaches_nothing_from_elsewhere(agent, model, smt
 
 async def test_a_loop_forwards_with_no_model_but_not_a_bounce(agent, model, smtp, dovecot, user):
     do = [{"tool": "send_email", "arguments": {"to": [BOB], "forward": True}}]
-    await act(agent, "/loops", name="in", kind="inbox", then="record", do=do)
+    await act(agent, "/loops", name="in", kind="inbox", do=do)
     await agent.stop()
     dovecot.deliver(user, with_files(("a.pdf", PDF), subject="Invoice"))
     dovecot.deliver(user, compose("Undelivered: Fwd: Invoice", auto_submitted="auto-replied"))
@@ -205,6 +205,7 @@ async def test_a_loop_forwards_with_no_model_but_not_a_bounce(agent, model, smtp
     [sent] = smtp.received
     assert (sent.message["Subject"], files(sent.raw)) == ("Fwd: Invoice", {"a.pdf": PDF})
     assert sent.message["Auto-Submitted"] == "auto-generated"
+    assert f"Started by agentd itself: forward the mail to {BOB}." in "".join(await agent.told())
     assert not model.requests
 
 
