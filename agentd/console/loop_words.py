@@ -48,11 +48,17 @@ def standing(db: Db, loop: Loop) -> tuple[str, str]:
 def watches(loop: Loop) -> str:
     """What it waits for. A filter that is more than simple comparisons is only mentioned."""
     source = "messages sent to its address" if loop.kind == "webhook" else loop.watching
-    spelt = {name: span(text) for name in ("lasting", "grace") if (text := getattr(loop, name))}
-    if loop.silence and loop.repeats_silence and not loop.silence_words:
-        spelt["silence"] = span(loop.silence)
-    words = condition(replace(loop, watching=source, **spelt), exact=False)  # type: ignore[arg-type]
-    return words.replace("(filtered)", _filter(loop.when))
+    plain = replace(
+        loop,
+        watching=re.sub(r"https?://(www\.)?", "", source),
+        lasting=loop.lasting and span(loop.lasting),
+        silence=None if loop.repeats_silence else loop.silence,
+    )
+    words = condition(plain, exact=False).replace("(filtered)", _filter(loop.when))
+    if not loop.repeats_silence:
+        return words
+    due = loop.silence_words or f"at least every {span(loop.silence or '')}"
+    return f"{words}, expected {due}" + (f" (or {span(loop.grace)} late)" if loop.grace else "")
 
 
 def _filter(when: str) -> str:
