@@ -47,9 +47,10 @@ def of(db: Db, settings: Settings, loop: Loop, now: datetime, span: timedelta) -
     """What is no longer stored, or is too much to read, counts as not watched."""
     subject = "" if loop.kind == "probe" else SILENCE
     since = max(loop.since, now - min(span, parse_duration(settings.retention.history)))
-    outages = []
+    outages: list[Spell] = []
     for id, start, title in latest_outages(db, loop.id, subject, MOST):
-        end = first_heard_after(db, loop.id, id, subject) or now
+        goes_on = subject and loop.silent and not outages  # whatever was filtered out since
+        end = now if goes_on else first_heard_after(db, loop.id, id, subject) or now
         if end < since:
             break
         outages.append(Spell(start, end, id, title))
