@@ -61,6 +61,7 @@ _NOUNS = {
     "notification": "The message",
     "message": "The message",
     "usage": "A call of the model",
+    "step": "A step of the work",
     "agent": "The agent",
     "login": "A sign-in",
     "post": "A message in a chat app",
@@ -139,7 +140,7 @@ def _gaps(db: Db, settings: Settings, line: list[Journal]) -> list[Link]:
 def _links(db: Db, entry: Journal, share: float) -> list[Link]:
     def link(text: str, cost: Cost | None = None) -> Link:
         text = one_line(text, 600)
-        stop = "" if text.endswith((".", "?", "!")) else "."
+        stop = "" if text.rstrip('"').endswith((".", "?", "!")) else "."
         return Link(entry.subject or entry.id, entry.created, entry.kind, text + stop, cost)
 
     word, detail = entry.what, entry.detail
@@ -165,7 +166,7 @@ def _links(db: Db, entry: Journal, share: float) -> list[Link]:
         return []  # the Run or notification says so
     if word in _VERBS:
         return [link(f"{name} {_VERBS[word]}{detail and ': '}{detail}")]
-    return [link(f"{name}: {entry.text}")]
+    return [link(f"{name}: {word.replace('_', ' ')}{detail and ': '}{detail}")]
 
 
 def _name(db: Db, kind: str, id: int) -> str:
@@ -217,6 +218,8 @@ def _beginning(db: Db, entry: Journal) -> str:
             return f"A message to you was written{_batch(db, id)}: {text}"
         case "message":
             message = db.get(ChatMessage, id)
+            if message.quoted and not message.text:
+                return "You sent a file, or forwarded something"
             return (
                 f"{'You' if message.role == 'owner' else 'The agent'} wrote {_quote(message.text)}"
             )

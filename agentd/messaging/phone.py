@@ -8,6 +8,7 @@ import re
 from dataclasses import replace
 
 from agentd.core.messages import Button, Message
+from agentd.messaging.rows import Notification
 from agentd.watch.rows import Loop
 
 RESUME = Button("Resume", "/resume")
@@ -61,6 +62,12 @@ def of_alarm(text: str) -> str:
 
 def worded(text: str) -> str:
     return "\n".join(map(_line, text.split("\n")))
+
+
+def for_console(told: Notification) -> Message:
+    """News is left as it is, since its words are not agentd's."""
+    said = told.message
+    return said if told.kind == "news" else replace(said, plain=without_commands(said.plain))
 
 
 def without_commands(text: str) -> str:

@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from tests.console.helpers import furnish
 from tests.support.model import call, say
 
 
@@ -16,6 +17,12 @@ async def test_a_failed_set_up_looks_failed_and_says_why(agent, model, owner):
     await agent.chat("Watch the news")
     [reason] = re.findall('class="receipt failure">(.*?)</p>', await owner.read("/chat"))
     assert reason.startswith("✗ Loop news was not created: ") and "must be a web address" in reason
+
+
+async def test_an_old_request_does_not_hide_the_newest_reply(agent, model, owner, tmp_path):
+    await furnish(agent, model, tmp_path / "plans")
+    html = await owner.read("/chat")
+    assert html.index("/approve") < html.index("<strong>need you</strong>")
 
 
 async def test_nothing_is_lost_on_the_way_from_an_older_page(agent, model, page):

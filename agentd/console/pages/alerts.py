@@ -70,9 +70,7 @@ async def examples(ask: Ask, query: Query) -> Json:
 
 def _card(db: Db, alert: Json) -> Json:
     row = db.get(Notification, alert["id"])
-    message, fired = row.message, fired_behind(db, row.id, 2)
-    if row.kind == "health":  # agentd's own words
-        message = replace(message, plain=phone.without_commands(message.plain))
+    message, fired = phone.for_console(row), fired_behind(db, row.id, 2)
     if not (message.title or message.body) and len(lines := message.plain.split("\n", 1)) > 1:
         message = replace(message, title=lines[0], plain=lines[1].strip())
     return alert | {

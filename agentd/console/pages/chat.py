@@ -9,13 +9,14 @@ from agentd.core.channels import MAX_FILE
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.gate.operations import list_approvals
+from agentd.messaging import phone
 from agentd.messaging.hearing.files import MOST_FILES, SAVED
 from agentd.messaging.operations import list_messages
 from agentd.messaging.queries import notifications_page
 from agentd.messaging.rows import ChatMessage
 from agentd.messaging.views import notification
 from agentd.shapes import Json, Page, listing
-from agentd.store.db import Db, Span
+from agentd.store.db import LAST, Db, Span
 from agentd.support.text import FAILED
 
 _FILE = re.compile(rf"(?m)^{SAVED}\S*/(\S+)(?: but (.*)|.*)$")
@@ -31,18 +32,23 @@ async def chat(db: Db, settings: Settings, now: datetime, ask: Ask, query: Query
     both = sorted(said["items"] + told["items"], key=lambda entry: entry["id"])
     shown = both[-given.limit :]
     more = said["next"] or told["next"] or len(both) > len(shown)
-    pending = await ask(list_approvals, state="pending")
+    # A request stands where it was made, in place of the message about it, so that an old one
+    # does not push the newest reply out of view.
+    pending = (await ask(list_approvals, state="pending"))["items"]
+    first, end = shown[0]["id"] if more else 0, given.cursor or LAST
+    cards = {each["id"]: each for each in pending if first <= each["id"] < end}
+    entries = [entry for entry in shown if entry.get("approval") not in cards]
     return {
-        "entries": shown,
-        "alerts": {row.id: row.message for row in alerts},
+        "entries": sorted([*entries, *cards.values()], key=lambda entry: entry["id"]),
+        "alerts": {row.id: phone.for_console(row) for row in alerts},
         "sent": {entry["id"]: _sent(entry["quoted"]) for entry in said["items"]},
         "older": more and shown[0]["id"],
-        "approvals": pending["items"],
+        "approvals": cards,
         "last": max((each.id for each in db.newest(ChatMessage, Span(1))), default=0),
         "failure": FAILED,
         "most_files": MOST_FILES,
         "most_mib": MAX_FILE >> 20,
-        "more_approvals": pending["next"],
+        "more_approvals": len(pending) > len(cards),
     }
 
 

@@ -3,7 +3,7 @@
 from agentd.console.routes import Ask, Query, page, paged
 from agentd.core.settings import Settings
 from agentd.maintenance.operations import list_journal
-from agentd.messaging import explain
+from agentd.messaging import causes, explain
 from agentd.messaging.operations import get_why
 from agentd.messaging.phone import without_commands
 from agentd.shapes import Json
@@ -32,6 +32,7 @@ async def why(db: Db, ask: Ask, id: int) -> Json:
     return {
         "why": found,
         "chain": [link | {"text": without_commands(link["text"])} for link in found["chain"]],
+        "is_cut": _is_cut(found["chain"]),
         "outcome": without_commands(found["outcome"] or ""),
         "event": event and views.event(db, event),
         "watch": event and db.get(Loop, event.loop),
@@ -47,3 +48,8 @@ async def journal(db: Db, ask: Ask, query: Query) -> Json:
         "entries": entries,
         "said": {e.id: without_commands(explain.sentence(db, e)) for e in rows},
     }
+
+
+def _is_cut(chain: list[Json]) -> bool:
+    kinds = [*{link["id"]: link["kind"] for link in chain}.values()]
+    return kinds.count("event") >= causes.MOST_EVENTS or len(kinds) >= causes.MOST_EFFECTS
