@@ -16,12 +16,16 @@ _MAY_END_A_VALUE = re.compile(r"""(?:[]}]|'{3}|"{3})\s*+(?:#|$)""")
 
 
 def read_text(path: Path, *, markup: bool = False) -> str:
-    """UTF-8, or what its byte order mark says. `markup` may declare another charset."""
     try:
         with path.open("rb") as file:
             raw = file.read(LARGEST + 1)
     except OSError as error:
         raise Invalid(f"cannot read {path}: {error.strerror}") from None
+    return decoded(raw, path, markup=markup)
+
+
+def decoded(raw: bytes, path: Path, *, markup: bool = False) -> str:
+    """UTF-8, or what its byte order mark says. `markup` may declare another charset."""
     if len(raw) > LARGEST:
         raise Invalid(f"{path} is larger than the limit of 1 MiB; split it")
     labels, fix = charsets.declared(raw) if markup else [], "save the file as UTF-8"

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from agentd.cli.documents import recipes
+from agentd.documents import recipes
 from tests.support.dovecot import PASSWORD, Dovecot, compose
 from tests.support.forges import TOKEN, Forge
 from tests.support.model import call, say

@@ -47,7 +47,7 @@ async def test_the_installed_kind_watches_with_the_pages_commands(tmp_path, site
 
 def test_an_installed_wheel_finds_its_recipes(tmp_path, install):
     library = install(ROOT)
-    code = "from agentd.cli.documents.recipes import *; print(*installed().values(), sep='\\n')"
+    code = "from agentd.documents.recipes import *; print(*installed().values(), sep='\\n')"
     environment = {"PYTHONPATH": str(library)}
     found = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=tmp_path)
     names = sorted(path.name for path in (ROOT / "config/recipes").iterdir())

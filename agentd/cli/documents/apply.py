@@ -1,5 +1,6 @@
 """`agentd apply`."""
 
+import json
 import re
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -8,10 +9,11 @@ from pathlib import Path
 from agentd.cli import client, output
 from agentd.cli.arguments import handle, pair
 from agentd.cli.client import Json
-from agentd.cli.documents import opml, reading, recipes
-from agentd.cli.documents.reading import TABLES, Document
 from agentd.cli.errors import USAGE, Failure, Rejected
 from agentd.cli.loops import loops, previews, tags
+from agentd.core.errors import Invalid
+from agentd.documents import opml, reading, recipes
+from agentd.documents.reading import Document
 from agentd.support.text import one_line, plural
 
 MOST_SAMPLED = 10  # entries; a long list of subscriptions is shown without alerts
@@ -54,10 +56,7 @@ def _apply(args: Namespace) -> None:
 
 
 def _apply_opml(args: Namespace, path: Path) -> None:
-    watched = client.get("/export")["loop"]
-    sources = {loop["name"]: loop["source"] for loop in client.listing("/loops")["items"]}
-    for loop in watched:  # an export hides a secret in an address, which would then look new
-        loop["source"] = sources.get(loop["name"], "")
+    watched = opml.watched(client.get("/export")["loop"], client.listing("/loops")["items"])
     found = opml.read(path, watched, exact=args.prune)
     _fill(args, found.document, opml.INPUTS)
     found.document.content["loop"] += found.retagged  # after filling: these are no templates
@@ -79,7 +78,22 @@ def _apply_opml(args: Namespace, path: Path) -> None:
 
 def _fill(args: Namespace, document: Document, inputs: dict[str, recipes.Input]) -> None:
     given = {key.strip().lower(): value for key, value in args.set}
-    recipes.fill(document, recipes.values(inputs, given))
+    try:
+        values = recipes.values(inputs, given)
+    except Invalid as error:
+        raise Failure("\n".join([str(error), *_usage(inputs)]), USAGE) from None
+    recipes.fill(document, values)
+
+
+def _usage(declared: dict[str, recipes.Input]) -> list[str]:
+    def need(each: recipes.Input) -> str:
+        if each.default is None:
+            return "required"
+        return "optional" if each.default == "" else f"default: {json.dumps(each.default)}"
+
+    return [
+        f"  --set {name}=…  {each.description} ({need(each)})" for name, each in declared.items()
+    ]
 
 
 def _find(name: str) -> Path:
@@ -112,17 +126,10 @@ def _anchor_paths(document: Document) -> None:
 
 
 def _send(document: Document, **options: object) -> Json:
-    body = {table: document.content.get(table, []) for table in TABLES}
     try:
-        return client.call("POST", "/apply", body | options, client.TURN)
+        return client.call("POST", "/apply", document.tables | options, client.TURN)
     except Rejected as error:
-
-        def placed(found: re.Match[str]) -> str:
-            table, index = found[1], int(found[2])
-            return document.blame(table, index, found[3]) if index < len(body[table]) else found[0]
-
-        problems = re.sub(r"(?m)^(task|loop)\.(\d{1,4}): (.*)", placed, str(error))
-        raise Failure(f"{problems}\nNothing was changed.") from None
+        raise Failure(f"{document.placed(str(error))}\nNothing was changed.") from None
 
 
 def _report(items: list[Json], dry_run: bool) -> list[str]:
@@ -173,6 +180,6 @@ def _list_recipes(args: Namespace) -> None:
         items.append(
             {"name": name, "description": description, "inputs": document.content["input"]}
         )
-        lines += [f"{name}: {description}", *recipes.usage(inputs), ""]
+        lines += [f"{name}: {description}", *_usage(inputs), ""]
     lines.append("Set one up with `agentd apply NAME --set KEY=VALUE`.")
     output.show(args, {"items": items, "next": None}, lambda _: lines)

@@ -1,14 +1,11 @@
 """`agentd watch`: a Loop from its source alone."""
 
-import re
 from argparse import ArgumentParser, Namespace
-from itertools import count
 
 from agentd.cli import client, output
 from agentd.cli.arguments import handle
 from agentd.cli.loops import drafts, loops, previews
-
-LONGEST_NAME = 40
+from agentd.watch.previewing.naming import free, name_for
 
 
 def define_watch(parser: ArgumentParser) -> None:
@@ -34,26 +31,9 @@ def _watch(args: Namespace) -> None:
         readings = [*dict.fromkeys([args.source, source])]
         kind, source = asyncio.run(recognise(readings, drafts.given(args).get("options", {})))
     others = client.listing("/loops")["items"]
-    name = args.name or _free(name_for(source, kind), {loop["name"] for loop in others})
+    name = args.name or free(name_for(source, kind), {loop["name"] for loop in others})
     (previews.show if args.preview else loops.create)(args, name, kind, source)
     watched = kind, source, drafts.given(args).get("options", {})
     same = [x["name"] for x in others if (x["kind"], x["source"], x["options"]) == watched]
     if same and not args.preview:
         output.warn(f"Loop {same[0]} watches that too; `agentd loop end {same[0]}` ends it")
-
-
-def name_for(source: str, kind: str) -> str:
-    """A repository's or file's own name, or a site's. Never a URL's password or query."""
-    if kind == "schedule":
-        return kind
-    host, *path = re.sub(r"^\w+://([^/]*@)?|[?#].*", "", source).rstrip("/").split("/")
-    if kind == "repo" or not host:
-        label = [part for part in (host, *path) if part != ".git"][-1].removesuffix(".git")
-    else:
-        label = host.partition(":")[0].removeprefix("www.")
-    return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
-
-
-def _free(name: str, taken: set[str]) -> str:
-    candidates = (f"{name}-{n}" if n > 1 else name for n in count(1))
-    return next(candidate for candidate in candidates if candidate not in taken)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from agentd.cli.errors import Failure
 from agentd.core.errors import BadConfig, Invalid, TooLarge, Transient
 from agentd.core.http import Response
 from agentd.support import confined
@@ -33,8 +32,8 @@ def saved(text):
 
 
 def toml():
-    from agentd.cli.documents import reading, recipes
     from agentd.config.loading import load_settings
+    from agentd.documents import reading, recipes
 
     for error, read in (BadConfig, load_settings), (Invalid, reading.read):
         refused(error, "1 MiB", read, Path("/dev/zero"))
@@ -48,13 +47,13 @@ def toml():
 
 
 def opml():
-    from agentd.cli.documents.opml import read
+    from agentd.documents.opml import read
 
     refused(Invalid, "1 MiB", read, Path("/dev/zero"), [])
     for doctype in ENTITIES, f'<!ATTLIST outline xmlUrl CDATA "{"a" * 400_000}">':
         text = f"<!DOCTYPE opml [{doctype}]><opml>{'<outline/>' * 50_000}&e12;</opml>"
-        refused(Failure, "never expanded", read, saved(text), [])
-    refused(Failure, "not valid XML", read, saved("<outline>" * 100_000), [])
+        refused(Invalid, "never expanded", read, saved(text), [])
+    refused(Invalid, "not valid XML", read, saved("<outline>" * 100_000), [])
     alike = "".join(f'<outline text="a" xmlUrl="a.test/{n}"/>' for n in range(20_000))
     assert read(saved(f"<opml>{alike}</opml>"), [])[0].content["loop"][-1]["name"] == "a-20000"
 

@@ -8,10 +8,9 @@ import pytest
 import tomlkit
 from hypothesis import strategies as st
 
-from agentd.cli.documents import opml, reading, recipes
-from agentd.cli.errors import Failure
 from agentd.config.loading import load_settings
 from agentd.core.errors import BadConfig, Invalid
+from agentd.documents import opml, reading, recipes
 from agentd.memory import skills
 from agentd.support import toml_files
 from tests.proofs.fuzz import samples
@@ -70,7 +69,7 @@ def test_a_recipe(path, content):
         document = reading.read(path)
         recipes.fill(document, recipes.values(recipes.inputs(document), {}))
         assert document.place("loop", 0, "source").startswith(f"{path}, line ")
-    except (Failure, Invalid) as error:
+    except Invalid as error:
         assert str(error).startswith((str(path), "input "))
 
 
@@ -85,7 +84,7 @@ def test_opml(path, content):
     try:
         names = [loop["name"] for loop in opml.read(path, [])[0].content["loop"]]
         assert len(set(names)) == len(names) > 0
-    except (Failure, Invalid) as error:
+    except Invalid as error:
         assert str(error).startswith(str(path))
 
 

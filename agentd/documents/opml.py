@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
-from agentd.cli.client import Json
-from agentd.cli.documents.reading import Document
-from agentd.cli.documents.recipes import Input, slug
-from agentd.cli.errors import Failure
-from agentd.cli.output import indented
+from agentd.core.errors import Invalid
+from agentd.documents.reading import Document, Json
+from agentd.documents.recipes import Input, slug
 from agentd.support.tags import LONGEST_TAG, MOST_TAGS, as_tag
-from agentd.support.toml_files import read_text
+from agentd.support.toml_files import decoded, read_text
 
 INPUTS = {"then": Input(description="notify, or record for a briefing", default="notify")}
 # Readers also list saved searches and newsletters, which must not keep out the rest.
@@ -36,15 +34,24 @@ class Subscriptions(NamedTuple):
     skipped: list[str]  # why
 
 
-def read(path: Path, loops: list[Json], exact: bool = False) -> Subscriptions:
+def watched(exported: list[Json], live: list[Json]) -> list[Json]:
+    """An export hides a secret in an address, which would then look new."""
+    sources = {loop["name"]: loop["source"] for loop in live}
+    return [loop | {"source": sources.get(loop["name"], "")} for loop in exported]
+
+
+def read(
+    path: Path, loops: list[Json], exact: bool = False, upload: bytes | None = None
+) -> Subscriptions:
     """The exported `loops` gain the file's tags, and if `exact` lose their others."""
+    text = read_text(path, markup=True) if upload is None else decoded(upload, path, markup=True)
     watching = defaultdict(list)
     for loop in loops:
         if loop["kind"] == "feed":
             watching[_identity(loop["source"])].append(loop)
     taken, repeats = {loop["name"] for loop in loops}, Counter[str]()
     found = Subscriptions(document := Document(path, {"loop": []}), [], [], [])
-    for identity, (url, title, tags, line) in _distinct(path).items():
+    for identity, (url, title, tags, line) in _distinct(path, text).items():
         for loop in watching[identity]:
             own = loop.get("tags", [])
             # One outline cannot say which of several Loops on its feed has which tag.
@@ -70,15 +77,15 @@ def read(path: Path, loops: list[Json], exact: bool = False) -> Subscriptions:
             {"name": name, "kind": "feed", "source": url, "tags": tags, "then": "${then}"}
         )
     if not (document.content["loop"] or found.retagged or found.unchanged):
-        raise Failure(
+        raise Invalid(
             "\n".join(found.skipped) or f"{path} lists no feeds: no <outline> in it has an xmlUrl"
         )
     return found
 
 
-def written(loops: list[Json], titles: dict[str, str]) -> list[str]:
+def written(loops: list[Json], live: list[Json]) -> list[str]:
     """A feed is in the folder of its first tag, and `category` has them all."""
-    folders = defaultdict(list)
+    folders, titles = defaultdict(list), {loop["name"]: loop.get("feed_title") for loop in live}
     for loop in (loop for loop in loops if loop["kind"] == "feed"):
         tags = loop.get("tags", [])
         title = _NOT_XML.sub("", titles.get(loop["name"]) or loop["name"])
@@ -88,12 +95,16 @@ def written(loops: list[Json], titles: dict[str, str]) -> list[str]:
         folders[tags[0] if tags else ""].append(f"<outline {attributes}/>")
     body = folders.pop("", [])
     for tag, feeds in sorted(folders.items()):
-        body += [f'<outline text="{html.escape(tag)}">', *indented(feeds), "</outline>"]
-    lines = ["<head><title>agentd feeds</title></head>", "<body>", *indented(body), "</body>"]
+        body += [f'<outline text="{html.escape(tag)}">', *_indented(feeds), "</outline>"]
+    lines = ["<head><title>agentd feeds</title></head>", "<body>", *_indented(body), "</body>"]
     root = '<opml version="2.0" xmlns:agentd="urn:agentd">'
-    lines = ['<?xml version="1.0"?>', root, *indented(lines), "</opml>"]
+    lines = ['<?xml version="1.0"?>', root, *_indented(lines), "</opml>"]
     # In ASCII, so that it is right whatever the terminal's charset is.
     return [line.encode("ascii", "xmlcharrefreplace").decode() for line in lines]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
 def _is_shared_out(tags: list[str], loops: list[Json]) -> bool:
@@ -101,10 +112,10 @@ def _is_shared_out(tags: list[str], loops: list[Json]) -> bool:
     return len(loops) > 1 and {*tags} <= {tag for loop in loops for tag in loop.get("tags", [])}
 
 
-def _distinct(path: Path) -> dict[str, Outline]:
+def _distinct(path: Path, text: str) -> dict[str, Outline]:
     """A feed that is in several folders has the tags of all."""
     feeds: dict[str, Outline] = {}
-    for outline in _outlines(path):
+    for outline in _outlines(path, text):
         first = feeds.setdefault(identity := _identity(outline.url), outline)
         feeds[identity] = first._replace(tags=_united(first.tags + outline.tags))
     return feeds
@@ -115,7 +126,7 @@ def _united(labels: list[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, tags)))[:MOST_TAGS]
 
 
-def _outlines(path: Path) -> list[Outline]:
+def _outlines(path: Path, text: str) -> list[Outline]:
     parser, found, folders = expat.ParserCreate(), [], list[str]()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -128,7 +139,7 @@ def _outlines(path: Path) -> list[Outline]:
         folders.append(title if tag.lower() == "outline" and not fields.get("xmlurl") else "")
 
     def refuse(*_: object) -> NoReturn:
-        raise Failure(
+        raise Invalid(
             f"{path} declares XML entities or defaults, which are never expanded; "
             "remove its DOCTYPE"
         )
@@ -136,13 +147,12 @@ def _outlines(path: Path) -> list[Outline]:
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _: folders.pop()
     parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse
-    text = read_text(path, markup=True)
     blank = text[: len(text) - len(text.lstrip())].count("\n")
     try:
         parser.Parse(re.sub(r"&(?!#)(\w+;)?", _repaired, text.lstrip()), True)
     except expat.ExpatError as error:
         cause = expat.ErrorString(error.code)
-        raise Failure(f"{path}, line {error.lineno + blank}: not valid XML ({cause})") from None
+        raise Invalid(f"{path}, line {error.lineno + blank}: not valid XML ({cause})") from None
     return found
 
 

@@ -9,12 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import agentd
-from agentd.cli.arguments import absolute
-from agentd.cli.client import Json
-from agentd.cli.documents.reading import TABLES, Document
-from agentd.cli.errors import USAGE, Failure
 from agentd.core.errors import Invalid
 from agentd.core.fields import Strict, validated
+from agentd.documents.reading import TABLES, Document, Json
 
 Value = bool | int | float | str
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
@@ -39,7 +36,8 @@ class Input(Strict):
             if word not in _TRUTHS:
                 raise Invalid("write true or false")
             return _TRUTHS[word]
-        return absolute(text) if self.type == "path" and word else text
+        is_relative = self.type == "path" and word and not text.startswith("~")
+        return str(Path(text).absolute()) if is_relative else text
 
 
 def installed() -> dict[str, Path]:
@@ -54,7 +52,7 @@ def installed() -> dict[str, Path]:
 def inputs(document: Document) -> dict[str, Input]:
     declared, found = document.content.get("input", {}), {}
     if not isinstance(declared, dict):
-        raise Failure(f"{document.place('input')}: input: write each one as [input.NAME]")
+        raise Invalid(f"{document.place('input')}: input: write each one as [input.NAME]")
     for name, fields in declared.items():
         try:
             if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
@@ -63,19 +61,8 @@ def inputs(document: Document) -> dict[str, Input]:
             if each.type in ("number", "boolean") and each.default not in (None, ""):
                 each.default = each.read(str(each.default))  # it may stand in quotes
         except Invalid as error:
-            raise Failure(f"{document.place('input', 0, name)}: input {name}: {error}") from None
+            raise Invalid(f"{document.place('input', 0, name)}: input {name}: {error}") from None
     return found
-
-
-def usage(declared: dict[str, Input]) -> list[str]:
-    def need(each: Input) -> str:
-        if each.default is None:
-            return "required"
-        return "optional" if each.default == "" else f"default: {json.dumps(each.default)}"
-
-    return [
-        f"  --set {name}=…  {each.description} ({need(each)})" for name, each in declared.items()
-    ]
 
 
 def values(declared: dict[str, Input], given: dict[str, str]) -> dict[str, Value]:
@@ -92,7 +79,7 @@ def values(declared: dict[str, Input], given: dict[str, str]) -> dict[str, Value
         except Invalid as error:
             problems.append(f"input {name}: {error}")
     if problems:
-        raise Failure("\n".join(["; ".join(problems), *usage(declared)]), USAGE)
+        raise Invalid("; ".join(problems))
     return found
 
 
@@ -102,7 +89,7 @@ def fill(document: Document, given: dict[str, Value]) -> None:
             try:
                 document.content[table][index] = _entry(entry, given)
             except Invalid as error:
-                raise Failure(document.blame(table, index, str(error))) from None
+                raise Invalid(document.blame(table, index, str(error))) from None
 
 
 def slug(text: str, longest: int = 40) -> str:

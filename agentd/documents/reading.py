@@ -6,12 +6,12 @@ from datetime import date, time
 from pathlib import Path
 from typing import Any
 
-from agentd.cli.client import Json
-from agentd.cli.errors import Failure
+from agentd.core.errors import Invalid
 from agentd.support import toml_files
 from agentd.support.bounded_json import MAX_DEPTH
 
 TABLES = ("task", "loop")
+Json = dict[str, Any]
 Place = tuple[str, int, str]  # a table, an entry's index, and a key or ""
 
 
@@ -35,10 +35,26 @@ class Document:
         key = re.split(r"[.:]", problem, maxsplit=1)[0]
         return f"{self.place(table, index, key)}: {entry[:80]}: {problem}"
 
+    @property
+    def tables(self) -> Json:
+        """As `POST /apply` takes them."""
+        return {table: self.content.get(table, []) for table in TABLES}
 
-def read(path: Path) -> Document:
-    text = toml_files.read_text(path)
-    document = Document(path, _plain(toml_files.parse_toml(text, path), path), text)
+    def placed(self, problems: str) -> str:
+        """The refusal of `POST /apply`, with each entry's name and line in place of its index."""
+
+        def place(found: re.Match[str]) -> str:
+            table, index = found[1], int(found[2])
+            is_listed = index < len(self.tables[table])
+            return self.blame(table, index, found[3]) if is_listed else found[0]
+
+        return re.sub(r"(?m)^(task|loop)\.(\d{1,4}): (.*)", place, problems)
+
+
+def read(path: Path, upload: bytes | None = None) -> Document:
+    """With `upload`, the path only names it."""
+    text = toml_files.read_text(path) if upload is None else toml_files.decoded(upload, path)
+    document = Document(path, parsed(text, path), text)
     for key, value in document.content.items():
         if key not in (*TABLES, "input", "description"):
             problem = "unknown key; the file holds [[task]], [[loop]] and [input.NAME] tables"
@@ -48,14 +64,18 @@ def read(path: Path) -> Document:
             problem = f"write each one as a table under [[{key}]], with double brackets"
         else:
             continue
-        raise Failure(f"{document.place(key)}: {key}: {problem}")
+        raise Invalid(f"{document.place(key)}: {key}: {problem}")
     return document
+
+
+def parsed(text: str, path: Path) -> Json:
+    return dict(_plain(toml_files.parse_toml(text, path), path))
 
 
 def _plain(value: Any, path: Path, depth: int = 0) -> Any:
     """As JSON: a bare date or time becomes the text that it would be in quotes."""
     if depth > MAX_DEPTH:
-        raise Failure(f"{path}: a value is nested more than {MAX_DEPTH} levels deep")
+        raise Invalid(f"{path}: a value is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, dict):
         return {key: _plain(each, path, depth + 1) for key, each in value.items()}
     if isinstance(value, list):

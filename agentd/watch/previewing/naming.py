@@ -1,0 +1,23 @@
+"""A name for a Loop whose maker gave none."""
+
+import re
+from itertools import count
+
+LONGEST_NAME = 40
+
+
+def name_for(source: str, kind: str) -> str:
+    """A repository's or file's own name, or a site's. Never a URL's password or query."""
+    if kind == "schedule":
+        return kind
+    host, *path = re.sub(r"^\w+://([^/]*@)?|[?#].*", "", source).rstrip("/").split("/")
+    if kind == "repo" or not host:
+        label = [part for part in (host, *path) if part != ".git"][-1].removesuffix(".git")
+    else:
+        label = host.partition(":")[0].removeprefix("www.")
+    return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
+
+
+def free(name: str, taken: set[str]) -> str:
+    candidates = (f"{name}-{n}" if n > 1 else name for n in count(1))
+    return next(candidate for candidate in candidates if candidate not in taken)
