@@ -13,7 +13,7 @@ from agentd.core.errors import Invalid, Transient
 from agentd.core.fetching import Sending
 from agentd.core.fields import checked_by
 from agentd.core.http import Response
-from agentd.core.kinds import Checkpoint, Context, Found, Item, Reach
+from agentd.core.kinds import Checkpoint, Choice, Context, Found, Item, Reach
 from agentd.core.messages import Message
 from agentd.core.services import Services
 from agentd.support.confined import confined
@@ -150,12 +150,8 @@ class Page(Sending, Pages):
         return Reach(urls=[context.source])
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
-        response = await _get(self, context)
-        document, media = _document(response), response.media
-        if self.render and "html" in media and isinstance(document, str):
-            from connectors.pages.browser import render
-
-            document = await render(context.services, response.url)
+        response, document = await self._load(context)
+        media = response.media
         # Changed options start a new baseline, so the same document holds the same value.
         content = document if isinstance(document, bytes) else f"{media} {document}".encode()
         fetched = hashlib.sha256(content).hexdigest()[:32]
@@ -167,6 +163,21 @@ class Page(Sending, Pages):
             if checkpoint:
                 raise
             raise Invalid(str(error)) from None
+
+    async def choices(self, context: Context, words: str) -> list[Choice]:
+        from connectors.pages import parts
+
+        response, document = await self._load(context)
+        return await confined(partial(parts.of, document, response.media, words, context.limit))
+
+    async def _load(self, context: Context) -> tuple[Response, str | bytes]:
+        response = await _get(self, context)
+        document = _document(response)
+        if self.render and "html" in response.media and isinstance(document, str):
+            from connectors.pages.browser import render
+
+            document = await render(context.services, response.url)
+        return response, document
 
     async def _items(
         self,

@@ -13,6 +13,7 @@ import agentd.secrets.operations
 import agentd.tasks.operations
 import agentd.watch.judging.operations
 import agentd.watch.operations
+import agentd.watch.previewing.operations
 import agentd.watch.tagged
 import agentd.watch.values.operations  # noqa: F401
 from agentd.operation import OPERATIONS

@@ -185,6 +185,10 @@ class Kind(Strict):
         """What the source holds now, for the model to read. A kind may give `query` a meaning."""
         return (await self.check(context, None)).items
 
+    async def choices(self, context: Context, words: str) -> Sequence[Choice]:
+        """Up to `context.limit` parts of the source that hold `words`, for the owner to pick."""
+        return ()
+
     def listen(self, context: Context) -> AsyncIterator[Item | None]:
         """With `listens`: yield items as they come, or None as a hint to check now."""
         raise NotImplementedError

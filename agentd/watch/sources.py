@@ -115,3 +115,12 @@ async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:
             return await kind_of(loop).look(context_of(runtime, replace(loop, id=0)), query)
     except TimeoutError:
         raise Transient(f"the source took more than {DEADLINE} seconds") from None
+
+
+async def choices(runtime: Runtime, loop: Loop, words: str, limit: int) -> Sequence[Choice]:
+    try:
+        async with asyncio.timeout(DEADLINE):
+            found = await kind_of(loop).choices(context_of(runtime, loop, limit), words)
+    except TimeoutError:
+        raise Transient(f"the source took more than {DEADLINE} seconds") from None
+    return _scrubbed(Found([Item([], choices=found)]), runtime.secrets.scrub).items[0].choices

@@ -43,11 +43,11 @@ def _with_the_same_text(tree: LexborHTMLParser, old: Reading) -> Iterator[Choice
     letters = "".join(old.text.split())
     named = tree.css("body [id], body [class]") if letters else []
     for node in named:
-        if "".join(node.text().split()) == letters and (selector := _selector(tree, node)):
+        if "".join(node.text().split()) == letters and (selector := name_of(tree, node)):
             yield Choice({"select": selector}, old.value, one_line(old.text, 80))
 
 
-def _selector(tree: LexborHTMLParser, node: LexborNode) -> str:
+def name_of(tree: LexborHTMLParser, node: LexborNode) -> str:
     """By its id or one class, if that matches nothing else."""
     names = [("#", node.id or ""), *((".", c) for c in (node.attrs.get("class") or "").split())]
     selectors = (mark + name for mark, name in names if _NAME.fullmatch(name))

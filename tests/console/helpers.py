@@ -6,6 +6,7 @@ from tests.support.model import call, say
 
 SIZES = {"desktop": {"width": 1280, "height": 860}, "phone": {"width": 390, "height": 844}}
 SECTIONS = ["", "/review", "/tasks", "/loops", "/new-loop", "/chat", "/why", "/cost"]
+SECTIONS += ["/new-loop?job=price", "/recipes"]
 SECTIONS += ["/alerts", "/alerts/examples", "/alerts/send", "/why/journal"]
 SECTIONS += ["/devices", "/memory", "/permissions"]
 

@@ -71,7 +71,7 @@ async def test_every_field_is_offered_everywhere(agent, owner):
         "agentd watch": flags("watch", "x"),
         "agentd loop add": flags("loop", "add", "x", "y"),
         "agentd loop set": {*flags("loop", "set", "x"), "kind"},
-        "the form": re.findall(r'name="(\w+)"', await owner.read("/new-loop")),
+        "the form": re.findall(r'name="(\w+)"', await owner.read("/new-loop?job=other")),
         "create_loop": {*offered, *rare, *hidden},
         "the reference": re.findall(r"^\| `(\w+)`", manual, re.M),
     }

@@ -8,11 +8,12 @@ from tests.loops.test_page_prices import CHEAP, UNCLEAR, Shop, boots
 
 
 async def test_a_guess_is_previewed_with_its_choices(agent, site, page):
-    await page.get_by_role("link", name="New Loop").click()
+    await page.goto(f"{agent.url}/console/new-loop?job=other")
     await page.locator("select[name=kind]").select_option("page")
-    await page.get_by_label("Source").fill(Shop(agent, site).spec(UNCLEAR)["source"])
-    await page.get_by_label("Filter").fill(CHEAP)
-    for words in ("The value is a guess", '"$48.00": select=#one', '"$52.00": select=#two'):
+    await page.locator("[name=source]").fill(Shop(agent, site).spec(UNCLEAR)["source"])
+    await page.get_by_text("Advanced").click()
+    await page.get_by_label("Filter, which").fill(CHEAP)
+    for words in ("Which is the right one?", "$48.00", "$52.00"):
         await expect(page.locator("#preview")).to_contain_text(words, timeout=30_000)
 
 

@@ -1,11 +1,103 @@
-// The preview of a Loop, while its form is filled in.
-const draft = $("#draft");
+// The Loop form's preview and its picker, and the upload of a file of Loops.
+import { steady } from "./steady.js";
 
-draft.addEventListener("input", () => htmx.trigger("#preview", "drafted"));
-on("htmx:confirm", (event) => {
-  if (event.target.id !== "preview") return;
-  const { kind, source, options } = draft.elements;
-  // A command that is half typed must not run, nor a half-typed address get a login or a body.
-  const sends = /password|headers|proxy|method|body/.test(options.value);
-  if (!source.value || sends || ["command", "script"].includes(kind.value)) event.preventDefault();
+const PAUSE = 600; // ms without typing before the preview is asked for
+const LARGEST_UPLOAD = 650_000; // bytes; a request holds 1 MiB, and this is sent as text
+const requests = new Map(); // a box → the one request whose answer it may show
+let typing;
+
+function cancel(box) {
+  requests.get(box)?.abort();
+  requests.set(box, new AbortController());
+  box.setAttribute("aria-busy", true);
+  return requests.get(box).signal;
+}
+
+// Posts the box's form and shows the answer, unless a newer request has been made by then.
+async function fill(box, path, more = {}) {
+  const signal = cancel(box);
+  const body = new URLSearchParams([...new FormData(box.closest("form")), ...Object.entries(more)]);
+  const headers = { ...csrf, "HX-Request": "true" };
+  const answer = await fetch(`/console${path}`, { method: "POST", headers, body, signal })
+    .then((response) => (response.status < 500 || response.headers.has("Content-Security-Policy")) && response.text())
+    .catch(() => false);
+  if (signal.aborted || !box.isConnected) return false;
+  const settle = steady();
+  if (answer === false) box.replaceChildren(badNote(UNREACHABLE));
+  else box.innerHTML = answer;
+  box.removeAttribute("aria-busy");
+  markPart();
+  settle();
+  return true;
+}
+
+async function preview(more) {
+  clearTimeout(typing);
+  $("#looking").textContent = "Looking…";
+  if (!(await fill($("#preview"), "/new-loop/preview", more))) return;
+  $("#looking").textContent = "";
+  $("#draft [name=name]").placeholder = $("#preview [data-suggested]")?.dataset.suggested ?? "";
+}
+
+function listParts() {
+  $("#parts").textContent = "Reading the page…";
+  fill($("#parts"), "/new-loop/parts");
+}
+
+function markPart() {
+  for (const part of document.querySelectorAll("[data-part]")) {
+    part.setAttribute("aria-pressed", part.dataset.part === $("[name='option.select']")?.value);
+  }
+}
+
+async function upload(file) {
+  const { filename, content } = $("#applying").elements;
+  filename.value = content.value = "";
+  $("#inputs").replaceChildren();
+  if (!file) return;
+  if (file.size > LARGEST_UPLOAD) return $("#inputs").append(badNote("That file is over 650 kB. Split it."));
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  content.value = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+  filename.value = file.name;
+  fill($("#inputs"), "/recipes/inputs");
+}
+
+on("input", ({ target }) => {
+  if (target.form?.id === "applying") {
+    htmx.trigger(target.form, "htmx:abort");
+    $("#plan").replaceChildren(); // or its button would make something else than it shows
+    if (target.id === "upload") upload(target.files[0]);
+  }
+  if (target.form?.id !== "draft" || target.name === "find") return;
+  if (target.name === "source" && $("#picker")) {
+    cancel($("#parts"));
+    $("#picker").open = false;
+  }
+  cancel($("#preview"));
+  clearTimeout(typing);
+  typing = setTimeout(preview, target.name === "source" && !target.value ? 0 : PAUSE);
 });
+on("click", ({ target }) => {
+  if (target.id === "find") listParts();
+  if (target.id === "try") {
+    $(".outcome").scrollIntoView({ block: "nearest" });
+    preview({ full: "yes" });
+  }
+  if (!target.dataset.part) return;
+  const field = $("[name='option.select']");
+  field.value = target.getAttribute("aria-pressed") === "true" ? "" : target.dataset.part;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+  markPart();
+});
+on("keydown", (event) => {
+  if (event.key !== "Enter" || event.target.name !== "find") return;
+  event.preventDefault();
+  listParts();
+});
+on("toggle", ({ target }) => target.id === "picker" && target.open && listParts(), { capture: true });
+on("htmx:afterSwap", ({ target }) => {
+  if (target.id !== "editor") return;
+  if (document.activeElement === document.body) $("#draft :is([aria-pressed=true], [name=source])")?.focus();
+  preview();
+});
+if ($("#draft")) preview();

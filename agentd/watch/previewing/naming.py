@@ -1,6 +1,7 @@
 """A name for a Loop whose maker gave none."""
 
 import re
+import unicodedata
 from itertools import count
 
 LONGEST_NAME = 40
@@ -12,10 +13,17 @@ def name_for(source: str, kind: str) -> str:
         return kind
     host, *path = re.sub(r"^\w+://([^/]*@)?|[?#].*", "", source).rstrip("/").split("/")
     if kind == "repo" or not host:
-        label = [part for part in (host, *path) if part != ".git"][-1].removesuffix(".git")
+        label = ["", *(part for part in (host, *path) if part != ".git")][-1].removesuffix(".git")
     else:
         label = host.partition(":")[0].removeprefix("www.")
     return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
+
+
+def from_words(text: str) -> str:
+    """The first few words, or nothing if a name could not spell them."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.lower()))
+    name = "-".join(re.findall(r"[^\W_]+", plain)[:4])[:LONGEST_NAME].strip("-")
+    return name if name.isascii() else ""
 
 
 def free(name: str, taken: set[str]) -> str:

@@ -1,0 +1,261 @@
+"""Making and changing a Loop in plain words, and applying recipes and files."""
+
+import asyncio
+import re
+import tomllib
+
+import pytest
+from aiohttp import web
+from playwright.async_api import expect
+
+from agentd.console.editing import answers
+from agentd.console.editing.jobs import JOBS
+from agentd.watch.spec import FIELDS
+from tests.console.test_loop_fields import SAMPLE
+from tests.loops.test_page_prices import UNCLEAR, boots
+from tests.support.web import Site, rss
+
+expect.set_options(timeout=30_000)
+HTML = {"content_type": "text/html"}
+
+
+async def save(page, name, button="Save"):
+    await page.get_by_role("button", name=button, exact=True).click()
+    await expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
+
+
+async def test_every_job_offers_every_field_once(owner):
+    for job in JOBS.values():
+        html = await owner.read(f"/new-loop?job={job.key}")
+        names = [name for name in re.findall(r' name="(\w+)"', html) if name in FIELDS]
+        assert sorted(names + ["source"] * (job.key == "reminder")) == sorted(FIELDS), job.key
+
+
+async def test_each_job_stores_what_its_words_say(agent, owner, site, tmp_path):
+    shop, folder = site.serve("/p", boots(50), **HTML), tmp_path / "scans"
+    folder.mkdir()
+    await agent.post("/devices/local/share", path=str(folder))
+    words = 'postgres, "Smith, J", -beta'
+    cases = [
+        ("feed", {"source": site.serve("/f", rss()), "mentions": words, "every": "2 hours"},
+         {"mentions": ["postgres", "Smith, J", "-beta"], "every": "2h"}),
+        ("price", {"source": shop, "below": "39,99", "when": "event.data.in_stock"},
+         {"when": "event.data.new < 39.99 && (event.data.in_stock)"}),
+        ("stock", {"source": shop}, {"when": "event.data.in_stock"}),
+        ("number", {"source": shop, "above": "60"}, {"when": "event.data.new > 60"}),
+        ("down", {"source": shop, "option.failures": "2"}, {"options": {"failures": 2}}),
+        ("reminder", {"days": "weekdays", "time": "08:30", "option.text": "Stand-up"},
+         {"source": "weekdays at 08:30", "options": {"text": "Stand-up"}}),
+        ("heartbeat", {"silence": "26 hours", "then": "record"}, {"silence": "26h"}),
+        ("webhook", {"silence": "26h"}, {"silence": "26h", "then": "notify"}),
+        ("folder", {"source": str(folder), "option.match": "*.pdf"},
+         {"options": {"match": ["*.pdf"]}}),
+    ]  # fmt: skip
+    for job, typed, stored in cases:
+        typed = {"then": "notify"} | typed
+        answer = await owner.ask("POST", "/new-loop", {"job": job, **typed})
+        assert answer.status == 200, answer.html
+        loop = await agent.get(answer.headers["HX-Redirect"].removeprefix("/console"))
+        assert {name: loop[name] for name in stored} == stored
+        assert answers.job_of(loop).key == job
+        assert (
+            answers.shown(JOBS[job], loop).items()
+            >= (typed | {"below": "39.99"} if job == "price" else typed).items()
+        )
+    refused = await owner.ask(
+        "POST", "/new-loop", {"job": "price", "source": shop, "below": "1,200"}
+    )
+    assert "write a plain number" in refused.html
+
+
+async def test_mail_from_someone_matches_in_any_case(agent):
+    when = answers.read(JOBS["mail"], {"sender": "@Bank.example"})["when"]
+    url = (await agent.post("/loops", name="in", kind="webhook", when=when, then="record"))["url"]
+    for author in ("Billing@BANK.example", "a@shop.example"):
+        await agent.send(url, json={"from": author})
+    assert [e["state"] for e in await agent.items("/events")] == ["recorded", "filtered"]
+
+
+@pytest.mark.parametrize("size", ["phone"])
+async def test_an_address_and_a_word_make_a_loop(agent, site, page):
+    feed, preview = (
+        site.serve("/news", rss("Postgres 19 released", "Gossip")),
+        page.locator("#preview"),
+    )
+    await page.goto(f"{agent.url}/console/new-loop")
+    await page.get_by_label("Paste an address").fill(feed)
+    await page.get_by_role("button", name="Continue").click()
+    await page.get_by_label("Only if it mentions").fill("postgres")
+    await expect(preview).to_contain_text("1 of 2 items would match")
+    await expect(preview.locator(".sample")).to_contain_text("Postgres 19 released")
+
+    asked, dropped = asyncio.Event(), asyncio.Event()
+
+    async def slow(request):
+        asked.set()
+        await dropped.wait()
+        return web.Response(text=rss("Stale"), content_type="application/xml")
+
+    await page.get_by_label("Address of the site").fill(site.handle("/slow", slow))
+    await asked.wait()
+    await expect(page.get_by_text("Looking…")).to_be_visible()
+    async with page.expect_event("requestfailed"):
+        await page.get_by_label("Address of the site").fill("")
+    dropped.set()
+    await expect(preview).to_have_text("Fill in “Address of the site or its feed” to see it.")
+
+    await page.get_by_label("Address of the site").fill(feed)
+    await page.get_by_label("What it is for").fill("Postgres news")
+    await expect(page.locator("[name=name]")).to_have_attribute("placeholder", "postgres-news")
+    await save(page, "postgres-news", "Create Loop")
+    assert (await agent.get("/loops/postgres-news"))["mentions"] == ["postgres"]
+
+
+async def test_what_is_half_typed_neither_runs_nor_gets_a_login(owner, site, tmp_path):
+    mark, url = tmp_path / "ran", site.serve("/f", rss("One"))
+    command = {"job": "other", "kind": "command", "source": f"touch {mark}; echo 1"}
+    login = {"job": "feed", "source": url, "option.user": "me", "option.password": "a-password"}
+    header = {"job": "feed", "source": url, "options": 'headers = { X-Key = "a-long-key" }'}
+    for form in command, login, header:
+        assert "Try it" in (await owner.ask("POST", "/new-loop/preview", form)).html
+    assert not mark.exists()
+    assert not site.requests
+    html = (await owner.ask("POST", "/new-loop/preview", login | {"full": "yes"})).html
+    login["tried"] = re.search(r'name="tried" value="(\w+)"', html)[1]
+    assert "One" in (await owner.ask("POST", "/new-loop/preview", login)).html
+    await owner.ask("POST", "/new-loop/preview", login | {"source": url + "x"})
+    assert {request.path for request in site.requests} == {"/f"}
+
+
+async def test_a_value_is_picked_from_the_page(agent, owner, site, page):
+    await page.goto(f"{agent.url}/console/new-loop?job=page")
+    shop = site.serve("/p", UNCLEAR + "<div><p>Ships <i>soon</i></p><p>Sizes 40</p></div>", **HTML)
+    await page.get_by_label("Address of the page").fill(shop)
+    await page.get_by_text("Pick a part of the page").click()
+    await page.get_by_role("button", name="Sizes 40").click()
+    await expect(page.locator("#preview .sample")).to_be_visible()
+    part = page.get_by_label("Part of the page")
+    await expect(part).to_have_value("body > div > p:nth-of-type(2)")
+    await part.fill("")
+    await page.get_by_role("button", name="A price drops").click()
+    await page.get_by_label("price is below").fill("40")
+    await page.locator("#preview").get_by_role("button", name="$52.00").click()
+    await page.get_by_label("Name", exact=True).fill("boots")
+    await save(page, "boots", "Create Loop")
+    loop = await agent.get("/loops/boots")
+    assert (loop["options"], loop["value"]) == ({"select": "#two"}, 52)
+
+    api = site.serve("/api", '{"a b": [{"level": 3}], "c": 1}', content_type="application/json")
+    [found] = (await agent.post("/choices", name="x", kind="page", source=api, words="level"))[
+        "items"
+    ]
+    assert (
+        await agent.post("/loops", name="x", kind="page", source=api, options=found["options"])
+    )["value"] == 3
+
+
+async def test_saving_changes_only_what_was_changed(agent, site, page):
+    await agent.post("/tasks", name="brew", goal="Brew", start=False)
+    shop = site.serve("/p", boots(50), **HTML)
+    login = {"user": "me", "password": "a-password", "ignore": "\\d+:\\d+", "render": False}
+    either = "event.data.new < 40 && (event.data.in_stock) || (event.data.new < 5)"
+    loops = [
+        SAMPLE | {"source": site.serve("/f", rss()), "say": "\n Tea:\n{{ event.title }} "},
+        {"name": "odd", "kind": "page", "source": shop, "when": either, "options": login},
+        {"name": "cron", "kind": "schedule", "source": "30 8 * * 1-5", "options": {"text": "a\nb"}},
+        {"name": "shell", "kind": "command", "source": "echo 'a'\necho b"},
+        {"name": "hook", "kind": "webhook", "silence": "26h", "task": "brew", "about": "Backups"},
+    ]
+    for loop in loops:
+        before = await agent.post("/loops", **loop)
+        await page.goto(f"{agent.url}/console/loops/{loop['name']}/edit")
+        await expect(page.locator("#preview [name=tried]")).to_be_attached()
+        await expect(page.locator("#preview .bad")).to_have_count(0)
+        await save(page, loop["name"])
+        after = await agent.get(f"/loops/{loop['name']}")
+        assert [after[name] for name in FIELDS] == [before[name] for name in FIELDS]
+
+    await page.goto(f"{agent.url}/console/loops/hook/edit")
+    await agent.request("PATCH", "/loops/hook", {"tags": ["meanwhile"]})
+    await page.get_by_label("nothing comes for").fill("2 days")
+    await save(page, "hook")
+    after = await agent.get("/loops/hook")
+    wanted = before | {"silence": "2d", "tags": ["meanwhile"]}
+    assert [after[n] for n in (*FIELDS, "url")] == [wanted[n] for n in (*FIELDS, "url")]
+
+
+def test_ticks_in_another_order_are_no_change():
+    job, loop = JOBS["repo"], {"kind": "repo", "options": {"watch": ["issues", "releases"]}}
+    shown = answers.shown(job, loop)
+    posted = shown | {"option.watch": "releases, issues"}
+    assert not answers.changes(loop, answers.read(job, shown), answers.read(job, posted))
+
+
+async def test_a_stored_password_does_not_follow_a_new_address(agent, site, page):
+    login = {"user": "me", "password": "a-password"}
+    await agent.post("/loops", name="f", kind="feed", source=site.serve("/f", rss()), options=login)
+    async with Site() as other:
+        await page.goto(f"{agent.url}/console/loops/f/edit")
+        await page.get_by_label("Address of the site").fill(other.serve("/f", rss()))
+        await page.get_by_role("button", name="Try it").click()
+        await expect(page.locator("#preview")).to_contain_text("never sends a stored secret")
+        assert not other.requests
+        await page.get_by_label("Password").fill("another-password")
+        await save(page, "f")
+        assert (await agent.get("/loops/f"))["source"] == other.url("/f")
+
+
+async def test_a_field_is_picked_from_a_payload(agent, page):
+    url = (await agent.get("/loops/hello"))["url"]
+    await agent.send(url, json={"build": {"exit-code": 0, "state": "Passed"}})
+    for field, test, value, when in [
+        ('build["exit-code"] (last: 0)', "is not", "0", 'event.data.build["exit-code"] != 0'),
+        (
+            "build.state (last: Passed)",
+            "contains",
+            "Fail",
+            'event.data.build.state.lowerAscii().contains("fail")',
+        ),
+    ]:
+        await page.goto(f"{agent.url}/console/loops/hello/edit")
+        await page.get_by_label("Only if this field").select_option(label=field)
+        await page.get_by_label("Comparison").select_option(label=test)
+        await page.get_by_label("Value", exact=True).fill(value)
+        await expect(page.locator("#preview")).to_contain_text("No match")
+        await save(page, "hello")
+        assert (await agent.get("/loops/hello"))["when"] == when
+    await agent.send(url, json={"build": {"state": "FAILED"}})
+    assert (await agent.items("/events"))[-1]["state"] != "filtered"
+
+
+async def test_a_recipe_and_a_file_are_shown_before_they_are_made(agent, owner, site, page):
+    plan, show = page.locator("#plan"), page.get_by_role("button", name="Show what it makes")
+    await page.goto(f"{agent.url}/console/recipes/price-watch")
+    await page.get_by_label("product's page").fill(site.serve("/p", boots(50), **HTML))
+    await page.get_by_label("limit").fill("45")
+    await show.click()
+    await expect(plan).to_contain_text("A price drops")
+    await page.get_by_label("limit").fill("40")
+    await expect(plan).to_be_empty()
+    await show.click()
+    await expect(plan).to_contain_text("40")
+    assert len(await agent.items("/loops")) == 1
+    await page.get_by_role("button", name="Set it up").click()
+    await expect(plan).to_contain_text("Created")
+    assert (await agent.items("/loops"))[-1]["when"] == "event.data.new < 40"
+
+    feeds = {"Café": site.serve("/f", rss("One")), "Gone": site.url("/gone")}
+    outlines = "".join(f'<outline text="{name}" xmlUrl="{url}"/>' for name, url in feeds.items())
+    text = f'<?xml version="1.0" encoding="ISO-8859-1"?><opml>{outlines}</opml>'
+    await page.goto(f"{agent.url}/console/recipes")
+    file = {"name": "my.opml", "mimeType": "text/xml", "buffer": text.encode("latin-1")}
+    await page.get_by_label("A file").set_input_files(file)
+    await page.get_by_label("new post").select_option("record")
+    await show.click()
+    await page.get_by_role("button", name="Set up these 2").click()
+    await expect(plan).to_contain_text("1 of them could not be read")
+    assert (await agent.get("/loops/cafe"))["then"] == "record"
+    assert feeds["Café"] in await owner.read("/export/feeds.opml")
+    assert tomllib.loads(await owner.read("/export/agentd.toml")) == {
+        "loop": (await agent.get("/export"))["loop"]
+    }
