@@ -128,7 +128,7 @@ def _worth_logging(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-@operation("GET", "/openapi.json", "This description")
+@operation("GET", "/openapi.json", "This description", not_in_console="it is for programs")
 def description() -> Json:
     from agentd.api import openapi
 

@@ -162,7 +162,13 @@ def deny(tx: Tx, id: int, given: Denial) -> Approval:
     return approval
 
 
-@operation("GET", "/actions", "List actions", views.action)
+@operation(
+    "GET",
+    "/actions",
+    "List actions",
+    views.action,
+    not_in_console="a Task's timeline and Review list them",
+)
 def list_actions(db: Db, given: ActionQuery) -> list[Action]:
     return actions_page(db, given.span, given.task_id(db), given.state)
 
@@ -226,7 +232,13 @@ async def roll_task_back(runtime: Runtime, name: str) -> UndoneView:
     return {"undone": undone, "left": left}
 
 
-@operation("GET", "/grants", "List the grants of open Tasks", views.grant)
+@operation(
+    "GET",
+    "/grants",
+    "List the grants of open Tasks",
+    views.grant,
+    not_in_console="Permissions and a Task's page list them",
+)
 def list_grants(db: Db, given: OfTask) -> list[Grant]:
     return grants_page(db, given.span, given.task_id(db))
 

@@ -90,7 +90,12 @@ async def say(runtime: Runtime, given: Said) -> ChatMessage:
     return await chat.converse(runtime, given.text, lambda _: None, files=given.decoded())
 
 
-@operation("POST", "/chat/warm", "Start the model's worker ahead of a turn")
+@operation(
+    "POST",
+    "/chat/warm",
+    "Start the model's worker ahead of a turn",
+    not_in_console="it is for programs: it only saves the next turn some time",
+)
 async def warm(runtime: Runtime) -> Json:
     """A chat has opened, so the model's worker starts while the owner types."""
     await router.warm(runtime)

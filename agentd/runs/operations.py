@@ -39,7 +39,7 @@ def view(db: Db, row: Run) -> RunView:
     }
 
 
-@operation("GET", "/runs", "List Runs", view)
+@operation("GET", "/runs", "List Runs", view, not_in_console="a Task's timeline lists them")
 def list_runs(db: Db, given: OfTask) -> list[Run]:
     return runs_page(db, given.span, given.task_id(db))
 
