@@ -10,9 +10,9 @@ from tests.support.pictures import picture, sizes
 from tests.support.web import rss
 
 expect.set_options(timeout=30_000)
-BEYOND_THE_KEYBOARD = """[...document.querySelectorAll("main :is(a, button, summary, [hx-post])")]
-    .filter((each) => each.checkVisibility() && !each.matches("form") && each.tabIndex < 0)
-    .map((each) => each.outerHTML)"""
+BEYOND_THE_KEYBOARD = """[...document.querySelectorAll("a, button, summary, [hx-post]")]
+    .filter((each) => each.checkVisibility() && !each.matches("form, [hx-trigger]"))
+    .filter((each) => each.tabIndex < 0).map((each) => each.outerHTML)"""
 STICKING_OUT = """[...document.querySelectorAll("main *")]
     .filter((each) => each.getBoundingClientRect().right > 321).map((each) => each.outerHTML)[0]"""
 UNCOVERED = """[...document.querySelectorAll("#kill, #more, body > nav > a")].every((each) => {
