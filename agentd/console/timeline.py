@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
+from agentd.gate import deeds
 from agentd.gate.action_queries import actions_page
 from agentd.gate.queries import latest_approval, was_undone
 from agentd.gate.rows import Action
@@ -17,20 +18,6 @@ from agentd.store.rows import Journal
 from agentd.tasks.rows import Task
 from agentd.tasks.tasks import WAITS
 
-# For the tools that give no summary of a call.
-_DEEDS = {
-    "ask_user": "Ask you",
-    "create_task": "Start another Task",
-    "finish": "Finish",
-    "http_request": "Ask a website",
-    "load_tools": "Get more tools",
-    "notify": "Tell you",
-    "read_events": "Read what has come in",
-    "request_grant": "Ask for permission",
-    "set_contract": "Settle what counts as done",
-    "show": "Look at its set-up",
-    "update_task": "Update its notes and plan",
-}
 _OUTCOMES = {
     "intended": "not started yet",
     "started": "under way",
@@ -117,9 +104,7 @@ def _entry(db: Db, row: Run | Action | Journal) -> Entry:
 
 
 def of_action(db: Db, action: Action) -> Entry:
-    text, outcome = action.summary, _OUTCOMES[action.state]
-    if text in ("", action.tool):
-        text = _DEEDS.get(action.tool, action.tool.replace("_", " "))
+    text, outcome = deeds.name(action), _OUTCOMES[action.state]
     approval = latest_approval(db, action.id)
     if approval and approval.state != "approved" and action.state in ("intended", "denied"):
         words = {"pending": "waiting for your approval", "denied": "you denied it"}

@@ -12,7 +12,7 @@ _TOOLS = {
     "wait": "Wait",
     "finish": "Finish the Task",
     "finish_item": "Finish an item of the plan",
-    "update_task": "Update the Task's notes and plan",
+    "update_task": "Update its notes and plan",
     "set_contract": "Say when the Task is done",
     "create_task": "Create a Task",
     "tell_task": "Tell a Task something",
@@ -27,6 +27,7 @@ _TOOLS = {
     "mcp_call": "Use a connected service",
     "mcp_tools": "See what the connected services offer",
     "not_relevant": "Mark something as not relevant",
+    "read_events": "Read what has come in",
     "verdict": "Judge the Task's work",
 }
 

@@ -113,3 +113,12 @@ async def test_a_message_is_sent_as_it_was_written(agent, owner):
     await owner.ask("POST", "/alerts/send", form)
     [sent] = await agent.items("/notifications")
     assert sent["urgent"] and sent["text"] == "Home\nBack at six\nhttps://a.example"
+
+
+async def test_following_an_alerts_link_reads_it(agent, page, site):
+    await agent.post("/notifications", text=f"See {site.serve('/story')}")
+    await page.goto(f"{agent.url}/console/alerts?only=unread")
+    await page.get_by_role("link", name="/story").click()
+    await page.wait_for_url("**/story")
+    await page.go_back()
+    await expect(page.get_by_role("button", name="Mark as unread")).to_be_visible()

@@ -5,7 +5,6 @@ from agentd.core.settings import Settings
 from agentd.maintenance.operations import list_journal
 from agentd.messaging import causes, explain
 from agentd.messaging.operations import get_why
-from agentd.messaging.phone import without_commands
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.store.rows import Journal
@@ -19,10 +18,7 @@ from agentd.watch.rows import Event, Loop
 async def history(db: Db, settings: Settings, ask: Ask, query: Query) -> Json:
     events = await ask(list_events, search=query.get("words", ""), **paged(query))
     outcomes = {each["id"]: explain.outcome(db, settings, each["id"]) for each in events["items"]}
-    return {
-        "events": events,
-        "outcomes": {id: without_commands(text) for id, text in outcomes.items()},
-    }
+    return {"events": events, "outcomes": outcomes}
 
 
 @page("/why/{id}")
@@ -31,9 +27,7 @@ async def why(db: Db, ask: Ask, id: int) -> Json:
     event = db.maybe(Event, found["id"])
     return {
         "why": found,
-        "chain": [link | {"text": without_commands(link["text"])} for link in found["chain"]],
         "is_cut": _is_cut(found["chain"]),
-        "outcome": without_commands(found["outcome"] or ""),
         "event": event and views.event(db, event),
         "watch": event and db.get(Loop, event.loop),
         "example": event and example_for(db, event.id),
@@ -44,10 +38,7 @@ async def why(db: Db, ask: Ask, id: int) -> Json:
 async def journal(db: Db, ask: Ask, query: Query) -> Json:
     entries = await ask(list_journal, **paged(query))
     rows = (db.get(Journal, each["id"]) for each in entries["items"])
-    return {
-        "entries": entries,
-        "said": {e.id: without_commands(explain.sentence(db, e)) for e in rows},
-    }
+    return {"entries": entries, "said": {row.id: explain.sentence(db, row) for row in rows}}
 
 
 def _is_cut(chain: list[Json]) -> bool:

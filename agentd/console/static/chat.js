@@ -58,6 +58,7 @@ async function thumbnail(file, chip) {
 }
 
 function attach(files) {
+  const stays = atEnd();
   for (const file of files) {
     const remove = make("button", { type: "button", ariaLabel: `Remove ${file.name}` }, "×");
     const chip = make("li", { file }, make("span", {}, file.name), remove);
@@ -71,6 +72,7 @@ function attach(files) {
     if (file.type.startsWith("image/")) thumbnail(file, chip);
   }
   object(excess());
+  if (stays) toEnd();
 }
 
 function excess() {
