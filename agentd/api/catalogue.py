@@ -9,7 +9,9 @@ import agentd.messaging.life.operations
 import agentd.messaging.operations
 import agentd.models.operations
 import agentd.runs.operations
+import agentd.secrets.keeping
 import agentd.secrets.operations
+import agentd.setup.operations
 import agentd.tasks.operations
 import agentd.watch.judging.operations
 import agentd.watch.operations

@@ -23,6 +23,8 @@ class Asker(Unattended):
     def say(self, text: str) -> None:
         say(text)
 
+    aside = say
+
     def text(self, question: str, default: str = "") -> str:
         if not self.present:
             return default

@@ -73,7 +73,7 @@ def plan(runtime: Runtime, preference: Preference, text: str) -> Plan:
     """Raises unless the change can be made."""
     from agentd.config.rewriting import with_value  # tomlkit is seldom needed
 
-    old = _in_file(runtime)
+    old = in_file(runtime)
     try:
         value = preference.parsed(text)
     except Invalid as error:
@@ -88,7 +88,8 @@ def plan(runtime: Runtime, preference: Preference, text: str) -> Plan:
     return Plan(preference, old, editing.tried(runtime.home, change), change)
 
 
-def _in_file(runtime: Runtime) -> Settings:
+def in_file(runtime: Runtime) -> Settings:
+    """What config.toml holds. Raises unless it can be changed."""
     file = runtime.home.config.resolve()
     if not file.exists():
         if runtime.settings != Settings():

@@ -72,6 +72,13 @@ def answer(settings: Settings, channel: ChannelState, said: Message) -> Notifica
     return Notification.of(said, kind="reply", channel=channel.id, to=to)
 
 
+def test(tx: Tx, settings: Settings, channel: ChannelState) -> Notification:
+    tx.set(channel, send_at=None)
+    message = answer(settings, channel, Message(plain="agentd can reach you here."))
+    message.to = [channel.name]  # a reply that names its channel goes to no other
+    return tx.add(message)
+
+
 def invite(tx: Tx, settings: Settings, channel: ChannelState) -> str:
     made = connector(settings, channel)
     if made.owner or not made.listens:

@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from agentd.core.channels import MAX_FILE, File
 from agentd.core.errors import Invalid, TooLarge
 from agentd.core.fields import Strict
-from agentd.core.messages import Message
 from agentd.core.settings import Settings
 from agentd.messaging import channels, chat, explain, login, views
 from agentd.messaging.hearing.files import MOST_FILES
@@ -132,10 +131,7 @@ def unpair(tx: Tx, settings: Settings, name: str) -> ChannelState:
 
 @operation("POST", "/channels/{name}/test", "Send a test message", views.channel)
 def send_test(tx: Tx, settings: Settings, name: str) -> ChannelState:
-    tx.set(channel := channels.named(tx, settings, name), send_at=None)
-    test = channels.answer(settings, channel, Message(plain="agentd can reach you here."))
-    test.to = [name]  # a reply that names its channel goes to no other
-    tx.add(test)
+    channels.test(tx, settings, channel := channels.named(tx, settings, name))
     return channel
 
 

@@ -14,6 +14,9 @@ class Unattended:
     def say(self, text: str) -> None:
         self.said.append(text)
 
+    def aside(self, text: str) -> None:
+        """What only matters to someone who watches, such as what is being tried."""
+
     def text(self, question: str, default: str = "") -> str:
         return default
 

@@ -1,4 +1,4 @@
-"""What `agentd setup` asks for each chat app. A kind is one function here, named in `CHATS`."""
+"""What set-up asks for each chat app. A kind is one function here, named in `CHATS`."""
 
 import secrets
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class Form:
     old: dict[str, Any]  # the table as it stands, if there is one
     token: str | None  # from --chat-token
     refer: Callable[[str | None, str, str], str | None]  # as `Guide._secret`
-    hold: Callable[[str, str], str]  # as `Guide._hold`
+    hold: Callable[[str, str], str]  # as `Steps.hold`
 
     def text(self, key: str, question: str, default: str = "") -> None:
         if key not in self.keys:

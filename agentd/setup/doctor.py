@@ -31,7 +31,8 @@ class Doctor:
 
     def __init__(self, home: Home, seconds: float, status: Json | Finding, spends: bool) -> None:
         self.home, self.prober, self.spends = home, probes.Prober(home, seconds), spends
-        self.absent, self.status = (status, {}) if isinstance(status, Finding) else (None, status)
+        self.absent = status if isinstance(status, Finding) else None
+        self.status = {} if isinstance(status, Finding) else status
         self.settings, self.mistakes = Settings(), list[str]()
         try:
             self.settings = load_settings(home.config)

@@ -39,3 +39,12 @@ class Edit(NamedTuple):
             added = tomlkit.dumps({self.section: {self.name: given}})
             return f"{text.rstrip()}\n\n{added}" if text.strip() else added
         return tomlkit.dumps(document)
+
+
+def remove(home: Home, section: str, name: str) -> None:
+    def without(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        document.get(section, {}).pop(name, None)
+        return tomlkit.dumps(document)
+
+    editing.save(home, without)

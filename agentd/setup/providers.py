@@ -23,6 +23,7 @@ PROVIDERS = {
     "openrouter": Provider("OPENROUTER_API_KEY", "openrouter/openai/gpt-6.2-sol"),
 }
 EXAMPLE = PROVIDERS["anthropic"].default
+OLLAMA = "http://127.0.0.1:11434/v1"
 NOTICE = timedelta(days=60)
 MOST_SHOWN = 30
 ENLARGE = "give the server a larger window (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768)"

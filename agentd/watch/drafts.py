@@ -15,12 +15,12 @@ from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.messaging import routing
 from agentd.runtime import Runtime
-from agentd.secrets import entrusting
+from agentd.secrets import entrusting, loop_routes
 from agentd.secrets.store import Secrets
 from agentd.store.db import Db
 from agentd.support.units import parse_duration, show_duration
 from agentd.tasks.rows import Task
-from agentd.watch import alerts, entrusted, loops, silence, sources, wakes
+from agentd.watch import alerts, loops, silence, sources, wakes
 from agentd.watch.conditions import filters, mentions
 from agentd.watch.doing import calls, feedback
 from agentd.watch.rows import Loop
@@ -69,7 +69,7 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
         loop.hook = (old and old.hook) or secrets.token_urlsafe(24)
     if not old or loops.moves(old, loop):
         loop.source = instance.vet(sources.context_of(runtime, loop))
-    entrusted.require(runtime, loop, old)
+    loop_routes.require(runtime, loop, old)
     loop.watching = instance.describe(sources.context_of(runtime, loop))
     loop.said = dict(_said(spec, loop, old))
     _check_stages(runtime, loop)

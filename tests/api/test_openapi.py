@@ -146,7 +146,8 @@ async def test_generated_requests_get_the_described_answers(furnished, caplog, m
 
     monkeypatch.setattr(subprocess.Popen, "_execute_child", refuse)
     await asyncio.to_thread(exercise_all)
-    assert not started
+    # Set-up starts its own process, and no request has a say in which.
+    assert {each[1:] for each in map(tuple, started)} <= {("-P", "-m", "agentd.setup.worker")}
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
     assert succeeded >= {f"GET /api/v1{r.path}" for r in OPERATIONS if r.method == "GET"}
     assert succeeded >= {"POST /hooks/{hook}", "POST /api/v1/loops/{name}/events"}

@@ -11,9 +11,9 @@ import pytest
 from agentd.cli.asking import Asker
 from agentd.cli.errors import Failure
 from agentd.cli.setup import setup
+from agentd.cli.setup.guide import Guide
 from agentd.config.loading import load_settings
 from agentd.setup.editing import Edit
-from agentd.setup.guide import Guide
 from agentd.setup.providers import PROVIDERS
 from tests.support.daemon import COMMAND, Client, Process
 from tests.support.dovecot import PASSWORD, Dovecot

@@ -8,7 +8,8 @@ SIZES = {"desktop": {"width": 1280, "height": 860}, "phone": {"width": 390, "hei
 SECTIONS = ["", "/review", "/tasks", "/loops", "/new-loop", "/chat", "/why", "/cost"]
 SECTIONS += ["/new-loop?job=price", "/recipes"]
 SECTIONS += ["/alerts", "/alerts/examples", "/alerts/send", "/why/journal"]
-SECTIONS += ["/devices", "/memory", "/permissions", "/setup"]
+SECTIONS += ["/devices", "/memory", "/permissions"]
+SECTIONS += ["/setup", "/setup/model", "/setup/chat", "/setup/preferences", "/setup/secrets"]
 
 
 class Visitor:

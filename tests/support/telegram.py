@@ -114,6 +114,9 @@ class BotApi:
             self.faults.append(description)
             raise Refusal(400, f"Bad Request: {description}")
 
+    async def _getme(self):
+        return {"id": int(self.token.partition(":")[0]), "is_bot": True, "first_name": "agentd"}
+
     async def _getupdates(self, offset=0, limit=100, timeout=0, allowed_updates=None):
         self._allowed = self._allowed if allowed_updates is None else allowed_updates
         self.queue = [u for u in self.queue if u["update_id"] >= offset or u.get("again")]

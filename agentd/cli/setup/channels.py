@@ -7,7 +7,7 @@ from agentd.cli.arguments import Group
 from agentd.cli.client import Json
 from agentd.cli.errors import Failure
 
-SENDING, RECOVERING = 60, 10  # seconds
+SENDING = 90  # seconds; the daemon gives up sooner
 
 
 def define_channel(parser: ArgumentParser) -> None:
@@ -46,27 +46,10 @@ def _unpair(args: Namespace) -> None:
 
 
 def _test(args: Namespace) -> None:
-    """Wait for the outcome. What reaches the owner on another channel meanwhile proves nothing."""
-
-    def newest() -> list[Json]:
-        return list(client.listing("/notifications", 20)["items"])
-
-    def sent() -> bool:
-        replies = (n for n in newest() if n["kind"] == "reply" and n["id"] not in before)
-        return any(reply["to"] == [name] and reply["state"] == "delivered" for reply in replies)
-
     name = args.name
-    if (state := named(name)["state"]) == "unpaired":
+    if named(name)["state"] == "unpaired":
         raise Failure(f"{name} has no owner to write to; run `agentd channel pair {name}`")
-    before = {notification["id"] for notification in newest()}
-    _post(args, "test")
-    if state == "failing":  # failing once more leaves no sign, so only a success ends this wait
-        done = client.wait(sent, RECOVERING)
-    else:
-        done = client.wait(lambda: sent() or named(name)["state"] == "failing", SENDING)
-    if (channel := named(name))["state"] == "failing" or not done:
-        why = channel["error"] or f"no answer in {SENDING} seconds; see `agentd channel list`"
-        raise Failure(f"the test message was not sent on {name}: {why}")
+    channel = client.call("POST", client.path("channels", name, "prove"), {}, SENDING)
     output.show(args, channel, lambda _: [f"Sent a test message on {name}."])
 
 

@@ -10,12 +10,12 @@ from agentd.cli.asking import Asker, say
 from agentd.cli.errors import USAGE, Failure
 from agentd.cli.loops import drafts
 from agentd.cli.setup import channels
+from agentd.cli.setup.guide import Guide
 from agentd.config.home import Home
 from agentd.core.errors import AgentdError, BadConfig
 from agentd.core.fields import SECRET_SCHEMES
 from agentd.setup import checkups
 from agentd.setup.chats import CHATS
-from agentd.setup.guide import Guide
 from agentd.setup.providers import EXAMPLE
 
 STARTING, PAIRING = 60, 15 * 60  # seconds

@@ -165,6 +165,9 @@ class Telegram(Channel):
                 await self._call(services, "setMyCommands", 3, commands=commands, scope=scope)
                 menu.offered = True
 
+    async def check(self, services: Services) -> None:
+        await self._call(services, "getMe")
+
     async def _token(self, services: Services) -> str:
         token = (await services.secret(self.token)).strip()
         if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
