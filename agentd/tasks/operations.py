@@ -32,7 +32,7 @@ class Words(Strict):
     question: int | None = Field(None, description="the id of the open question that it answers")
 
 
-@operation("GET", "/tasks", "List Tasks", views.task)
+@operation("GET", "/tasks", "List Tasks", views.task, not_in_console="the Tasks page lists them")
 def list_tasks(db: Db, given: TaskQuery) -> list[Task]:
     return tasks_page(db, given.span, given.state, stopped=not given.open)
 

@@ -146,7 +146,9 @@ on("input", ({ target: { form } }) => {
 });
 on("leaving", ({ target }) => {
   const done = [...marks.values()].find(({ item }) => item === target);
-  done?.lifts.push(...[...target.querySelectorAll("button")].map((each) => block(each)));
+  if (!done) return;
+  target.classList.add("leaving");
+  done.lifts.push(() => target.classList.remove("leaving"), ...[...target.querySelectorAll("button")].map((each) => block(each)));
 });
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload()); // it was left busy
 on("updated", () => [...marks.keys()].forEach(cover));
