@@ -153,7 +153,13 @@ def setting(settings: Settings, row: Preference) -> SettingView:
     return {"name": row.name, "tag": row.tag, "label": row.label, "value": row.shown(settings)}
 
 
-@operation("GET", "/settings", "List the settings that can be changed here", setting)
+@operation(
+    "GET",
+    "/settings",
+    "List the settings that can be changed here",
+    setting,
+    not_in_console="the form of preferences in Set-up shows them",
+)
 def list_settings(settings: Settings) -> list[Preference]:
     return preferences.listed(settings)
 
