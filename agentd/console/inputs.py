@@ -88,7 +88,7 @@ def changes(inputs: Sequence[Input], form: Mapping[str, str], stored: Json) -> J
         if not inner:
             changed[outermost] = each.read(text)
             continue
-        table = changed.setdefault(outermost, copy.deepcopy(stored.get(outermost)) or {})
+        table: Json = changed.setdefault(outermost, copy.deepcopy(stored.get(outermost)) or {})
         for key in inner[:-1]:
             table = table.setdefault(key, {})
         table[inner[-1]] = each.read(text)
@@ -120,11 +120,11 @@ def _of_value(
     kind = _kind(path[-1], form, schema, value)
     label = ": ".join(key.replace("_", " ") for key in path)
     about = {"lines": "One on each line.", "json": "As JSON."}.get(kind)
-    hint = about or schema.get("description", "").partition("; ")[0]
+    hint = about or (schema.get("description", "") if group else "")  # a value explains itself
     choices = {each: each for each in schema.get("enum", []) if kind == "text"}
     choices = {"": "As usual", **choices} if choices and value is None else choices
     label = label[:1].upper() + label[1:]
-    yield Input(path, label, kind, value, "" if kind == "prose" else hint, choices, group, emptied)
+    yield Input(path, label, kind, value, hint, choices, group, emptied)
 
 
 def _kind(name: str, form: str, schema: Json, value: Any) -> Kind:

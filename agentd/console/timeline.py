@@ -79,15 +79,12 @@ def page(db: Db, task: Task, most: int, before: int | None = None) -> Json:
             break
         for row in rows:
             entry = _entry(db, row)
-            if entry.text and not (entries and entry[1:] == entries[-1][1:] == _paused(entry)):
+            # A pause is noted twice: as what the owner did, and as the state that follows.
+            is_echo = isinstance(row, Journal) and entries and entry[1:] == entries[-1][1:]
+            if entry.text and not is_echo:
                 entries.append(entry)
         before = rows[-1].id
     return {"items": entries[:most], "next": entries[most - 1].id if entries[most:] else None}
-
-
-def _paused(entry: Entry) -> tuple[object, ...]:
-    """A pause is noted twice: as what the owner did, and as the state that follows."""
-    return entry.created, _CHANGES["paused"], "", False
 
 
 def _entry(db: Db, row: Run | Action | Journal) -> Entry:
@@ -116,6 +113,6 @@ def of_action(db: Db, action: Action) -> Entry:
 
 def reason(text: str) -> str:
     """Without its advice for a terminal or a chat, since the page has a control for that."""
-    text = re.sub(r", and /\w+ .*", "", text.removeprefix("your decision: "))
+    text = re.sub(r", and /\w+ .*", "", text)
     first, *rest = text.split("; ")
     return "; ".join([first, *(clause for clause in rest if "`agentd " not in clause)])

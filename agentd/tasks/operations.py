@@ -30,6 +30,7 @@ class Words(Strict):
     text: Paragraph = Field(pattern=r"\S")
     once: bool = Field(False, description="a one-off request, which later Runs are not shown")
     question: int | None = Field(None, description="the id of the open question that it answers")
+    aside: bool = Field(False, description="do not take it for the answer to the only question")
 
 
 @operation("GET", "/tasks", "List Tasks", views.task, not_in_console="the Tasks page lists them")
@@ -89,5 +90,5 @@ def tell_task(tx: Tx, settings: Settings, name: str, given: Words) -> Task:
     task, question = tx.named(Task, name), None
     if given.question is not None and not (question := task.open_question(given.question)):
         raise Conflict("that question is no longer open; tell the Task, if it should still know")
-    tasks.tell(tx, settings, task, given.text, given.once, answers=question)
+    tasks.tell(tx, settings, task, given.text, given.once, answers=question, aside=given.aside)
     return task

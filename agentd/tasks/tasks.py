@@ -219,18 +219,19 @@ def tell(
     once: bool = False,
     about: Notification | None = None,
     answers: Question | None = None,
+    aside: bool = False,
 ) -> None:
     """Give a Task the owner's own words. With `once`, only the Run that they start sees them.
 
     Unless the question that it `answers` is given, they answer the message of the Task's that
-    they are `about`, or else its only open question.
+    they are `about`, or else, unless said as an `aside`, its only open question.
     Where that leaves a doubt, the Task is shown its questions, and they stay open.
     """
     _require_open(task)
     said = Direction(text=printable(words), date=settings.local(tx.now), once=once)
     wake = f"The owner has just said: {json.dumps(said['text'], ensure_ascii=False)}"
     reply_to = about if about and about.task == task.id and not about.approval else None
-    only = task.questions[0] if len(task.questions) == 1 else None
+    only = task.questions[0] if len(task.questions) == 1 and not aside else None
     meant = task.open_question(reply_to.id) if reply_to else answers or only
     if meant:
         said["question"], said["asked"] = clip(meant["text"], questions.LONGEST), meant["asked"]

@@ -75,5 +75,11 @@ async def furnish(agent, model, folder):
     await agent.chat("What is open?")
     [approval] = await agent.items("/approvals")
     event = (await agent.items("/events"))[-1]
-    details = ["/tasks/launch", "/tasks/trip", "/loops/contract"]
+    details = [
+        "/tasks/launch",
+        "/tasks/trip",
+        "/new-task",
+        f"/review/{approval['id']}",
+        "/loops/contract",
+    ]
     return [*SECTIONS, *details, f"/why/{approval['id']}", f"/why/{event['id']}"]

@@ -130,6 +130,13 @@ async def test_each_decision_of_a_task_is_shown_and_decided_alone(agent, model, 
     assert task["said"] == ['Fish (in reply to the Task\'s "Meal?")']
 
     model.script(WAIT)
+    await page.get_by_label("Tell this Task").fill("Be quick")
+    await page.get_by_label("Tell this Task").press("Enter")
+    await expect(page.locator("dd", has_text="Be quick")).to_be_visible()
+    await agent.settle()
+    assert (await agent.get("/tasks/job"))["questions"] == ["Window?"]
+
+    model.script(WAIT)
     await page.get_by_label("Note for the agent").fill("Next time, use capitals")
     await page.get_by_role("button", name="Approve").click()
     await expect(page.locator("#needs")).to_have_text("1")

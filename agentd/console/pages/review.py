@@ -24,7 +24,9 @@ def decisions(db: Db, most: int, task: Task | None = None) -> Json:
     only = task.id if task else None
     pending = pending_approvals_of(db, only) if task else pending_approvals(db, most)
     asking = [task] if task else asking_tasks(db, ALL)
-    questions = [{"task": each, **question} for each in asking for question in each.questions]
+    questions: list[Json] = [
+        {"task": each, **question} for each in asking for question in each.questions
+    ]
     unknown = actions_page(db, Span(most), only, "unknown")
     return {
         "approvals": [views.approval(db, each) for each in pending[:most]],
@@ -37,7 +39,7 @@ def decisions(db: Db, most: int, task: Task | None = None) -> Json:
 def _stall(db: Db, task: Task) -> Json:
     """Why it cannot go on. A limit that it has reached may be that of a Task above it."""
     parked = [run for run in open_runs(db, task.id) if run.state == "parked" and not run.device]
-    reasons = [task.trouble, *(run.delay for run in parked)]
+    reasons = [task.trouble, *(run.delay.removeprefix("your decision: ") for run in parked)]
     limited = task if task.overdue else None
     if any(run.over_budget for run in parked):
         limited = next((each for each in lineage(db, task) if budgets.is_reached(db, each)), task)

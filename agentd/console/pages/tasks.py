@@ -2,12 +2,13 @@
 
 import asyncio
 import re
+import sys
 from pathlib import Path
 
 from agentd.config.home import Home
 from agentd.console import files, timeline
 from agentd.console.pages.review import decisions
-from agentd.console.routes import LONGEST_LIST, Ask, Query, page, paged
+from agentd.console.routes import Ask, Query, page, paged
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.gate import grants
@@ -48,7 +49,8 @@ async def tasks(db: Db, settings: Settings, query: Query) -> Json:
 
 def _waits(db: Db, settings: Settings, task: Task) -> list[str]:
     waits = describe.waiting_for(db, settings, task, but=["run"], exact=False)
-    return [*dict.fromkeys(map(timeline.reason, waits))]
+    brief = ("your answer" if each.startswith("your answer") else each for each in waits)
+    return [*dict.fromkeys(map(timeline.reason, brief))]
 
 
 @page("/tasks/{name}")
@@ -59,7 +61,7 @@ async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
     unusable = {each.id: grants.obstacle(db, each) for each in grants.of(db, row.id)}
     return {
         "task": view | {"deadline": row.deadline},
-        "waiting": decisions(db, LONGEST_LIST * 10, row),
+        "waiting": decisions(db, sys.maxsize, row),
         "waits": [timeline.reason(each) for each in waits],
         "budget": ", ".join(budgets.spent(row)),
         "loops": loops_of(db, row.id),
