@@ -108,6 +108,11 @@ class Forms(Steps):
     def _held(self, name: str, value: str) -> str | None:
         return self.hold(name, value) if value else None
 
+    def taken(self) -> set[str]:
+        """Also the missing ones: a table that names one would send the new value to its server."""
+        named = (each for _, each in references.in_settings(self.settings))
+        return super().taken() | {each.removeprefix("secret:") for each in named}
+
     def tried(self, edit: Edit) -> Settings:
         new = super().tried(edit)
         before, after = (_table(each, edit) for each in (self.settings, new))

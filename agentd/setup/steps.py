@@ -134,13 +134,16 @@ class Steps:
 
     def hold(self, name: str, value: str) -> str:
         """Under a name that is free, since another table may rely on the stored secret."""
-        stem, taken = re.sub(r"[^A-Za-z0-9_-]", "-", name)[:100], self.prober.secrets.names()
+        stem, taken = re.sub(r"[^A-Za-z0-9_-]", "-", name)[:100], self.taken()
         names = (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 2)))
         for reference in (f"secret:{name}" for name in names):
             if reference[7:] not in taken or self._holds(reference, value):
                 break
         self.prober.unproven[reference] = value
         return reference
+
+    def taken(self) -> set[str]:
+        return {*self.prober.secrets.names()}
 
     def _holds(self, reference: str, value: str) -> bool:
         try:

@@ -97,8 +97,10 @@ async def test_mail_keeps_what_was_typed_and_its_password_at_its_server(
 
 async def test_a_calendar_is_added_moved_and_removed(agent, owner, site):
     url = site.serve("/private-4f2a.ics", CALENDAR, content_type="text/calendar")
+    await agent.restart(mail={"a": {"address": "a@b.test", "password": "secret:calendar-home"}})
     form = {"name": "home", "user": "me", "password": "calendar-password"}
     assert "Saved" in (await send(owner, "/setup/calendars", **form, url=url)).html
+    assert [*agent.runtime.secrets.names()] == ["calendar-home-2"]  # the mail server gets none
     pages = await owner.read("/setup") + await owner.read("/setup/calendar?name=home")
     assert "home" in pages and "private-4f2a" not in pages
     assert "another name" in (await send(owner, "/setup/calendars", **form, url=url)).html
@@ -181,6 +183,12 @@ async def test_a_secret_from_systemd_is_not_seemingly_replaced(agent, tmp_path, 
     await agent.restart()
     answer = await agent.request("POST", "/secrets", {"name": "key", "value": "x", "replace": True})
     assert answer.status == 409 and not agent.home.secrets_file.exists()
+
+
+async def test_a_read_only_configuration_is_told_before_anything_is_tried(agent, owner, site):
+    agent.home.config.chmod(0o400)
+    answer = await send(owner, "/setup/calendars", url=site.url(), user="me", password="typed-1")
+    assert "read-only" in answer.html and not site.requests and not agent.runtime.secrets.names()
 
 
 async def test_preferences_take_effect_and_a_backup_is_listed(agent, owner):

@@ -1,5 +1,6 @@
 """No form sends a stored secret to a new address."""
 
+import base64
 import json
 import subprocess
 
@@ -59,10 +60,14 @@ async def test_no_form_of_a_loop_takes_a_secret_elsewhere(
             f'headers = "Authorization: Bearer {reference}"',
             f'user = "me"\npassword = "{reference}"',
         ):
-            tries += [(path, new | {"options": options}) for path in ("/loops", "/preview")]
+            paths = ("/loops", "/preview", "/choices")
+            tries += [(path, new | {"options": options}) for path in paths]
     for path, fields in tries:
         answer = await edit(owner, path, **fields)
         assert answer.status >= 400 and REFUSAL in answer.html, (path, fields, answer.html)
+    recipe = base64.b64encode(_toml(loop=[new | {"options": HEADER}]).encode()).decode()
+    upload = {"filename": "recipe.toml", "content": recipe, "confirmed": "true"}
+    assert REFUSAL in (await owner.ask("POST", "/recipes/apply", upload)).html
     await agent.settle()
     assert not elsewhere.requests
     # The command is not held to it.
