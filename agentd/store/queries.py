@@ -10,7 +10,7 @@ from agentd.store.tables import R, table
 
 PRUNED = "pruned old history"
 MOST_WORDS = 10
-STRETCH = 2000  # ids
+STRETCH = 1000  # rows
 
 
 def last_written(db: Db) -> datetime | None:
@@ -66,7 +66,7 @@ async def search(
     Newest first, or with `after`, oldest first."""
     conditions += tuple(holding(text, words))
     oldest_first = after is not None
-    stretches = _stretches(db, kind, span.before) if words else [(0, span.before)]
+    stretches = _stretches(db, kind, span.before, after or 0) if words else [(0, span.before)]
     found: list[R] = []
     for start, end in reversed([*stretches]) if oldest_first else stretches:
         part, past = Span(span.most - len(found), end), ("id > ?", max(start, after or 0))
@@ -82,12 +82,16 @@ def holding(text: str, words: str) -> list[Condition]:
     return [(f"({text}) GLOB ?", pattern) for pattern in patterns]
 
 
-def _stretches(db: Db, kind: type[Row], before: int | None) -> Iterator[tuple[int, int | None]]:
+def _stretches(
+    db: Db, kind: type[Row], before: int | None, after: int
+) -> Iterator[tuple[int, int | None]]:
     """The ids between which to look, newest first. No index holds words, so a search pauses."""
-    query = f'SELECT max(id) FROM "{table(kind).name}" WHERE id < ?'
-    while last := db.value(query, LAST if before is None else before):
-        before = last - STRETCH
-        yield before - 1, last + 1
+    query = f'SELECT id FROM "{table(kind).name}" WHERE id < ? ORDER BY id DESC LIMIT 1 OFFSET ?'
+    end = LAST if before is None else before
+    while end > after + 1:
+        first = db.value(query, end, STRETCH) or 0
+        yield first - 1, end
+        end = first
 
 
 def _any_case(char: str) -> str:

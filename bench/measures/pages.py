@@ -47,12 +47,15 @@ async def prepare(stack, http, folder, size):
         await agent.advance("1d")
     db = agent.runtime.db
     require(db.count(Event, "subject = ''") == size, "the events were not stored")
+    async with agent.runtime.store.write() as tx:  # an alert of the same length at both sizes
+        intake.accept(tx, tx.named(Loop, "busy"), [Item([f"{n}"], "Release") for n in range(25)])
+    await agent.advance("1h")
+    alert = db.find(Notification, "kind = 'news' ORDER BY id DESC").id
     *paths, approval, event = await furnish(agent, model, folder / "plans")
     named = {path: path for path in (*paths, *LOOPS)}
     named |= {"/why/APPROVAL": approval, "/why/EVENT": event}
     named["/events/EVENT"] = event.replace("/why/", "/events/")
     named["/why/LOOP"] = f"/why/{db.named(Loop, 'busy').id}"
-    alert = db.find(Notification, "kind = 'news' ORDER BY id").id
     named["/alerts/ALERT"] = f"/alerts/{alert}"
     searches = ("/alerts?only=unread", "/alerts?words=release", "/why?words=gossip")
     named |= {path: path for path in searches}
