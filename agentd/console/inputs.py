@@ -88,7 +88,9 @@ def changes(inputs: Sequence[Input], form: Mapping[str, str], stored: Json) -> J
         if not inner:
             changed[outermost] = each.read(text)
             continue
-        table: Json = changed.setdefault(outermost, copy.deepcopy(stored.get(outermost)) or {})
+        if outermost not in changed:
+            changed[outermost] = copy.deepcopy(stored.get(outermost)) or {}
+        table = changed[outermost]
         for key in inner[:-1]:
             table = table.setdefault(key, {})
         table[inner[-1]] = each.read(text)

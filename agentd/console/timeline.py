@@ -8,6 +8,7 @@ from agentd.gate import deeds
 from agentd.gate.action_queries import actions_page
 from agentd.gate.queries import latest_approval, was_undone
 from agentd.gate.rows import Action
+from agentd.messaging.phone import without_commands
 from agentd.runs import undoing
 from agentd.runs.queries import runs_page
 from agentd.runs.rows import Run
@@ -113,6 +114,4 @@ def of_action(db: Db, action: Action) -> Entry:
 
 def reason(text: str) -> str:
     """Without its advice for a terminal or a chat, since the page has a control for that."""
-    text = re.sub(r", and /\w+ .*", "", text)
-    first, *rest = text.split("; ")
-    return "; ".join([first, *(clause for clause in rest if "`agentd " not in clause)])
+    return without_commands(re.sub(r", and /\w+ .*", "", text))

@@ -63,7 +63,7 @@ async def test_by_clicks_alone(agent, model, dovecot, smtp, page, tmp_path):
     await shows("Nothing needs you")
     await page.wait_for_load_state()
     await agent.kill()
-    await shows("cannot be reached")
+    await expect(page.locator("#notice")).to_contain_text("cannot be reached")
     dovecot.deliver(ME, compose("The signed contract", "Here it is.", "legal@acme.example"))
     model.script(
         call("read_file", path=str(checklist)),
