@@ -77,12 +77,14 @@ async def test_pages_are_newest_first_and_stable_while_rows_arrive(agent):
 async def test_every_list_refuses_a_bad_query(agent):
     queries = ["limit=0", "limit=1001", "limit=x", f"cursor={2**63}", f"cursor={'9' * 5000}"]
     queries += ["state=odd", "task=%ED%A0%80", "loop=%00", "limt=1"]
+    await agent.post("/tasks", name="job", goal="Wait", start=False)
     for route in OPERATIONS:
         if route.method == "GET" and route.given:
             paged = {"next"} if issubclass(route.given, Page) else set()
-            assert set(await agent.get(route.path)) >= {"items", *paged}
+            path = route.path.replace("/tasks/{name}", "/tasks/job")
+            assert set(await agent.get(path)) >= {"items", *paged}
             for query in queries:
-                assert is_error(await agent.request("GET", f"{route.path}?{query}")), (route, query)
+                assert is_error(await agent.request("GET", f"{path}?{query}")), (route, query)
 
 
 async def test_every_route_refuses_an_unknown_name_or_id(agent):
