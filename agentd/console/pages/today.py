@@ -18,7 +18,7 @@ MOST_ASKED, MOST_LISTED = 3, 5
 @page("")
 async def today(db: Db, settings: Settings, now: datetime, ask: Ask) -> Json:
     """Each list is short, and says where the rest is."""
-    state = await ask(status)
+    state: Json = await ask(status)
     latest = notifications_page(db, Span(MOST_LISTED), kind="news")
     tasks, loops = state["counts"]["tasks"], state["counts"]["loops"]
     steps = {
