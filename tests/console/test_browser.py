@@ -130,7 +130,7 @@ async def test_a_photo_is_sent_without_words(model, page):
     file = {"name": "flag.jpg", "mimeType": "image/jpeg", "buffer": picture()}
     await page.get_by_label("Photos or files").set_input_files(file)
     await page.get_by_role("button", name="Send").click()
-    await expect(page.locator(".bubble.owner")).to_contain_text("received/flag.jpg")
+    await expect(page.locator(".bubble.owner .file")).to_contain_text("flag.jpg")
     await expect(page.locator(".bubble.agent")).to_contain_text("A flag.")
     await expect(page.get_by_label("Photos or files")).to_have_value("")
     assert sizes(model.requests[0]) == [(64, 48)]
