@@ -17,7 +17,7 @@ CREDENTIALS = """
     .zsh_history id_rsa id_dsa id_ecdsa id_ed25519 .docker/config.json .cargo/credentials.toml
     .config/gh .config/gcloud .config/rclone .config/google-chrome .config/chromium .config/agentd
     .local/share/agentd .local/share/keyrings Library/Keychains Library/Cookies
-    etc/shadow etc/gshadow etc/ssh etc/ssl/private
+    etc/shadow etc/gshadow etc/ssh etc/ssl/private run/credentials run/secrets
 """
 SELF_RUNNING = """
     .git/hooks .git/config .git/config.worktree .git/commondir .git/modules .gitconfig .config/git
@@ -36,10 +36,11 @@ def _any_of(names: str) -> re.Pattern[str]:
 
 
 _CREDENTIAL, _SELF_RUNNING = _any_of(CREDENTIALS), _any_of(SELF_RUNNING)
+_PROCESS = re.compile(r"/proc/\d+(/|$)")  # it holds the environment
 
 
 def is_credential(path: PurePath | str) -> bool:
-    return bool(_CREDENTIAL.search(str(path)))
+    return bool(_CREDENTIAL.search(str(path)) or _PROCESS.match(str(path)))
 
 
 def runs_code(path: PurePath | str) -> bool:

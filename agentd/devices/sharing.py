@@ -14,6 +14,7 @@ from agentd.devices.rows import Access, Device
 from agentd.gate import bounds
 from agentd.messaging.rows import Notification
 from agentd.runtime import Runtime
+from agentd.secrets import references
 from agentd.store.db import Db, Tx
 from agentd.tasks.rows import Task
 from agentd.watch.ending import retire
@@ -62,7 +63,8 @@ def local(
         workspace.mkdir(parents=True, exist_ok=True)
         workspace = workspace.resolve()
     more: dict[str, Access] = dict.fromkeys(toolchains, "read")
-    return LocalComputer(lambda: more | open_to(runtime.db, LOCAL, task), _own(runtime), workspace)
+    private = _private(runtime)
+    return LocalComputer(lambda: more | open_to(runtime.db, LOCAL, task), private, workspace)
 
 
 def _real(device: Device, path: str) -> Path:
@@ -106,7 +108,7 @@ def missing(device: Device) -> list[str]:
 def require(runtime: Runtime, name: str, path: str, access: Access) -> None:
     """Refuse unless the innermost shared folder around the real `path` allows `access`."""
     device = named(runtime.db, name)
-    paths.require(device.folders, _own(runtime), _real(device, path), access)
+    paths.require(device.folders, _private(runtime), _real(device, path), access)
 
 
 def writable(runtime: Runtime) -> list[Path]:
@@ -118,7 +120,7 @@ def writable(runtime: Runtime) -> list[Path]:
 def lacks(runtime: Runtime, path: str) -> bool:
     """Whether this local path is not shared. One that never could be is refused."""
     real = paths.real(path)
-    paths.require({str(real): "read"}, _own(runtime), real, "read")
+    paths.require({str(real): "read"}, _private(runtime), real, "read")
     return not paths.allows(named(runtime.db, LOCAL).folders, real, "read")
 
 
@@ -132,6 +134,12 @@ def _end_loops(tx: Tx, device: Device, revoked: str) -> None:
             why = "its folder is no longer shared"
             retire(tx, loop, why)
             tx.add(Notification(text=f"Loop {loop.name} has ended: {why}.", loop=loop.id))
+
+
+def _private(runtime: Runtime) -> list[Path]:
+    """Hidden in whatever is shared. Scrubbing alone would miss a secret that a command re-spelt."""
+    named = (reference for _, reference in references.in_settings(runtime.settings))
+    return [*_own(runtime), *runtime.secrets.places(named)]
 
 
 def _own(runtime: Runtime) -> list[Path]:

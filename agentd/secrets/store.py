@@ -11,6 +11,7 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from agentd.config.home import Home, write_private
@@ -91,6 +92,15 @@ class Secrets:
         if self._credentials:
             places |= {path.name: CREDENTIALS for path in Path(self._credentials).glob("*")}
         return dict(sorted(places.items()))
+
+    def places(self, references: Iterable[str]) -> list[Path]:
+        """The files that these name or that a secret was read from, and systemd's folder."""
+        named = [each.removeprefix("file:") for each in references if each.startswith("file:")]
+        found = []
+        for path in filter(None, {*named, *self._files, self._credentials}):
+            with contextlib.suppress(OSError, ValueError, RuntimeError):  # it holds nothing
+                found.append(expanded(path).resolve(strict=True))
+        return found
 
     def describe(self) -> str:
         """The stores in use, as a phrase. The keyring is not asked."""
