@@ -14,7 +14,7 @@ from aiohttp import web
 from yarl import URL
 
 from agentd.api import server
-from agentd.console import files, forms, guard, pages, routes
+from agentd.console import files, forewarning, forms, guard, pages, routes
 from agentd.console.frame import frame
 from agentd.console.render import render
 from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized
@@ -132,6 +132,7 @@ async def _act(
 
 
 async def _ask(runtime: Runtime, operation: Operation[..., Any], /, **fields: Any) -> Any:
+    await forewarning.before(runtime, operation, fields)
     path = {name: fields.pop(name) for name in [*fields] if f"{{{name}}}" in operation.path}
     return await operation.perform(runtime, fields, **path)
 

@@ -139,8 +139,13 @@ async def test_a_chat_app_is_added_paired_tested_unpaired_and_removed(agent, own
 
         moved = await send(owner, "/setup/channels", kind="telegram", api_base=site.url())
         assert AGAIN in moved.html and not site.requests
+        await send(owner, "/do/secrets", name="chat-telegram", value=bot.token, replace="true")
+        await send(owner, "/setup/channels/telegram/pair")
         await press("Unpair")
         await page.get_by_role("button", name="Pair", exact=True).wait_for()
+        warned = [each["text"] for each in bot.sent if "If that is not you" in each["text"]]
+        for deed, text in zip(("adding", "a secret", "a code", "unpairing"), warned, strict=True):
+            assert deed in text
         await press("Remove")
         await page.get_by_text("Add one to get alerts").wait_for()
         assert await agent.items("/channels") == []
