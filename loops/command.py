@@ -79,17 +79,18 @@ class Command(Kind):
         return Reach(command=context.source)
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
-        status, output, errors = await _run(context.source, self._seconds())
+        status, raw, errors = await _run(context.source, self._seconds())
+        output, errors = map(context.services.scrub, (raw, errors))  # before anything is cut
         if not checkpoint and status in processes.CANNOT_RUN:
             why = one_line(errors) or f"exit status {status}"
             raise Invalid(f"the command cannot be run ({why}); check it, or write its full path")
         shown = unstyled(output).strip()
-        digest = self._digest(status, shown)
+        digest = self._digest(status, unstyled(raw).strip())
         summary = _summary(status, output or errors)
         current = _summary(status, wording.readable(clip(shown, MAX_VALUE)) or errors)
         reading = {"status": status, "output": clip(shown, MAX_VALUE)}
         stored: Checkpoint = checkpoint or reading | {"digest": digest, "number": 0}
-        if stored["digest"] == self._digest(status, output) != digest:  # a release counted escapes
+        if stored["digest"] == self._digest(status, raw) != digest:  # a release counted escapes
             stored = stored | reading | {"digest": digest}
         first = stored.get("first") or keep_first(stored["output"])
         changed = stored["digest"] != digest
@@ -119,7 +120,7 @@ class Command(Kind):
 
 
 async def _run(command: str, seconds: float) -> tuple[int, str, str]:
-    """The exit status, the output and the errors. The command sees none of our secrets."""
+    """The exit status, the output and the errors. Its environment has none of our secrets."""
     try:
         status, output, errors = await processes.run(
             ("/bin/sh", "-c", "--", command),

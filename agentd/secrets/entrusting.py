@@ -3,6 +3,8 @@
 The console handles each request within `guarded()`. Whatever is about to accept a reference to a
 secret (a Loop's draft, a Task's code, an edited call) states its routes to `require`. So the guard
 sees what would be stored, however a form, a file or a recipe spelt it.
+
+A command outside the sandbox can read every secret, so a browser may not bring a new one either.
 """
 
 import json
@@ -21,6 +23,7 @@ from agentd.support.text import one_line
 _HOLDS_A_SECRET = re.compile(r"(?i)pass|secret|token|key|credential")
 # The references to what was typed in this request. None outside the console.
 _typed: ContextVar[set[str] | None] = ContextVar("typed", default=None)
+_COMMAND = "command:"  # marks a line in `_typed`, so that it cannot pass for a reference
 
 
 class Route(NamedTuple):
@@ -37,10 +40,29 @@ def guarded() -> Iterator[None]:
         _typed.reset(token)
 
 
+def is_guarded() -> bool:
+    return _typed.get() is not None
+
+
 def typed(reference: str) -> None:
     """Its value came with this request, so it may go wherever the request says."""
     if (known := _typed.get()) is not None:
         known.add(reference)
+
+
+def shipped(command: str) -> None:
+    """It is from one of agentd's own recipes, which quote their inputs."""
+    typed(_COMMAND + command)
+
+
+def require_command(command: str, existing: Iterable[str]) -> None:
+    """Raise for a new command that would run outside the sandbox."""
+    if (fresh := _typed.get()) is None or _COMMAND + command in fresh or command in existing:
+        return
+    raise Refused(
+        "a command runs outside the sandbox and could read your secrets, so no form takes a new "
+        "or changed one; set it on the server, or ask for it in Chat and approve it"
+    )
 
 
 def require(wanted: Iterable[Route], existing: Callable[[], Iterable[Route]]) -> None:

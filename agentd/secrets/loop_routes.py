@@ -1,4 +1,4 @@
-"""Which secrets a Loop sends where, for the console's guard on them."""
+"""Which secrets a Loop sends where, and what it runs, for the console's guard on them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +9,7 @@ from agentd.runtime import Runtime
 from agentd.secrets import entrusting
 from agentd.secrets.entrusting import Route
 from agentd.watch import sources
+from agentd.watch.queries import live_loops_of_kind
 from agentd.watch.rows import Loop
 
 
@@ -20,7 +21,13 @@ def require(runtime: Runtime, loop: Loop, old: Loop | None) -> None:
         for each in runtime.db.every(Loop):
             yield from _readable(runtime, each)
 
+    if not entrusting.is_guarded():
+        return
     entrusting.require(routes(runtime, loop), existing)
+    command = sources.kind_of(loop).reach(sources.context_of(runtime, loop)).command
+    if command and command == loop.source:  # not one that the kind words itself, such as `df`
+        alike = [*filter(None, [old]), *live_loops_of_kind(runtime.db, loop.kind)]
+        entrusting.require_command(command, (each.source for each in alike))
 
 
 def routes(runtime: Runtime, loop: Loop) -> Iterator[Route]:

@@ -38,6 +38,6 @@ async def test_each_parameter_gets_what_its_type_says(agent):
             assert issubclass(offered[name], get_origin(hint) or hint), (each.path, name)
 
 
-def test_a_console_session_can_make_no_token_link_or_invitation():
-    lasting = re.compile(r"(/tokens|/console/links|/devices)$")
+def test_a_console_session_can_make_no_token_pin_link_or_invitation():
+    lasting = re.compile(r"(/tokens|/pins|/console/links|/devices)$")
     assert not [path for path in forms.offered() if lasting.search(path)]

@@ -1,4 +1,4 @@
-"""No form sends a stored secret to a new address."""
+"""No form shows a stored secret, or sends it to a new address."""
 
 import base64
 import json
@@ -30,7 +30,7 @@ async def entrusted(agent, site):
     await agent.post("/loops", name="news", kind="feed", source=source, options=HEADER, tags=["a"])
 
 
-async def edit(owner, path, **fields):
+async def edit(owner, path, /, **fields):
     return await owner.ask("POST", f"/do{path}", fields)
 
 
@@ -99,6 +99,67 @@ async def test_an_edited_approval_keeps_its_secret_at_its_address(agent, owner, 
             assert REFUSAL in (await edit(owner, path, arguments=_toml(**changes))).html
         assert (await edit(owner, path, arguments='payload = "off"')).status == 204
         await agent.stop()
+
+
+async def test_no_form_brings_a_command_and_an_old_one_shows_no_secret(agent, owner, tmp_path):
+    line = f"grep value {agent.runtime.home.secrets_file}"
+    await agent.post("/loops", name="old", kind="command", source=line)
+    new = {"name": "new", "kind": "command", "source": f"touch {tmp_path}/ran"}
+    upload = {
+        "filename": "a.toml",
+        "content": base64.b64encode(_toml(loop=[new]).encode()).decode(),
+    }
+    for path, fields in [
+        ("/do/loops", new),
+        ("/do/preview", new),
+        ("/do/apply", {"loop": json.dumps(new)}),
+        ("/do/loops/old/edit", {"source": new["source"]}),
+        ("/new-loop/preview", new | {"job": "other", "full": "yes"}),
+        ("/recipes/apply", upload | {"confirmed": "true"}),
+    ]:
+        assert "could read your secrets" in (await owner.ask("POST", path, fields)).html, path
+    assert not (tmp_path / "ran").exists()
+
+    assert (await edit(owner, "/loops/old/edit", every="2h")).status == 204
+    assert (await edit(owner, "/loops", name="disk", kind="probe", source="disk:/")).status == 204
+    for disk in (f"/$(touch {tmp_path}/ran)", "/"):
+        recipe = {"recipe": "home-server", "input.disk": disk, "confirmed": "true"}
+        await owner.ask("POST", "/recipes/apply", recipe)
+    assert (await agent.get("/loops/disk-root"))["kind"] == "command"
+    assert not (tmp_path / "ran").exists()
+
+    form = {"job": "other", "kind": "command", "source": line, "full": "yes"}
+    shown = [await owner.read("/loops/old")]
+    for path, fields in ("/loops/old/try", {}), ("/new-loop/preview", form):
+        shown.append((await owner.ask("POST", path, fields)).html)
+    assert [("[secret]" in html, KEY in html) for html in shown] == [(True, False)] * 3
+
+
+@pytest.mark.slow
+async def test_sharing_a_folder_does_not_share_the_secrets_in_it(agent, owner, model, tmp_path):
+    (tmp_path / "key").write_text(KEY)
+    (tmp_path / "note").write_text("harmless")
+    await agent.runtime.secrets.resolve(f"file:{tmp_path}/key")
+    files = f"{tmp_path}/note {tmp_path}/key {agent.runtime.home.secrets_file}"
+    await edit(owner, "/devices/local/share", path=str(tmp_path), access="exec")
+    model.script(call("run_command", command=f"cat {files} | tr a-z A-Z"), say("Done."))
+    await agent.chat("Read them")
+    assert "HARMLESS" in str(model.requests[-1]) and KEY.upper() not in str(model.requests[-1])
+
+    await edit(owner, "/devices/local/share", path="/proc")
+    model.script(call("search_files", path="/proc/self/environ", words=KEY), say("Done."))
+    await agent.chat("Search it")
+    assert "a place for credentials" in str(model.requests[-1])
+
+
+async def test_a_command_can_still_be_asked_for_in_chat_and_approved(agent, owner, model):
+    model.script(call("create_loop", name="up", kind="command", source="echo 1"), say("Done."))
+    await owner.ask("POST", "/chat", json.dumps({"text": "Watch it"}))
+    [approval] = await agent.items("/approvals?state=pending")
+    assert "outside the sandbox" in await owner.read("/review")
+    await edit(owner, f"/approvals/{approval['id']}/approve")
+    await agent.settle()
+    assert (await agent.get("/loops/up"))["value"] == 1
 
 
 def _code(repo):

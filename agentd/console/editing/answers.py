@@ -55,7 +55,7 @@ def given(form: Form) -> dict[str, str]:
 
 def blank(job: Job) -> dict[str, str]:
     defaults = {each.name: each.default or each.usual for each in job.questions}
-    return defaults | {"then": job.then, "kind": job.kind or "command"}
+    return defaults | {"then": job.then, "kind": job.kind or "script"}
 
 
 def job_of(loop: Json) -> Job:

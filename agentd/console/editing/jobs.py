@@ -300,9 +300,9 @@ _ALL = (
         "other",
         "",
         "Something else",
-        "A command, a script, a sensor or any other kind of source.",
+        "A script, a sensor or any other kind of source.",
         (
-            Question("source", "Source", "An address, a path or a command, as the kind takes it."),
+            Question("source", "Source", "An address, a path or a program, as the kind takes it."),
             MENTIONS,
         ),
     ),

@@ -10,6 +10,7 @@ from agentd.core.errors import Invalid, NotFound
 from agentd.documents import opml, reading, recipes, writing
 from agentd.documents.operations import apply, export
 from agentd.documents.reading import Document
+from agentd.secrets import entrusting
 from agentd.shapes import Json
 from agentd.watch.operations import list_loops
 
@@ -62,6 +63,9 @@ async def set_up(ask: Ask, form: Form) -> Part:
     recipes.fill(document, recipes.values(inputs, _given(inputs, form)))
     if feeds:
         document.content["loop"] += feeds.retagged  # after filling: these are no templates
+    for loop in document.tables["loop"] if "recipe" in form else ():
+        if loop.get("kind") == "command":
+            entrusting.shipped(loop["source"].strip())
     is_done = "confirmed" in form
     try:
         # A long list of subscriptions has its dead feeds, which must not keep out the rest.
