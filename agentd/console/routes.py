@@ -4,6 +4,7 @@ Like an operation, each names what it takes: the parts of its path, the daemon's
 `ask`, and for an action `form`. `ask(operation, **fields)` performs an operation.
 """
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,12 +13,15 @@ from multidict import MultiMapping
 
 from agentd.operation import Operation
 from agentd.shapes import Json
+from agentd.store.db import Db
+from agentd.store.rows import Row
 
 Query = Mapping[str, str]
 Form = MultiMapping[str]
 Ask = Callable[..., Awaitable[Any]]
 Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)
+R = TypeVar("R", bound=Row)
 LONGEST_LIST = 30
 
 
@@ -76,6 +80,12 @@ def action(path: str, *, uses: Sequence[Operation[..., Any]] = ()) -> Callable[[
 
 def template_of(gather: Handler) -> str:
     return f"{gather.__module__.rpartition('.')[2]}/{gather.__name__}"
+
+
+def addressed(db: Db, kind: type[R], name: str) -> R:
+    """The console's links have ids, so here an id comes before a name that is a number."""
+    by_id = db.maybe(kind, int(name)) if re.fullmatch(r"[0-9]{1,18}", name) else None
+    return by_id or db.named(kind, name)
 
 
 def paged(query: Query) -> Json:

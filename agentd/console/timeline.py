@@ -1,6 +1,5 @@
 """What a Task has done, in plain words. The rows' own are for a model or a terminal."""
 
-import re
 from datetime import datetime
 from typing import NamedTuple
 
@@ -98,7 +97,7 @@ def _entry(db: Db, row: Run | Action | Journal) -> Entry:
     if row.what.startswith("changed "):
         return Entry(row.id, row.created, f"You {row.what.replace('_', ' ')}")
     lead = _CHANGES.get(row.what, "")
-    return Entry(row.id, row.created, lead and f"{lead} {reason(row.detail)}".strip())
+    return Entry(row.id, row.created, lead and f"{lead} {without_commands(row.detail)}".strip())
 
 
 def of_action(db: Db, action: Action) -> Entry:
@@ -110,8 +109,3 @@ def of_action(db: Db, action: Action) -> Entry:
     elif was_undone(db, action.id):
         outcome = "undone"
     return Entry(action.id, action.created, text, outcome, undoing.can_undo(db, action))
-
-
-def reason(text: str) -> str:
-    """Without its advice for a terminal or a chat, since the page has a control for that."""
-    return without_commands(re.sub(r", and /\w+ .*", "", text))

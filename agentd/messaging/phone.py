@@ -24,6 +24,7 @@ _WAYS = {
     r"notifications|review|permissions|task show \S+": "the console",
 }
 _COMMAND = re.compile(r"(?:(, or run|\brun|\bwith) )?`agentd ([^`\n]*)`?")
+_WAY_ON = re.compile(r", and /(more|continue) \S+ (lets it go on|asks again)")  # of a parked Run
 _CLAUSE = re.compile(r"(?<=[.;]) +(?=\S)")
 
 
@@ -74,6 +75,7 @@ def without_commands(text: str) -> str:
     """For the console, which has controls in their place. A line's first clause holds the cause."""
 
     def line(said: str) -> str:
+        said = _WAY_ON.sub("", said)
         if not _COMMAND.search(said):
             return said
         cause, *rest = _CLAUSE.split(said)

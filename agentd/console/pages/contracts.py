@@ -1,21 +1,20 @@
 """Creating a Task, and changing what it is to do."""
 
-import re
-import unicodedata
 from datetime import datetime
 from typing import Any
 
 from agentd.console import inputs
 from agentd.console.inputs import Input, Kind
-from agentd.console.pages.tasks import meant
-from agentd.console.routes import Ask, Form, Go, action, page
+from agentd.console.routes import Ask, Form, Go, action, addressed, page
 from agentd.core.errors import Invalid
 from agentd.core.settings import Settings
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.tasks import tasks
 from agentd.tasks.operations import change_task, create_task
+from agentd.tasks.queries import open_tasks
 from agentd.tasks.rows import Task
+from agentd.watch.previewing import naming
 
 _LINES = "One on each line."
 # By the heading that they are folded under: name, label, kind and hint.
@@ -80,23 +79,19 @@ async def new(settings: Settings) -> Json:
 
 
 @action("/new-task", uses=[create_task])
-async def create(settings: Settings, ask: Ask, form: Form) -> Go:
+async def create(db: Db, settings: Settings, ask: Ask, form: Form) -> Go:
     given = inputs.changes(_fields(settings, {}), form, {})
     if not given.get("goal"):
         raise Invalid("say what the Task should do")
-    name = form.get("name", "").strip() or _name_for(given["goal"])
+    usual = naming.from_words(given["goal"]) or "task"
+    name = form.get("name", "").strip() or naming.free(usual, {t.name for t in open_tasks(db)})
     created = await ask(create_task, **given, name=name, start="later" not in form)
     return Go(f"/console/tasks/{created['id']}")
 
 
-def _name_for(goal: str) -> str:
-    letters = unicodedata.normalize("NFKD", goal).encode("ascii", "ignore").decode()
-    return "-".join(re.findall(r"[a-z0-9]+", letters.lower())[:4])[:64] or "task"
-
-
 @page("/tasks/{name}/edit")
 async def edit(db: Db, settings: Settings, name: str) -> Json:
-    task = meant(db, name)
+    task = addressed(db, Task, name)
     return {"task": task, "fields": _fields(settings, tasks.written(db, task), task.deadline)}
 
 

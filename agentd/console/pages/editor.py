@@ -8,7 +8,7 @@ from agentd import plugins
 from agentd.console.editing import answers, clauses, jobs
 from agentd.console.editing.clauses import Answers
 from agentd.console.editing.jobs import JOBS, Job
-from agentd.console.routes import Ask, Form, Go, Part, Query, action, page
+from agentd.console.routes import Ask, Form, Go, Part, Query, action, addressed, page
 from agentd.core.errors import AgentdError, Conflict, Invalid
 from agentd.core.fetching import Sending
 from agentd.core.settings import Settings
@@ -48,7 +48,7 @@ async def new_loop(ask: Ask, db: Db, settings: Settings, query: Query) -> Json:
 
 @page("/loops/{name}/edit")
 async def edit_loop(ask: Ask, db: Db, settings: Settings, name: str) -> Json:
-    loop = await ask(get_loop, name=name)
+    loop = await ask(get_loop, name=f"#{addressed(db, Loop, name).id}")
     if loop["state"] == "ended":
         raise Conflict(f"Loop {loop['name']} has ended, so it cannot be changed; create a new one")
     job = answers.job_of(loop)
@@ -140,12 +140,12 @@ async def save(ask: Ask, db: Db, form: Form) -> Go:
     try:
         if not (loop := _edited(db, values)):
             made = await ask(create_loop, **_whole(db, job, values)[0])
-            return Go(f"/console/loops/{made['name']}")
+            return Go(f"/console/loops/{made['id']}")
         if changes := _changes(drafts.written(db, loop), job, values):
             await ask(change_loop, **changes | {"name": f"#{loop.id}"})
     except Invalid as error:
         raise Invalid(answers.pointed(job, str(error))) from None
-    return Go(f"/console/loops/{loop.name}")
+    return Go(f"/console/loops/{loop.id}")
 
 
 async def _editor(ask: Ask, db: Db, settings: Settings, job: Job, values: Answers) -> Json:

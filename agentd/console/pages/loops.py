@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from agentd.console import charts, loop_words
-from agentd.console.routes import Ask, Query, page, paged
+from agentd.console.routes import Ask, Query, addressed, page, paged
 from agentd.core.settings import Settings
 from agentd.messaging import alarms
 from agentd.messaging.queries import alarm_keyed, unsent_of
@@ -56,7 +56,7 @@ async def loops(db: Db, settings: Settings, now: datetime, ask: Ask, query: Quer
 async def loop(
     db: Db, settings: Settings, now: datetime, ask: Ask, query: Query, name: str
 ) -> Json:
-    row = _addressed(db, name)
+    row = addressed(db, Loop, name)
     own, rate = f"#{row.id}", parse_rate(row.wakes)
     days = charts.last_days(settings, now, FUNNEL_DAYS)
     narrowed = {"search": query.get("words", ""), "state": query.get("state") or None}
@@ -83,12 +83,6 @@ async def loop(
 async def event(ask: Ask, id: int) -> Json:
     found = await ask(get_event, id=id)
     return {"event": found, "fields": loop_words.fields(found["data"]) if found["data"] else []}
-
-
-def _addressed(db: Db, name: str) -> Loop:
-    """Links go by id, so here an id comes before a name that is a number."""
-    is_id = name.isascii() and name.isdigit() and len(name) < 19
-    return (db.maybe(Loop, int(name)) if is_id else None) or db.named(Loop, name)
 
 
 def _glance(db: Db, settings: Settings, row: Loop) -> Json:

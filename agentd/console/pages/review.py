@@ -1,6 +1,6 @@
 """What waits for the owner's decision, and changing an action before it is approved."""
 
-from agentd.console import inputs, timeline
+from agentd.console import inputs
 from agentd.console.routes import LONGEST_LIST, Ask, Form, Go, Part, Query, action, page
 from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import validated
@@ -9,6 +9,7 @@ from agentd.gate.action_queries import actions_page
 from agentd.gate.operations import approve, decide, get_approval, preview_approval
 from agentd.gate.queries import pending_approvals, pending_approvals_of
 from agentd.gate.rows import Approval
+from agentd.messaging.phone import without_commands
 from agentd.runs import amending
 from agentd.runs.queries import open_runs
 from agentd.runtime import Runtime
@@ -45,7 +46,7 @@ def _stall(db: Db, task: Task) -> Json:
         limited = next((each for each in lineage(db, task) if budgets.is_reached(db, each)), task)
     return {
         "task": task,
-        "reasons": [*dict.fromkeys(timeline.reason(each) for each in reasons if each)],
+        "reasons": [*dict.fromkeys(without_commands(each) for each in reasons if each)],
         "limited": limited,
         "used": ", ".join(budgets.spent(limited)) if limited else "",
     }

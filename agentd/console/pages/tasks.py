@@ -1,17 +1,17 @@
 """The board of Tasks, and one Task."""
 
 import asyncio
-import re
 import sys
 from pathlib import Path
 
 from agentd.config.home import Home
 from agentd.console import files, timeline
 from agentd.console.pages.review import decisions
-from agentd.console.routes import Ask, Query, page, paged
+from agentd.console.routes import Ask, Query, addressed, page, paged
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.gate import grants
+from agentd.messaging.phone import without_commands
 from agentd.shapes import Json, Page, listing
 from agentd.store.db import ALL, Db
 from agentd.tasks import budgets, describe
@@ -23,12 +23,6 @@ from agentd.watch.queries import loops_of
 
 COLUMNS = ("needs_review", "working", "waiting", "monitoring", "paused", "stopped")
 FEW = 10  # of a list that has a page of its own
-
-
-def meant(db: Db, name: str) -> Task:
-    """The console's links have ids, so here an id comes before a name that is a number."""
-    by_id = db.maybe(Task, int(name)) if re.fullmatch(r"[0-9]{1,18}", name) else None
-    return by_id or db.named(Task, name)
 
 
 @page("/tasks")
@@ -50,23 +44,23 @@ async def tasks(db: Db, settings: Settings, query: Query) -> Json:
 def _waits(db: Db, settings: Settings, task: Task) -> list[str]:
     waits = describe.waiting_for(db, settings, task, but=["run"], exact=False)
     brief = ("your answer" if each.startswith("your answer") else each for each in waits)
-    return [*dict.fromkeys(map(timeline.reason, brief))]
+    return [*dict.fromkeys(map(without_commands, brief))]
 
 
 @page("/tasks/{name}")
 async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
-    row = meant(db, name)
+    row = addressed(db, Task, name)
     view = await ask(get_task, name=f"#{row.id}")
     waits = describe.waiting_for(db, settings, row, but=["run", "owner"], exact=False)
     unusable = {each.id: grants.obstacle(db, each) for each in grants.of(db, row.id)}
     return {
         "task": view | {"deadline": row.deadline},
         "waiting": decisions(db, sys.maxsize, row),
-        "waits": [timeline.reason(each) for each in waits],
+        "waits": [without_commands(each) for each in waits],
         "budget": ", ".join(budgets.spent(row)),
         "loops": loops_of(db, row.id),
         "children": latest_children(db, row.id, ALL),
-        "unusable": {id: timeline.reason(why) for id, why in unusable.items()},
+        "unusable": {id: without_commands(why) for id, why in unusable.items()},
         "timeline": timeline.page(db, row, FEW),
         "plan": sorted(view["items"], key=lambda item: item["state"], reverse=True)[:FEW],
         "files": await asyncio.to_thread(files.listing, Path(view["workspace"]), FEW),
@@ -75,13 +69,13 @@ async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
 
 @page("/tasks/{name}/timeline")
 async def history(db: Db, query: Query, name: str) -> Json:
-    task, given = meant(db, name), validated(Page, paged(query))
+    task, given = addressed(db, Task, name), validated(Page, paged(query))
     return {"task": task, "timeline": timeline.page(db, task, given.limit, given.cursor)}
 
 
 @page("/tasks/{name}/plan")
 async def plan(db: Db, query: Query, name: str) -> Json:
-    task, given = meant(db, name), validated(Page, {"cursor": query.get("cursor")})
+    task, given = addressed(db, Task, name), validated(Page, {"cursor": query.get("cursor")})
     words = query.get("words", "").casefold().split()
     rest = [
         item
@@ -94,6 +88,6 @@ async def plan(db: Db, query: Query, name: str) -> Json:
 
 @page("/tasks/{name}/files")
 async def written(db: Db, home: Home, query: Query, name: str) -> Json:
-    task, given = meant(db, name), validated(Page, {"cursor": query.get("cursor")})
+    task, given = addressed(db, Task, name), validated(Page, {"cursor": query.get("cursor")})
     wanted = workspace(home, task), given.limit, given.cursor or 0, query.get("words", "")
     return {"task": task, "files": await asyncio.to_thread(files.listing, *wanted)}

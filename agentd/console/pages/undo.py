@@ -1,14 +1,14 @@
 """Taking changes back, after seeing what would go."""
 
 from agentd.console import timeline
-from agentd.console.pages.tasks import meant
-from agentd.console.routes import Ask, Part, Query, action, page, paged
+from agentd.console.routes import Ask, Part, Query, action, addressed, page, paged
 from agentd.core.fields import validated
 from agentd.gate.operations import preview_rollback, preview_undo, roll_task_back, undo_action
 from agentd.runs import undoing
 from agentd.shapes import Json, Page, listing
 from agentd.store.db import Db
 from agentd.tasks.queries import names_of_children
+from agentd.tasks.rows import Task
 
 
 @page("/review/changes")
@@ -30,7 +30,7 @@ async def undo(ask: Ask, id: int) -> Part:
 
 @page("/tasks/{name}/rollback")
 async def rollback(db: Db, ask: Ask, query: Query, name: str) -> Json:
-    task = meant(db, name)
+    task = addressed(db, Task, name)
     standing = await ask(preview_rollback, name=f"#{task.id}", **paged(query))
     return {"task": task, "changes": standing, "children": names_of_children(db, task.id)}
 

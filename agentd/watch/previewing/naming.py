@@ -1,4 +1,4 @@
-"""A name for a Loop whose maker gave none."""
+"""A name for a Loop or a Task whose maker gave none."""
 
 import re
 import unicodedata
