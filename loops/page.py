@@ -256,6 +256,8 @@ class Page(Sending, Pages):
             choices=new.choices,
         )
         current = titles.with_stock(clip(wording.readable(new.text), 500), new)
+        if asked.stock and new.in_stock and new.text:
+            current += ", in stock"
         if new.is_in_doubt and not self.decimal:
             current += f" (read as {new.number:.0f}; if it has decimals, set `decimal`)"
         if asked.count:

@@ -5,29 +5,29 @@ import math
 import re
 from dataclasses import replace
 
+from agentd.core.settings import Settings
+from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.support.text import plural
 from agentd.tasks.waits import condition
+from agentd.watch.conditions import filters, reasons
 from agentd.watch.queries import has_fault
-from agentd.watch.rows import Loop
+from agentd.watch.rows import Event, Loop
+from agentd.watch.spec import BUILT_IN
+from agentd.watch.values.times import localised
 
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
-_COMPARED = {
-    "<": "is below",
-    "<=": "is at most",
-    ">": "is above",
-    ">=": "is at least",
-    "==": "is",
-    "!=": "is not",
-    ".contains(": "contains",
-    ".startsWith(": "begins with",
-    ".endsWith(": "ends with",
-}
-_NAMED = {"data.new": "value", "data.old": "last value", "url": "link"}
-_TEST = re.compile(
-    r"event\.(?P<field>[\w.]+?)\s*(?P<how><=?|>=?|[=!]=|\.(?:contains|startsWith|endsWith)\()\s*"
-    r"""(?P<what>-?[\d.]+|true|false|"[^"\\]*"|'[^'\\]*'|event\.data\.old)\)?"""
+_EXAMPLE = (
+    "an example that came with agentd, and may be ended: it tells you what is sent to its address"
 )
+
+
+def glance(db: Db, settings: Settings, loop: Loop) -> Json:
+    return {
+        "standing": standing(db, loop),
+        "watches": watches(loop),
+        "current": localised(settings, loop.current),
+    }
 
 
 def standing(db: Db, loop: Loop) -> tuple[str, str]:
@@ -54,25 +54,27 @@ def watches(loop: Loop) -> str:
         lasting=loop.lasting and span(loop.lasting),
         silence=None if loop.repeats_silence else loop.silence,
     )
-    words = condition(plain, exact=False).replace("(filtered)", _filter(loop.when))
+    words = condition(plain, exact=False)
+    if (loop.name, loop.kind, words) == (
+        BUILT_IN["name"],
+        BUILT_IN["kind"],
+        source,
+    ) and not loop.silence:
+        return _EXAMPLE
+    brief, wanted = filters.in_brief(loop.when), loop.when and reasons.wanted(loop.when)
+    if brief == "filtered" or reasons.UNWORDED not in wanted:
+        words = words.replace(f"({brief})", f"if {wanted}")
     if not loop.repeats_silence:
         return words
     due = loop.silence_words or f"at least every {span(loop.silence or '')}"
     return f"{words}, expected {due}" + (f" (or {span(loop.grace)} late)" if loop.grace else "")
 
 
-def _filter(when: str) -> str:
-    parts = re.split(r"\s*(&&|\|\|)\s*", when.strip())
-    tests = [_TEST.fullmatch(part) for part in parts[::2]]
-    if not all(tests) or len({*parts[1::2]}) > 1:
-        return "if its filter agrees"
-    return "if " + (" and " if "&&" in parts else " or ").join(map(_test, filter(None, tests)))
-
-
-def _test(test: re.Match[str]) -> str:
-    field = _NAMED.get(test["field"], test["field"].removeprefix("data."))
-    what = test["what"].replace("event.data.old", "the last value")
-    return f"the {re.sub('[._]', ' ', field)} {_COMPARED[test['how']]} {what}"
+def reason(event: Json) -> str:
+    """Why an event stands as it does, as Why words it."""
+    parts = {name: event[name] for name in (*filters.TEXTS, "time", "data")}
+    parts["key"] = parts["key"] or ""
+    return reasons.in_words(event["reason"], Event(loop=0, **parts))
 
 
 def span(duration: str) -> str:

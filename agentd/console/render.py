@@ -10,8 +10,9 @@ import jinja2
 from markupsafe import Markup
 from yarl import URL
 
-from agentd.console import charts
+from agentd.console import charts, loop_words
 from agentd.core.settings import Settings
+from agentd.messaging.attention import MORNING
 from agentd.messaging.phone import without_commands
 from agentd.support.markup.markdown import read
 from agentd.support.markup.spans import as_html, with_links
@@ -67,6 +68,7 @@ _templates.filters.update(
     sentence=lambda text: text[:1].upper() + text[1:],
     plain=plain,
     for_console=for_console,
+    reason=loop_words.reason,
     when=_when,
     with_query=_with_query,
     browser=_browser,
@@ -74,7 +76,7 @@ _templates.filters.update(
     plural=plural,
 )
 _templates.tests.update(web_address=is_web_address, contains=str.__contains__)
-_templates.globals["bars"] = charts.bars
+_templates.globals.update(bars=charts.bars, MORNING=f"{MORNING:%H:%M}")
 
 
 def render(settings: Settings, now: datetime, template: str, /, **values: Any) -> str:

@@ -24,7 +24,12 @@ _WAYS = {
     r"notifications|review|permissions|task show \S+": "the console",
 }
 _COMMAND = re.compile(r"(?:(, or run|\brun|\bwith) )?`agentd ([^`\n]*)`?")
-_WAY_ON = re.compile(r", and /(more|continue) \S+ (lets it go on|asks again)")  # of a parked Run
+_WAY_ON = re.compile(  # in chat
+    r", and /(more|continue) \S+ (lets it go on|asks again)"
+    r"| To watch that, say /repair \S+"
+    r"|(?<=not acknowledged): /(ack \S+|status)"
+    r"| \(/console\), then say /resume"
+)
 _CLAUSE = re.compile(r"(?<=[.;]) +(?=\S)")
 
 
@@ -68,6 +73,8 @@ def worded(text: str) -> str:
 def for_console(told: Notification) -> Message:
     """News is left as it is, since its words are not agentd's."""
     said = told.message
+    if told.is_briefing:
+        return replace(said, plain=_WAY_ON.sub("", said.plain))
     return said if told.kind == "news" else replace(said, plain=without_commands(said.plain))
 
 

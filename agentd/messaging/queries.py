@@ -16,7 +16,7 @@ from agentd.messaging.rows import (
 )
 from agentd.runs.rows import Run
 from agentd.store.db import ALL, LAST, WITHIN, Condition, Db, Due, Period, Span, Tx
-from agentd.store.queries import search
+from agentd.store.queries import holding, search
 
 ALARM_EXPIRIES = Due(Alarm, "expires")
 CHANNEL_DELAYS = (Due(ChannelState, "send_at"), Due(ChannelState, "receive_at"))
@@ -27,6 +27,7 @@ _UNTOLD = "alarm != '' AND state IN ('pending', 'held', 'sending')"
 _OPEN = "life IN ('firing', 'snoozed')"
 _ALERT = "(kind = 'health' OR (kind = 'news' AND follows IS NULL))"
 _UNREAD = f"{_ALERT} AND read IS NULL"
+_WORDS = "text || ' ' || coalesce((SELECT name FROM loop WHERE id = notification.loop), '')"
 _TOLD = f"{WITHIN} AND kind != 'reply' AND approval IS NULL AND follows IS NULL"
 
 
@@ -87,8 +88,17 @@ async def search_notifications(
         since = f"SELECT id FROM notification WHERE {_ALERT} AND read >= ?"
         either = f"id IN (SELECT id FROM ({still}) UNION ALL {since})"
         conditions.append((either, span.before or LAST, span.most, read_since or LAST))
-    text = "text || ' ' || coalesce((SELECT name FROM loop WHERE id = notification.loop), '')"
-    return await search(db, Notification, span, text, words, *conditions)
+    return await search(db, Notification, span, _WORDS, words, *conditions)
+
+
+def returned_alerts(
+    db: Db, start: datetime | None, end: datetime | None, words: str
+) -> list[Notification]:
+    """Those whose snooze ended from `start` on and before `end`."""
+    within = "id IN (SELECT id FROM notification WHERE returned >= ? AND returned < ?)"
+    return db.page(
+        Notification, Span(ALL), (within, start or 0, end or LAST), *holding(_WORDS, words)
+    )
 
 
 def count_unread_alerts(db: Db, most: int = ALL) -> int:

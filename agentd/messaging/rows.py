@@ -10,6 +10,7 @@ from agentd.store.rows import Prose, Row
 NotificationKind = Literal["news", "decision", "health", "reply"]
 NotificationState = Literal["pending", "held", "collapsed", "sending", "delivered"]
 Life = Literal["firing", "acknowledged", "snoozed", "resolved"]
+BRIEFING = "Briefing, "  # how one begins
 
 
 @dataclass(kw_only=True)
@@ -58,6 +59,7 @@ class Notification(Row):
     answer: str = ""  # how it was acknowledged, if by more than that word
     reminded: datetime | None = None  # when it was last told again
     snoozed_until: datetime | None = None
+    returned: datetime | None = None  # when its snooze last ended
     reached: list[str] = field(default_factory=list)  # channels that heard of it while it was open
     follows: int | None = None  # the notification that it repeats, or says more about
     read: datetime | None = None  # when the owner marked it as read, or answered it
@@ -78,6 +80,11 @@ class Notification(Row):
     @property
     def is_reminder(self) -> bool:
         return self.kind == "news" and self.follows is not None
+
+    @property
+    def is_briefing(self) -> bool:
+        """The plain list, which agentd words itself. What others word has parts."""
+        return not self.parts and self.text.startswith(BRIEFING)
 
     @property
     def is_pressing(self) -> bool:

@@ -53,6 +53,7 @@ class NotificationView(RowView):
     life: Life | None
     read: datetime | None
     snoozed_until: datetime | None
+    returned: datetime | None  # when its snooze last ended
     next_reminder: datetime | None
     repeats: int | None  # the alert that it is a reminder of
 

@@ -161,18 +161,21 @@ def _told(loop: Loop, event: Event) -> Message:
 
 
 def _worded(loop: Loop, event: Event) -> Message:
-    lead, title = "", event.title
+    lead, title, data = "", event.title, event.data
     if event.subject == SILENCE and isinstance(event.data, dict) and "silent" in event.data:
         if event.data["silent"]:  # its first line says what the details do
             why = phone.fitted(Message(plain=title))
             return Message(why.plain, plain=event.text.partition("\n")[2], details=why.details)
         lead, _, title = title.partition(": ")  # what came, after what that means for the silence
-    item = Item([], title, event.text, event.url, event.author, event.time, event.data)
+        data = {name: value for name, value in data.items() if name != "silent"}
+    item = Item([], title, event.text, event.url, event.author, event.time, data)
     try:
         told = plugins.traits(loop.kind).as_message(item)
     except Exception:  # a plug-in's fault must not cost the alert
         log.exception("the kind %s cannot word an event", loop.kind)
         told = Kind.as_message(item)
+    if lead and not (data or told.plain or told.title in title):  # a bare call has nothing to add
+        told = replace(told, title="")
     if lead and not told.title:
         first, _, rest = told.plain.partition("\n")
         told = replace(told, title=first, plain=rest)

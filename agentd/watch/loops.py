@@ -20,7 +20,7 @@ from agentd.watch import checks, intake, silence, sources
 from agentd.watch.conditions import firing, readings
 from agentd.watch.ending import forget, forget_states, retire
 from agentd.watch.event_queries import shelve_undelivered
-from agentd.watch.queries import has_told_state, live_loop
+from agentd.watch.queries import forget_wakes, has_told_state, live_loop
 from agentd.watch.rows import Loop, LoopState
 from agentd.watch.spec import FIELDS
 
@@ -136,6 +136,15 @@ def resume(tx: Tx, loop: Loop) -> None:
     _require_alive(loop)
     state: LoopState = "failing" if loop.failures else "active"
     tx.set(loop, "resumed", state=state, resume_at=None, next_check=tx.now)
+
+
+def release(tx: Tx, loop: Loop) -> None:
+    """What its budget holds back goes now, since that starts anew."""
+    _require_alive(loop)
+    if loop.state == "paused":
+        raise Conflict(f"Loop {loop.name} is paused; resume it first")
+    forget_wakes(tx, loop.id)
+    tx.set(loop, "given a fresh budget", release_at=tx.now)
 
 
 def end(tx: Tx, loop: Loop) -> None:

@@ -157,6 +157,13 @@ async def poll_loop(runtime: Runtime, name: str) -> Loop:
     return runtime.db.named(Loop, name)
 
 
+@operation("POST", "/loops/{name}/release", "Deliver what a Loop's budget holds back", views.loop)
+def release_loop(tx: Tx, name: str) -> Loop:
+    """Its budget of wakes starts anew."""
+    loops.release(tx, loop := tx.named(Loop, name))
+    return loop
+
+
 @operation("POST", "/loops/{name}/rotate", "Replace a Loop's webhook URL", views.loop)
 def rotate_loop(tx: Tx, name: str) -> Loop:
     """The old URL stops working at once."""

@@ -49,7 +49,7 @@ def live_loops(db: Db, most: int = ALL) -> list[Loop]:
 
 
 def loops_in_trouble_first(db: Db, most: int) -> list[Loop]:
-    order = "state != 'failing', NOT backlog, id DESC"
+    order = f"state != 'failing', ({_TROUBLED}) IS NOT TRUE, NOT backlog, id DESC"
     return db.all(Loop, f"state != 'ended' ORDER BY {order} LIMIT ?", most)
 
 
@@ -349,6 +349,10 @@ def count_wakes(db: Db, loop: int, since: datetime) -> int:
 def add_wake(tx: Tx, loop: int, expired: datetime) -> None:
     tx.sql("DELETE FROM wake WHERE loop = ? AND time <= ?", loop, expired)
     tx.sql("INSERT INTO wake VALUES (?, ?)", loop, tx.now)
+
+
+def forget_wakes(tx: Tx, loop: int) -> None:
+    tx.sql("DELETE FROM wake WHERE loop = ?", loop)
 
 
 def move_future_wakes_to_now(tx: Tx) -> None:

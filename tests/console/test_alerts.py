@@ -4,6 +4,11 @@ from datetime import timedelta
 import pytest
 from playwright.async_api import expect
 
+from agentd.console import remedies
+from agentd.core.messages import Button, Message
+from agentd.devices.rows import Device
+from agentd.messaging.rows import Notification
+from tests.loops.test_page_prices import UNCLEAR, Shop, boots
 from tests.support.owner import FINISH, fire, shared, start, states, write
 
 
@@ -96,12 +101,12 @@ async def test_not_relevant_says_what_it_did_and_can_be_taken_back(agent, hook, 
     [alert] = await reading_list(agent, hook, "A cat")
     await owner.ask("POST", f"/do/notifications/{alert['id']}/not-relevant", {"note": "Too old"})
     assert "more like it will come" in await owner.read("/alerts")
-    assert "No judge sees it" in await owner.read("/alerts/examples")
+    assert "does not learn from it" in await owner.read("/alerts/examples")
 
     await agent.request("PATCH", "/loops/in", {"ask": "Is it about cats?"})
     assert "as an example of what to leave out" in await owner.read(f"/alerts/{alert['id']}")
     examples = await owner.read(f"/alerts/examples?loop={alert['loop_id']}")
-    assert "Too old" in examples and "The judge sees it" in examples
+    assert "Too old" in examples and "Its Loop learns from it" in examples
 
     await owner.ask("POST", re.search(r'"/console(/do/examples/\d+/remove)', examples)[1])
     assert "what to leave out" not in await owner.read("/alerts")
@@ -122,3 +127,83 @@ async def test_following_an_alerts_link_reads_it(agent, page, site):
     await page.wait_for_url("**/story")
     await page.go_back()
     await expect(page.get_by_role("button", name="Mark as unread")).to_be_visible()
+
+
+async def test_an_alert_comes_back_from_its_snooze_at_the_top_and_once(agent, hook, owner):
+    old, *_ = await reading_list(agent, hook, *(f"Story{n}" for n in range(32)))
+    await owner.ask("POST", f"/do/notifications/{old['id']}/snooze", {"until": "10m"})
+    await agent.advance("11m")
+    first = await owner.read("/alerts")
+    older = await owner.read(re.search(r'href="/console([^"]*)">Older', first)[1])
+    assert listed(first)[0] == old["id"] and "Back from snooze" in first
+    assert len(listed(first + older)) == len({*listed(first + older)}) == 32
+    assert listed(await owner.read("/alerts?only=unread"))[0] == old["id"]
+    for other in ("only=open", "words=Story31"):
+        assert old["id"] not in listed(await owner.read(f"/alerts?{other}"))
+    today = await owner.read("")
+    assert today.count("Story0") == 1 and "https://news" not in today
+
+    later = await agent.post("/notifications", text="Later")
+    await agent.advance("1m")
+    latest = await agent.post("/notifications", text="Latest")
+    ids = listed(await owner.read("/alerts"))
+    assert ids[:3] == [latest["id"], later["id"], old["id"]]
+
+
+async def test_alerts_and_loops_are_snoozed_for_the_same_times(agent, hook, owner):
+    [alert] = await reading_list(agent, hook, "Leak")
+    choices = [
+        re.findall(r'"until": "(.*?)"', await owner.read(p)) for p in ("/alerts", "/loops/in")
+    ]
+    assert choices[0] == choices[1] and "10m" in choices[0]
+    for until in choices[0]:
+        snoozed = await agent.post(f"/notifications/{alert['id']}/snooze", until=until)
+        paused = await agent.post("/loops/in/pause", until=until)
+        assert snoozed["snoozed_until"] == paused["resume_at"]
+
+
+async def test_only_what_the_owner_called_urgent_is_marked_so(agent, owner):
+    for name, urgent in (("bins", False), ("pills", True)):
+        await agent.post("/loops", name=name, kind="schedule", source="in 1 minute", urgent=urgent)
+    await agent.advance("2m")
+    html = await owner.read("/alerts")
+    assert (len(listed(html)), html.count(">Urgent<")) == (2, 1)
+
+
+async def test_an_alerts_own_button_is_a_control_while_it_is_of_use(agent, owner, site):
+    await agent.restart(models={})
+    shop = Shop(agent, site)
+    loop = await shop.watch("<h1>Boots</h1><i>$51</i>", options={"select": "i"})
+    await shop.show(*[UNCLEAR] * 5)
+    await agent.post("/loops", name="b", kind="schedule", source="every day at 7am", then="brief")
+    await agent.post("/loops/b/fire")
+    await agent.advance("5s")
+    assert re.search(r"Last seen: \$51\n.*its checks are failing", (await agent.told())[-1])
+
+    repair = f"/do/loops/%23{loop['id']}/repair"
+    for path in ("/alerts", "/chat"):
+        html = await owner.read(path)
+        assert repair in html and "Watch that" in html and "say /repair" not in html
+    await owner.ask("POST", repair)
+    await agent.settle()
+    assert (await agent.get("/loops/p"))["state"] == "active"
+    assert repair not in await owner.read("/alerts")
+
+
+async def test_buttons_for_a_device_a_pause_and_a_task_work_once(agent, owner):
+    idle = await agent.post("/tasks", name="idle", goal="Wait", start=False)
+    await agent.post("/pause")
+    async with agent.runtime.store.write() as tx:
+        laptop = tx.add(Device(name="laptop"))
+        words = [f"/unjoin {laptop.id}", "/resume", f"/cancel {idle['id']}"]
+        said = Message(plain="Choose", buttons=[Button(word, word) for word in words])
+        told = tx.add(Notification.of(said, kind="health"))
+    for word in words:
+        path = remedies.of(agent.runtime.db, told)[word].path
+        assert (await owner.ask("POST", f"/do{path}")).status < 300
+        assert word not in remedies.of(agent.runtime.db, told)
+
+
+async def test_a_loop_for_stock_shows_it_with_the_price(agent, owner, site):
+    await Shop(agent, site).watch(boots(89), when="event.data.in_stock")
+    assert "89.00 EUR, in stock" in await owner.read("/loops")

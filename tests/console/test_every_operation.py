@@ -82,6 +82,9 @@ async def furnish_rare_states(agent, model, site, folder):
     alert = (await agent.get("/status"))["alerts"][0]
     await agent.post(f"/notifications/{alert['id']}/not-relevant")
     await fire(agent, "leak", title="Wet again")
+    await agent.post("/loops", name="busy", kind="webhook", batch="0s", wakes="1/h")
+    for title in ("Told", "Held"):
+        await fire(agent, "busy", title=title)
     await agent.post("/pause")
     async with agent.runtime.store.write() as tx:
         tx.set(tx.find(ChannelState, "name = 'phone'"), owner="1")

@@ -9,6 +9,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from agentd.console import charts, loop_words
+from agentd.console.editing.jobs import JOBS
 from agentd.watch.rows import Loop
 from tests.loops.test_page_prices import CHEAP, Shop, boots
 from tests.support.owner import fire
@@ -120,21 +121,31 @@ async def test_a_trial_sends_and_stores_nothing(agent, owner, site):
 
 async def test_uptime_counts_outages_and_leaves_pauses_out(agent, owner, site):
     probe = {"kind": "probe", "every": "1d", "options": {"failures": 1}}
-    await agent.post("/loops", name="site", source=site.serve("/", "ok"), **probe)
     await agent.post("/loops", name="job", kind="webhook", silence="3h")
+    await agent.advance("1m")
+    unheard = words(await owner.read("/loops/job"))
+    assert ("100%" in unheard, "Mostly down" in unheard, "On time" in unheard) == (
+        False,
+        False,
+        True,
+    )
+    await fire(agent, "job")
+    await agent.post("/loops", name="site", source=site.serve("/", "ok"), **probe)
     for wait, status in (("2h", 503), ("1h", 200)):
         await agent.advance(wait)
         site.serve("/", "ok", status)
         await agent.post("/loops/site/poll")
     await agent.advance("1h")
     assert listed(await owner.read("/loops?show=trouble")) == ["job"]
-    await fire(agent, "job")
+    await agent.send((await agent.get("/loops/job"))["url"])
+    await agent.advance("5s")
+    assert (await agent.told())[-1] == "job: Heard again"
     for name in ("site", "job"):
         await agent.post(f"/loops/{name}/pause")
     await agent.advance("4h")
     for name in ("site", "job"):
         assert re.search(
-            "24 hours 75% .* 1 outage .* 1 hour", words(await owner.read(f"/loops/{name}"))
+            "24 hours (75|75.03)% .* 1 outage .* 1 hour", words(await owner.read(f"/loops/{name}"))
         )
 
 
@@ -149,22 +160,49 @@ async def test_a_loop_says_why_it_fails_and_what_it_holds_back(agent, owner, sit
     for title in ("First", "Second"):
         await fire(agent, "h", title=title)
     held = "1 event held until 10:00.* First.* Held until 12:00"
-    assert re.search(held, words(await owner.read("/loops/h")))
+    html = await owner.read("/loops/h")
+    assert re.search(held, words(html))
+    assert "/edit#wakes" in html
+    await owner.ask("POST", re.search(r'"/console([^"]+/release)"', html)[1])
+    await agent.settle()
+    assert (await agent.get("/loops/h"))["undelivered"] == 0
+    assert "Second" in await owner.read("/alerts")
+
+
+async def test_a_loops_pages_explain_an_event_as_why_does(agent, owner):
+    await agent.post("/loops", name="h", kind="webhook", when="event.data.battery < 20")
+    await fire(agent, "h", battery=55)
+    [event] = await agent.items("/events")
+    pages = [await owner.read(path) for path in ("/loops/h", f"/events/{event['id']}", "/why")]
+    pages += [(await owner.ask("POST", "/loops/h/try", {"sample": '{"battery": 55}'})).html]
+    for html in pages:
+        assert "ts battery (55) is not below 20" in html and "filter is false" not in html
+
+
+def rule(field, test, value):
+    return JOBS["webhook"].clause.write({"field": field, "test": test, "value": value})
 
 
 @pytest.mark.parametrize(
     ("when", "worded"),
     [
-        (CHEAP, "if the value is below 40"),
+        (CHEAP, "if its value is below 40"),
+        (JOBS["stock"].clause.write({}), "if it is in stock"),
+        (JOBS["mail"].clause.write({"sender": "@Bank"}), 'if its author contains "@bank"'),
+        (rule("text event.data.level", ">", "3"), "if its level is above 3"),
+        (rule('text event.data["a b"]', "contains", "X"), 'if its a b contains "x"'),
+        (rule("text event.data.state", "==", "a && b"), 'if its state is "a && b"'),
+        (rule("switch event.data.ok", "!=", "true"), "if its ok is not true"),
+        ("event.data.new < event.data.old", "if its value is below its earlier value"),
         (
-            'event.title.contains("a") || event.data.is_new == true',
-            'if the title contains "a" or the is new is true',
+            "event.data.a > 1 && event.data.b > 2 || event.data.c > 3",
+            "if (its a is above 1 and its b is above 2) or its c is above 3",
         ),
-        ("event.data.a > 1 && event.data.b > 2 || event.data.c > 3", "if its filter agrees"),
-        ('!event.title.contains("a")', "if its filter agrees"),
+        ('!event.title.contains("a")', 'if its title does not contain "a"'),
+        ("event.data.a * 2 > 1", "if it meets its advanced rule"),
     ],
 )
-async def test_only_a_simple_filter_is_put_into_words(agent, when, worded):
+async def test_a_filter_is_put_into_words(agent, when, worded):
     await agent.post("/loops", name="h", kind="webhook", when=when)
     said = loop_words.watches(agent.runtime.db.named(Loop, "h"))
     assert said == f"messages sent to its address {worded}"

@@ -189,4 +189,4 @@ async def test_an_alert_that_is_not_acknowledged_needs_the_owner(agent, site):
     await agent.advance("3s")
     text = await brief(agent)
     assert text.startswith('Needs you:\n- "It is warm" is not acknowledged: /ack f')
-    assert "- Now: -2\n- Its condition: holding since" in text
+    assert "- Now: -2\n- It has matched since" in text

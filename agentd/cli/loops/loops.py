@@ -34,6 +34,7 @@ def define_loop(parser: ArgumentParser) -> None:
     group.add("poll NAME", _poll, "check the source now")
     group.add("fire NAME", _fire, "send its alert as a test; a schedule or briefing runs now")
     group.add("repair NAME", _repair, "accept the repair that its fault proposes")
+    group.add("release NAME", _release, "deliver what its budget holds back, and start that anew")
     group.add("rotate NAME", _rotate, "replace its webhook URL")
     previews.add_test(group)
     tags.add(group, "end", _end, "end a Loop and keep its history")
@@ -113,6 +114,10 @@ def _fire(args: Namespace) -> None:
 def _repair(args: Namespace) -> None:
     client.post(_path(args, "repair"))
     _poll(args)
+
+
+def _release(args: Namespace) -> None:
+    output.show(args, client.post(_path(args, "release")), lambda loop: [loop["summary"]])
 
 
 def _rotate(args: Namespace) -> None:

@@ -95,9 +95,10 @@ class Rule(Clause):
         if test in "<>":
             if sort == "switch":
                 raise Invalid("test: this field is true or false; choose “is” or “is not”")
-            return (
-                f"{f'double({path})' if sort == 'text' else path} {test} {number('value', value)}"
-            )
+            limit = number("value", value)
+            if sort == "text":  # CEL compares a double only with a double
+                return f"double({path}) {test} {limit}{'' if '.' in limit else '.0'}"
+            return f"{path} {test} {limit}"
         if sort == "switch":
             if value.lower() not in ("true", "false"):
                 raise Invalid("value: write true or false")

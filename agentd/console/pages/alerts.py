@@ -1,21 +1,21 @@
 """What the owner was told, as a reading list, and what the judges were taught from it."""
 
-from dataclasses import replace
 from datetime import date, datetime, timedelta
 from itertools import groupby
 
+from agentd.console import reading_list
 from agentd.console.routes import Ask, Form, Go, Query, action, page, paged
 from agentd.core.errors import NotFound
+from agentd.core.fields import validated
 from agentd.core.settings import Settings
-from agentd.messaging import phone, views
 from agentd.messaging.life import stages
 from agentd.messaging.life.operations import notify, told_events
-from agentd.messaging.operations import list_channels, list_notifications
+from agentd.messaging.operations import NotificationQuery, list_channels, list_notifications
 from agentd.messaging.rows import Notification
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.watch import alerts as wording
-from agentd.watch.event_queries import count_events_of, examples_behind, fired_behind
+from agentd.watch.event_queries import count_events_of
 from agentd.watch.judging.examples import MOST_SHOWN
 from agentd.watch.judging.operations import list_examples
 from agentd.watch.rows import Loop
@@ -27,8 +27,11 @@ async def alerts(db: Db, settings: Settings, now: datetime, ask: Ask, query: Que
     only, since = query.get("only") or "alerts", query.get("since") or now.isoformat()
     wanted = {"only": only, "search": query.get("words", ""), "read_since": since}
     found = await ask(list_notifications, **wanted, **paged(query))
-    cards = [_card(db, each) for each in found["items"]]
-    days = groupby(cards, lambda card: card["created"].astimezone(settings.zone).date())
+    read_since = validated(NotificationQuery, wanted).read_since or now
+    rows = reading_list.in_order(db, found, query.get("cursor"), wanted["search"])
+    shown = (row for row in rows if _is_listed(row, only, read_since))
+    cards = [reading_list.card(db, settings, now, row) for row in shown]
+    days = groupby(cards, lambda card: card["came"].astimezone(settings.zone).date())
     today = now.astimezone(settings.zone).date()
     return {
         "found": found,
@@ -44,7 +47,7 @@ async def alert(db: Db, settings: Settings, now: datetime, id: int) -> Json:
         raise NotFound("that is no alert; Chat has replies, and Review has requests")
     events = told_events(db, row)
     return {
-        "alert": _card(db, dict(views.notification(db, settings, now, row))),
+        "alert": reading_list.card(db, settings, now, row),
         "events": {each.id: wording.gist(db.get(Loop, each.loop), each) for each in events},
         "total": count_events_of(db, events[0].delivery) if events else 0,
     }
@@ -68,19 +71,10 @@ async def examples(ask: Ask, query: Query) -> Json:
     return {"examples": found, "most": MOST_SHOWN}
 
 
-def _card(db: Db, alert: Json) -> Json:
-    row = db.get(Notification, alert["id"])
-    message, fired = phone.for_console(row), fired_behind(db, row.id, 2)
-    if not (message.title or message.body) and len(lines := message.plain.split("\n", 1)) > 1:
-        message = replace(message, title=lines[0], plain=lines[1].strip())
-    return alert | {
-        "title": message.title,
-        "body": replace(message, title="", link=""),
-        "events": len(fired),  # none, one or several
-        "source": db.get(Loop, fired[0].loop) if fired else None,
-        "examples": examples_behind(db, row.id) if fired else [],
-        "is_over": bool(stages.why_over(db, row)),
-    }
+def _is_listed(alert: Notification, only: str, since: datetime) -> bool:
+    if only == "unread":
+        return not alert.read or alert.read.timestamp() >= since.timestamp()
+    return only != "open" or alert.is_open
 
 
 def _day(day: date, today: date) -> str:

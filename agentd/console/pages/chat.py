@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from functools import partial
 
+from agentd.console import remedies
 from agentd.console.routes import Ask, Query, page, paged
 from agentd.core.channels import MAX_FILE
 from agentd.core.fields import validated
@@ -41,6 +42,7 @@ async def chat(db: Db, settings: Settings, now: datetime, ask: Ask, query: Query
     return {
         "entries": sorted([*entries, *cards.values()], key=lambda entry: entry["id"]),
         "alerts": {row.id: phone.for_console(row) for row in alerts},
+        "remedies": {row.id: remedies.of(db, row) for row in alerts},
         "sent": {entry["id"]: _sent(entry["quoted"]) for entry in said["items"]},
         "older": more and shown[0]["id"],
         "approvals": cards,

@@ -19,7 +19,6 @@ from agentd.watch.rows import Loop
 from agentd.watch.tagged import list_tags
 from agentd.watch.values import uptime
 from agentd.watch.values.operations import loop_history
-from agentd.watch.values.times import localised
 
 FUNNEL_DAYS = 14
 DAY = timedelta(days=1)
@@ -38,7 +37,7 @@ async def loops(db: Db, settings: Settings, now: datetime, ask: Ask, query: Quer
     found = await ask(list_loops, **paged(query), **shown, tag=tag, search=query.get("words", ""))
     days = charts.last_days(settings, now, FUNNEL_DAYS)
     for each in found["items"]:
-        each |= _glance(db, settings, row := db.get(Loop, each["id"]))
+        each |= loop_words.glance(db, settings, row := db.get(Loop, each["id"]))
         if uptime.applies(row):
             each["beats"] = charts.beats(uptime.of(db, settings, row, now, DAY), now, DAY, 24)
         else:
@@ -61,7 +60,7 @@ async def loop(
     days = charts.last_days(settings, now, FUNNEL_DAYS)
     narrowed = {"search": query.get("words", ""), "state": query.get("state") or None}
     return {
-        "watch": await ask(get_loop, name=own) | _glance(db, settings, row),
+        "watch": await ask(get_loop, name=own) | loop_words.glance(db, settings, row),
         "row": row,
         "runs_now": runs_now(row),
         "tells": describe.telling(settings, row),
@@ -83,14 +82,6 @@ async def loop(
 async def event(ask: Ask, id: int) -> Json:
     found = await ask(get_event, id=id)
     return {"event": found, "fields": loop_words.fields(found["data"]) if found["data"] else []}
-
-
-def _glance(db: Db, settings: Settings, row: Loop) -> Json:
-    return {
-        "standing": loop_words.standing(db, row),
-        "watches": loop_words.watches(row),
-        "current": localised(settings, row.current),
-    }
 
 
 def _value(changes: list[Json], now: datetime, query: Query) -> Json | None:

@@ -2,15 +2,16 @@
 
 from datetime import datetime
 
-from agentd.console.loop_words import watches
+from agentd.console import loop_words, reading_list
 from agentd.console.pages.review import decisions
 from agentd.console.routes import Ask, page
 from agentd.core.settings import Settings
 from agentd.maintenance.operations import status
-from agentd.messaging.queries import notifications_page
-from agentd.messaging.views import notification
+from agentd.messaging.operations import list_notifications
+from agentd.messaging.queries import open_alerts
 from agentd.shapes import Json
-from agentd.store.db import Db, Span
+from agentd.store.db import Db
+from agentd.watch.queries import count_troubled
 from agentd.watch.rows import Loop
 from agentd.watch.spec import BUILT_IN
 
@@ -21,7 +22,9 @@ MOST_ASKED, MOST_LISTED = 3, 5
 async def today(db: Db, settings: Settings, now: datetime, ask: Ask) -> Json:
     """Each list is short, and says where the rest is."""
     state: Json = await ask(status)
-    latest = notifications_page(db, Span(MOST_LISTED), kind="news")
+    asking = open_alerts(db, MOST_ASKED)[::-1]
+    found = await ask(list_notifications, only="alerts", limit=MOST_ASKED + MOST_LISTED)
+    latest = [row for row in reading_list.in_order(db, found) if row not in asking]
     tasks, loops = state["counts"]["tasks"], state["counts"]["loops"]
     steps = {
         "watching": any(loop["name"] != BUILT_IN["name"] for loop in state["loops"]),
@@ -32,12 +35,13 @@ async def today(db: Db, settings: Settings, now: datetime, ask: Ask) -> Json:
         "steps": steps,
         "is_new": not (steps["watching"] or tasks),
         "waiting": decisions(db, MOST_ASKED),
-        "alerts": state["alerts"][::-1][:MOST_ASKED],
-        "news": [notification(db, settings, now, row) for row in latest[:MOST_LISTED]],
+        "alerts": [reading_list.card(db, settings, now, row) for row in asking],
+        "news": [reading_list.card(db, settings, now, row) for row in latest[:MOST_LISTED]],
         "loops": [
-            each | {"watches": watches(db.get(Loop, each["id"]))}
+            each | loop_words.glance(db, settings, db.get(Loop, each["id"]))
             for each in state["loops"][:MOST_LISTED]
         ],
+        "troubled": count_troubled(db),
         "most": MOST_LISTED,
         "open_tasks": sum(tasks.values()) - tasks.get("stopped", 0),
         "live_loops": sum(loops.values()) - loops.get("ended", 0),

@@ -124,6 +124,7 @@ def snooze(tx: Tx, message: Notification, until: datetime) -> None:
 def wake(tx: Tx, alert: Notification, reminds: bool) -> None:
     """Its snooze is over."""
     tx.set(alert, "snooze over", life="firing" if reminds else None, snoozed_until=None, read=None)
+    tx.set(alert, returned=tx.now)
 
 
 def resolve(tx: Tx, alert: Notification, why: str) -> None:

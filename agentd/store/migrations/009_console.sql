@@ -37,3 +37,7 @@ ALTER TABLE action ADD COLUMN comment TEXT NOT NULL DEFAULT '';
 
 -- For a Loop's uptime, which must not cost a walk through all its events.
 CREATE INDEX event_outage ON event (loop, subject) WHERE fault;
+
+-- When an alert's snooze last ended, which is its place in the reading list from then on.
+ALTER TABLE notification ADD COLUMN returned REAL;
+CREATE INDEX notification_returned ON notification (returned) WHERE returned IS NOT NULL;

@@ -10,6 +10,7 @@ from agentd.core.settings import Settings
 from agentd.gate.queries import pending_approvals_of
 from agentd.messaging import phone, routing
 from agentd.messaging.queries import alarms_matching, open_alerts
+from agentd.messaging.rows import BRIEFING
 from agentd.store.db import Db, Tx
 from agentd.support.text import clip, one_line
 from agentd.tasks.queries import tasks_in_review
@@ -44,7 +45,7 @@ def gather(tx: Tx, settings: Settings, briefing: Loop, agendas: Agendas) -> str:
             body.append(parts.heading(tag or "everything else"))
         body += [block for _, block in blocks]
     tx.set(briefing, briefed=tx.last_entry)
-    return "\n\n".join([f"Briefing, {settings.local(tx.now)}", *(body or ["Nothing new."])])
+    return "\n\n".join([f"{BRIEFING}{settings.local(tx.now)}", *(body or ["Nothing new."])])
 
 
 def _needs(db: Db) -> list[str]:
@@ -150,8 +151,21 @@ def _standing(db: Db, settings: Settings, loop: Loop, counts_unread: bool) -> li
         unread = loop.current.partition(";")[0]
         lines = [f"In the whole of {_folder(loop)}: {unread}"] if counts_unread else []
     elif len(lines) == 1 and loop.reading and loop.value is not None:
-        lines = [f"Now: {lines[0]}"]
-    return lines + [f"Its condition: {each}" for each in states.progress(db, settings, loop)]
+        lines = [f"{'Last seen' if _staleness(settings, loop) else 'Now'}: {lines[0]}"]
+    if lines and (why := _staleness(settings, loop)):
+        lines.append(why)
+    for each in states.progress(db, settings, loop):
+        how, _, since = each.partition(" ")
+        lines.append(f"It has {'been failing' if how == 'failed' else 'matched'} {since}")
+    return lines
+
+
+def _staleness(settings: Settings, loop: Loop) -> str:
+    """Or an old reading would pass for today's."""
+    why = {"failing": "its checks are failing", "paused": "it is paused"}.get(loop.state)
+    if not (why and loop.last_check):
+        return ""
+    return f"That was on {settings.local(loop.last_check)}; {why}"
 
 
 def _events(db: Db, loop: Loop, span: tuple[int, int], most: int) -> list[Event]:

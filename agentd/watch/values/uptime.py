@@ -54,6 +54,9 @@ def of(db: Db, settings: Settings, loop: Loop, now: datetime, span: timedelta) -
         if end < since:
             break
         outages.append(Spell(start, end, id, title))
+    if subject:  # it is on time only once it has called
+        first = first_heard_after(db, loop.id, 0, subject) or now
+        since = max(since, min([first, *(each.start for each in outages)]))
     turns = turns_of(db, loop.id, MOST)
     if len(outages) == MOST:
         since = max(since, outages[-1].start)
