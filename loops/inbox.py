@@ -85,6 +85,13 @@ class Inbox(Mailbox):
 
         return hints(context.services, _account(context), self.folder)
 
+    @staticmethod
+    async def prove_sending(services: Services, name: str) -> None:
+        """For set-up, which reaches mail through this kind."""
+        from connectors.mail import smtp
+
+        await smtp.prove(await Account.find(services, name, "smtp").server(services, "smtp"))
+
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
         from connectors.mail import folders, imap
         from connectors.mail.scan import Cursor, Scan

@@ -12,6 +12,7 @@ from agentd.config.routes import RouteSettings
 from agentd.core.errors import Invalid
 from agentd.core.settings import Settings, parse_zone
 from agentd.support.tags import as_tag
+from agentd.support.text import with_point
 
 DIGEST_HOLDS = "News that is not urgent now waits for the digest."
 
@@ -125,7 +126,7 @@ def _line(value: object) -> str:
 
 def _number(text: str, whole: bool) -> float:
     try:
-        number = (int if whole else float)(text.removeprefix("$"))
+        number = (int if whole else float)(with_point(text.removeprefix("$")))
     except ValueError:
         number = math.nan
     if not 0 <= number <= 10**12:

@@ -1,15 +1,19 @@
 """A form is posted to an operation, which validates it and acts."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
 
 from agentd.api.catalogue import OPERATIONS
 from agentd.core.errors import Invalid
+from agentd.core.fields import NAME
+from agentd.documents.recipes import slug
 from agentd.operation import Operation
 from agentd.shapes import Json
 from agentd.support.bounded_json import parse_json
 from agentd.support.field_help import Entry, entry
+from agentd.support.text import with_point
 
 LONGEST_TABLE = 5000
 _SUFFIXES = {"POST": "", "DELETE": "/remove", "PATCH": "/edit"}
@@ -35,7 +39,15 @@ def fields(operation: Operation[..., Any], form: Mapping[str, str]) -> Json:
     return given
 
 
+def as_name(typed: str) -> str:
+    """Words such as "My calendar" become my-calendar. What is a name already stays as it is."""
+    typed = typed.strip()
+    return typed if not typed or re.fullmatch(NAME, typed) else slug(typed)
+
+
 def _read(name: str, how: Entry, text: str) -> Any:
+    if name == "usd":
+        return with_point(text.removeprefix("$"))
     if how == "table":
         return _table(name, text)
     if how not in ("list", "objects"):

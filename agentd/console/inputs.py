@@ -14,6 +14,7 @@ from typing import Any, Literal
 from agentd.core.errors import Conflict, Invalid
 from agentd.shapes import Json
 from agentd.support.bounded_json import parse_json
+from agentd.support.text import with_point
 
 Kind = Literal["text", "prose", "lines", "number", "time", "switch", "json"]
 _PROSE = ("body", "content", "goal", "message", "new", "notes", "old", "payload", "text", "work")
@@ -66,7 +67,7 @@ class Input:
             return self.emptied
         if self.kind in ("number", "json"):
             try:
-                return parse_json(text)
+                return parse_json(with_point(text) if self.kind == "number" else text)
             except Invalid as error:
                 why = "write a number, such as 0.5" if self.kind == "number" else error
                 raise Invalid(f"{self.label}: {why}") from None

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from agentd.core.errors import Invalid, explain
 from agentd.support.units import parse_duration, parse_rate
 
+NAME = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}"
 SECRET_SCHEMES = ("secret:", "env:", "file:")
 
 
@@ -44,7 +45,7 @@ def checked_by(parse: Callable[[str], object]) -> AfterValidator:
 
 
 def _name(text: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", text):
+    if not re.fullmatch(NAME, text):
         raise Invalid("use 1 to 64 letters, digits, '-' and '_', and do not start with '-'")
 
 

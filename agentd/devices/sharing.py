@@ -79,7 +79,7 @@ def _real(device: Device, path: str) -> Path:
 def share(tx: Tx, device: Device, path: str, access: Access) -> None:
     folder = _real(device, path)
     if device.name == LOCAL and not folder.is_dir():
-        raise Invalid(f"{folder} is not a folder on {device.name}")
+        raise Invalid(f"{folder} is not a folder on the computer that runs agentd; check the path")
     tx.set(device, f"shared {folder} ({access})", folders=device.folders | {str(folder): access})
 
 

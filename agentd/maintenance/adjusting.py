@@ -107,21 +107,34 @@ def in_file(runtime: Runtime) -> Settings:
 
 async def carry_out(runtime: Runtime, plan: Plan, cause: int | None = None) -> None:
     """It may be repeated."""
-    saved = plan.old
-    if plan.changes:
+    await carry_out_all(runtime, [plan], cause)
+
+
+async def carry_out_all(runtime: Runtime, plans: list[Plan], cause: int | None = None) -> None:
+    """The file is written once, so it gets all of them or none."""
+
+    def change(text: str) -> str:
+        for each in changing:
+            text = each.change(text)
+        return text
+
+    saved = plans[0].old
+    if changing := [each for each in plans if each.changes]:
         try:
-            saved = await asyncio.to_thread(editing.save, runtime.home, plan.change)
+            saved = await asyncio.to_thread(editing.save, runtime.home, change)
         except OSError as error:
             why = f"config.toml cannot be written ({error.strerror})"
             raise Conflict(f"{why}; change the setting where that file is kept") from None
-    key = plan.preference.key
-    runtime.settings = runtime.settings.model_copy(update={key: getattr(saved, key)})
+    keys = [each.preference.key for each in plans]
+    runtime.settings = runtime.settings.model_copy(
+        update={key: getattr(saved, key) for key in keys}
+    )
     async with runtime.store.write(cause) as tx:
         day = budget.today(tx, runtime.settings, tx.now)
-        if plan.raises_cap and not day.spent.reaches(day.cap):
+        if any(each.raises_cap for each in plans) and not day.spent.reaches(day.cap):
             alarms.clear(tx, budget.ALARM)
             alarms.clear(tx, budget.JUDGE_ALARM)
-        try_again(runtime, tx, [key])
+        try_again(runtime, tx, keys)
 
 
 def try_again(runtime: Runtime, tx: Tx, changed: list[str]) -> None:

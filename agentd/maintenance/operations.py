@@ -92,6 +92,10 @@ class NewSetting(Strict):
     tag: str = Field("", description="for a route: a Loop's tag, `urgent` or `low`")
 
 
+class NewSettings(Strict):
+    settings: list[NewSetting] = Field(min_length=1, max_length=100)
+
+
 class SettingView(TypedDict):
     name: str
     tag: str
@@ -169,6 +173,22 @@ async def change_setting(runtime: Runtime, given: NewSetting) -> Preference:
     preference = Preference.of(given.name, given.tag)
     await adjusting.carry_out(runtime, adjusting.plan(runtime, preference, given.value))
     return preference
+
+
+@operation("PATCH", "/settings", "Change several, or none if one is refused", setting)
+async def change_settings(runtime: Runtime, given: NewSettings) -> list[Preference]:
+    plans: dict[Preference, adjusting.Plan] = {}
+    for each in given.settings:
+        preference = Preference.of(each.name, each.tag)
+        try:
+            if preference in plans:
+                raise Invalid("it is given twice")
+            plans[preference] = adjusting.plan(runtime, preference, each.value)
+        except Invalid as error:
+            why = str(error).removeprefix("value: ").rstrip(".")
+            raise Invalid(f"{preference.label}: {why}. Nothing was saved") from None
+    await adjusting.carry_out_all(runtime, [*plans.values()])
+    return [*plans]
 
 
 @operation("POST", "/reload", "Read config.toml again")

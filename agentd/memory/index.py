@@ -31,15 +31,19 @@ def terms(text: str) -> str:
     return " ".join([*words, *singles])
 
 
-def query(text: str) -> str:
-    """Any of the words. They hold only letters and digits and are quoted, so none is syntax."""
+def query(text: str, begun: bool = False) -> str:
+    """Any of the words. They hold only letters and digits and are quoted, so none is syntax.
+
+    With `begun` they may be only the beginnings of words, as typed into a search box.
+    """
     words = [word for word in dict.fromkeys(_words(text[:4000])) if not _COMMON.fullmatch(word)]
-    return " OR ".join(map(_phrase, words[:MOST_TERMS])) or '""'
+    return " OR ".join(_phrase(word, begun) for word in words[:MOST_TERMS]) or '""'
 
 
 def matching(words: str, texts: dict[int, str]) -> list[int]:
-    """Search a few texts that no index holds."""
-    return keys_matching(query(words), {key: terms(text) for key, text in texts.items()})
+    """Search a few texts that no index holds, for the owner."""
+    indexed = {key: terms(text) for key, text in texts.items()}
+    return keys_matching(query(words, begun=True), indexed)
 
 
 def catch_up(tx: Tx) -> None:
@@ -60,9 +64,11 @@ def text_of(row: ChatMessage | Task) -> str:
     return "\n".join(filter(None, (row.name, row.summary, row.goal, row.notes, *said)))
 
 
-def _phrase(word: str) -> str:
+def _phrase(word: str, begun: bool) -> str:
     """SQLite stems English alone, so a long word in another script matches by its beginning."""
-    return f'"{word}"' if word.isascii() or len(word) < 5 else f'"{word[: max(len(word) - 2, 4)]}"*'
+    if not word.isascii() and len(word) >= 5:
+        return f'"{word[: max(len(word) - 2, 4)]}"*'
+    return f'"{word}"*' if begun and len(word) >= 3 else f'"{word}"'
 
 
 def _words(text: str) -> Iterator[str]:

@@ -65,7 +65,8 @@ def list_memories(db: Db, given: Search) -> list[Memory]:
     query, standing = None, []
     if given.search:
         texts = {row.id: row.text for row in current_memories(db, "rule", "name", "tone")}
-        query, standing = index.query(given.search), index.matching(given.search, texts)
+        query = index.query(given.search, begun=True)
+        standing = index.matching(given.search, texts)
     return memories_page(db, given.span, given.kind, given.superseded, query, standing)
 
 

@@ -97,7 +97,8 @@ def _extend(runtime: Runtime, tx: Tx, rest: str) -> str:
         raise Invalid("write an amount in dollars, like /extend 2")
     spend = extend(tx, runtime.settings, validated(More, {"usd": rest.lstrip("$") or None}))
     usd, tokens = spend["cap_usd"], spend["cap_tokens"]
-    return f"Today's cap is now ${usd:.2f}, and {tokens:,} tokens of unknown price."
+    still = " It is still reached; /extend alone adds a day's worth." if spend["reached"] else ""
+    return f"Today's cap is now ${usd:.2f}, and {tokens:,} tokens of unknown price.{still}"
 
 
 def _repair(runtime: Runtime, tx: Tx, name: str) -> str:

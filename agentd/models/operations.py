@@ -1,7 +1,7 @@
 """The operations on what is spent."""
 
 from datetime import date, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -48,6 +48,9 @@ class SpendView(TypedDict):
     unpriced_tokens: float
     cap_tokens: float
     resets: datetime
+    reached: Literal["usd", "tokens"] | None  # the cap for which work waits
+    over: float  # by how much, in its unit
+    has_reserve: bool  # from which chat goes on past the cap
 
 
 class AmountView(TypedDict):
@@ -96,12 +99,16 @@ def get_cost(db: Db, settings: Settings, now: datetime, given: CostQuery) -> Cos
 
 def spend(db: Db, settings: Settings, now: datetime) -> SpendView:
     day = budget.today(db, settings, now)
+    over = {"usd": day.spent.usd - day.cap.usd, "tokens": day.spent.tokens - day.cap.tokens}
     return {
         "usd": day.spent.usd + day.apart.usd,
         "cap_usd": day.cap.usd,
         "unpriced_tokens": day.spent.tokens + day.apart.tokens,
         "cap_tokens": day.cap.tokens,
         "resets": day.resets,
+        "reached": day.reached,
+        "over": over[day.reached] if day.reached else 0,
+        "has_reserve": budget.has_reserve(db, settings, day),
     }
 
 

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 from agentd.config.home import Home
@@ -69,10 +70,10 @@ def database(home: Home, seconds: float) -> Finding:
     if int(version) > len(MIGRATIONS):
         detail = f"it has format {version}, and this agentd reads up to {len(MIGRATIONS)}"
         return Finding("fault", detail, "upgrade agentd")
-    return Finding("ok", f"intact, format {version}")
+    return Finding("ok", "no damage was found")
 
 
-def clock(home: Home, seconds: float) -> Finding:
+def clock(home: Home, seconds: float, zone: tzinfo | None = None) -> Finding:
     fix = "turn on network time, such as with `timedatectl set-ntp true`"
     try:
         newest = integrity.last_change(home.database, seconds)
@@ -81,7 +82,7 @@ def clock(home: Home, seconds: float) -> Finding:
     if newest and (behind := newest - time.time()) > CLOCK_SLACK:
         detail = f"it is {behind / 60:,.0f} minutes behind the newest journal entry"
         return Finding("fault", detail, fix)
-    now = time.strftime("%Y-%m-%d %H:%M %Z")
+    now = f"{datetime.now().astimezone(zone):%Y-%m-%d %H:%M %Z}"
     match _synchronised(seconds):
         case "yes":
             return Finding("ok", f"{now}, set by network time")

@@ -77,7 +77,7 @@ class Doctor:
         yield "sandbox", sandbox._replace(state="warning") if sandbox.fix else sandbox
         local: dict[str, Callable[[], Finding]] = {
             "file modes": partial(checkups.privacy, home),
-            "clock": partial(checkups.clock, home, seconds),
+            "clock": partial(checkups.clock, home, seconds, self.settings.zone),
             "disk": partial(checkups.disk, home),
             "database": partial(checkups.database, home, seconds),
         }
@@ -155,7 +155,7 @@ class Doctor:
             if account.client_id:
                 finding = self._try(partial(_signed_in, name), f"run `agentd mail login {name}`")
             elif account.imap:
-                finding = self._try(partial(probes.mail, name), f"correct [mail.{name}]")
+                finding = self._try(partial(probes.mail_both_ways, name), f"correct [mail.{name}]")
             else:
                 fix = f"to have the login checked, add imap to [mail.{name}]"
                 finding = Finding("skipped", "it has no IMAP server", fix)

@@ -4,12 +4,13 @@ A form gives secrets by value alone, and an empty one keeps what is stored. Any 
 left empty is taken out of config.toml.
 """
 
+import re
 from itertools import count
 from typing import Any
 
 from agentd import plugins
 from agentd.config.accounts import MailSettings
-from agentd.core.errors import Invalid, Refused
+from agentd.core.errors import Invalid, Permanent, Refused, Transient
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.secrets import references
@@ -21,6 +22,15 @@ from agentd.setup.steps import Steps
 _CHAT_SECRETS = ("token", "app_token", "password", "urls", "topic")
 _NOT_ADDRESSES = ("user", "owner", "guest", "typed", *_CHAT_SECRETS)
 _STARTS_PLAIN = {"imap": (":143",), "smtp": (":587", ":25")}  # the ports of STARTTLS
+_MAIL_WORDS = {
+    r" in \[mail\.[^]]*\]| \(imaps?:// or smtps?://\)": "",
+    "the IMAP server": "the server for incoming mail at",
+    "the SMTP server": "the server for outgoing mail at",
+    "check user and password": "check the password and the login name. "
+    "Many providers take only an app password",
+    "(in time|timed out)$": r"\1; check its name, port and encryption",
+    "set ca_file": "set ca_file on the server",
+}
 
 
 class Forms(Steps):
@@ -57,7 +67,16 @@ class Forms(Steps):
                 "set only on the server; for an OpenAI-compatible one, choose your own server"
             )
 
-    def mail(self, address: str, imap: str, smtp: str, user: str, password: str) -> None:
+    def mail(
+        self,
+        address: str,
+        imap: str,
+        smtp: str,
+        user: str,
+        password: str,
+        imap_encryption: str,
+        smtp_encryption: str,
+    ) -> None:
         accounts, usual = self.settings.mail, self.mail_name(address)
         names = (usual if n == 1 else f"{usual}-{n}" for n in count(1))
         name = next(
@@ -67,10 +86,17 @@ class Forms(Steps):
             raise Invalid("give the password")
         if not (imap or (not smtp and validated(MailSettings, {"address": address}).imap)):
             raise Invalid("name the server for incoming mail (IMAP), like imap.example.org")
-        keys = {"address": address, "imap": _server("imap", imap), "smtp": _server("smtp", smtp)}
-        self.save_mail(
-            name, keys | {"user": user, "password": self._held(f"mail-{name}", password)}
-        )
+        keys = {
+            "address": address,
+            "imap": _server("imap", imap, imap_encryption),
+            "smtp": _server("smtp", smtp, smtp_encryption),
+            "user": user,
+            "password": self._held(f"mail-{name}", password),
+        }
+        try:
+            self.save_mail(name, keys)
+        except (Permanent, Transient) as error:
+            raise type(error)(_in_the_forms_words(str(error))) from None
 
     def calendar(self, name: str, url: str, user: str, password: str, replace: bool) -> None:
         old = self.settings.calendars.get(name)
@@ -138,8 +164,19 @@ def _addresses(section: str, table: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key not in (*_NOT_ADDRESSES, "address")}
 
 
-def _server(protocol: str, text: str) -> str:
-    """A bare host is taken for one that speaks TLS."""
+def _server(protocol: str, text: str, encryption: str) -> str:
+    """Unless the choice or the port says otherwise, a bare host is taken to speak TLS."""
+    scheme = {"tls": f"{protocol}s://", "starttls": f"{protocol}://"}.get(encryption, "")
+    if "://" in text and not text.startswith(scheme):
+        start = text.partition("://")[0]
+        raise Invalid(f"{start}:// is not the encryption that you chose; leave it out")
     if not text or "://" in text:
         return text
-    return f"{protocol}{'' if text.endswith(_STARTS_PLAIN[protocol]) else 's'}://{text}"
+    usual = f"{protocol}{'' if text.endswith(_STARTS_PLAIN[protocol]) else 's'}://"
+    return (scheme or usual) + text
+
+
+def _in_the_forms_words(error: str) -> str:
+    for pattern, words in _MAIL_WORDS.items():
+        error = re.sub(pattern, words, error)
+    return error

@@ -30,6 +30,7 @@ LONGEST_JOB, SENDING, RECOVERING = 30 * 60, 60, 10  # seconds
 _turns = asyncio.Semaphore(3)
 _ERRORS = {each.code: each for each in (Invalid, Refused, Conflict, Transient)}
 Text = Annotated[Typed, Field(max_length=2000)]
+Encryption = Literal["", "tls", "starttls"]
 _KEPT = "the value itself; empty keeps the stored one, if the address stays"
 
 
@@ -47,6 +48,8 @@ class NewMail(Strict):
     address: Text = Field(description="an account that has it is changed")
     imap: Text = Field("", description="a host or URL; default: the provider's")
     smtp: Text = ""
+    imap_encryption: Encryption = Field("", description="default: by the URL or the port")
+    smtp_encryption: Encryption = ""
     user: Text = ""
     password: Typed = Field("", description=_KEPT)
 

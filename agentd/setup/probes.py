@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar, cast
 
 from agentd import plugins
 from agentd.calendars.accounts import connector
@@ -132,6 +132,18 @@ async def mail(name: str, services: Services) -> str:
     found = await plugins.kind("inbox")().check(context, None)
     unread = f" ({found.current.partition(';')[0]})" if found.current else ""
     return f"logged in as {services.settings.mail[name].login}{unread}"
+
+
+class _Sender(Protocol):
+    async def prove_sending(self, services: Services, name: str) -> None: ...
+
+
+async def mail_both_ways(name: str, services: Services) -> str:
+    reading, account = await mail(name, services), services.settings.mail[name]
+    if not account.smtp or account.drafts_only:
+        return reading
+    await cast(_Sender, plugins.kind("inbox")).prove_sending(services, name)
+    return f"{reading}, and connected to the server for outgoing mail"
 
 
 async def calendar(name: str, services: Services) -> str:

@@ -108,7 +108,7 @@ class Steps:
         return next(same, domain[1].lower())
 
     def save_mail(self, name: str, keys: dict[str, Any]) -> None:
-        self.save(Edit("mail", name, keys), partial(probes.mail, name))
+        self.save(Edit("mail", name, keys), partial(probes.mail_both_ways, name))
 
     def save_calendar(self, name: str, keys: dict[str, Any]) -> None:
         self.save(Edit("calendars", name, keys), partial(probes.calendar, name))

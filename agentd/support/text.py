@@ -90,3 +90,8 @@ def _entry(lead: str, value: Any) -> str:
     if len(lines) == 1 and not (isinstance(value, dict) and value):
         return f"{lead} {text.removeprefix('- ') if isinstance(value, list) else text}"
     return "\n  ".join([lead, *lines])
+
+
+def with_point(number: str) -> str:
+    """A comma is a decimal sign, unless it could as well set off thousands."""
+    return re.sub(r",(?=\d\d?$)|(?<=^0),", ".", number.strip())

@@ -1,6 +1,8 @@
 """A mail account from the settings, and how its servers are reached."""
 
 import base64
+import re
+import socket
 import ssl
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +19,8 @@ from connectors.mail.access import Access
 Protocol = Literal["imap", "smtp"]
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
 _OUTLOOK_HOSTS = (".office365.com", ".outlook.com")
+_NOT_TLS = re.compile("WRONG_VERSION_NUMBER|UNKNOWN_PROTOCOL|RECORD_LAYER_FAILURE")
+_WRAPPING = re.compile(r"""^b['"]|['"]$|\[AUTHENTICATIONFAILED\] ?""")  # around a refusal's words
 
 
 @dataclass(frozen=True)
@@ -104,18 +108,29 @@ class Server:
     def misconfigured(self, problem: str, reply: object, fix: str) -> Permanent:
         return Permanent(f"{problem} ({self.quote(reply)}); {fix} in [mail.{self.account.name}]")
 
+    def cause(self, error: Exception) -> str:
+        """Why a connection failed, with the fix where there is a usual one."""
+        if isinstance(error, socket.gaierror):
+            return "no server of that name was found; check its spelling"
+        if isinstance(error, ConnectionRefusedError):
+            return "it refused the connection; check the server's name and port"
+        if isinstance(error, ssl.SSLError) and self.implicit_tls and _NOT_TLS.search(str(error)):
+            return "it does not use SSL/TLS on that port; choose STARTTLS (imap:// or smtp://)"
+        return self.quote(error) or "timed out"
+
     def untrusted(self, error: ssl.SSLCertVerificationError) -> Permanent:
         fix = "check the host name or, for a private CA, set ca_file"
         return self.misconfigured(f"cannot trust {self}", error.verify_message, fix)
 
     def unencrypted(self) -> Permanent:
-        fix = "use its imaps:// or smtps:// address"
+        fix = "choose SSL/TLS (imaps:// or smtps://) and its port"
         return self.misconfigured(f"{self} offers no encryption", "no STARTTLS", fix)
 
     def locked_out(self, reply: object) -> AgentdError:
         if self.access:
             return self.access.refused(f"{self} refused the token ({self.quote(reply)})")
-        return self.misconfigured(f"{self} refused the login", reply, "check user and password")
+        said = _WRAPPING.sub("", self.quote(reply))
+        return self.misconfigured(f"{self} refused the login", said, "check user and password")
 
     def unconnected(self, reply: object) -> NotAdmitted:
         return NotAdmitted(

@@ -94,7 +94,7 @@ class Connection:
                 raise server.locked_out(error) from None
             if "authenticated but not connected" in str(error).lower():
                 raise server.unconnected(error) from None
-            problem = f"the IMAP server {server} failed: {server.quote(error)}"
+            problem = f"the IMAP server {server} failed: {server.cause(error)}"
             raise Transient(problem, wait_asked(str(error))) from None
 
     async def is_alive(self) -> bool:

@@ -39,19 +39,42 @@ async def send(
 
     try:
         return await wire.run(work)
-    except ssl.SSLCertVerificationError as error:
-        raise server.untrusted(error) from None
     except OSError as error:  # smtplib's errors and the deadline are among these
-        if isinstance(error, smtplib.SMTPDataError) and 400 <= error.smtp_code < 600:
-            raise _refusal(server, error) from None
-        cause = server.quote(error) or "timed out"
-        if past_recall:
+        is_refused = isinstance(error, smtplib.SMTPDataError) and 400 <= error.smtp_code < 600
+        if past_recall and not is_refused:
+            cause = server.cause(error)
             raise Ambiguous(f"{server} did not say if it took the mail: {cause}") from None
-        if isinstance(error, smtplib.SMTPResponseException):
-            raise _refusal(server, error) from None
-        raise Transient(f"the SMTP server {server} failed: {cause}") from None
+        raise _failure(server, error) from None
     finally:
         wire.cut()
+
+
+async def prove(server: Server) -> None:
+    """Log in, and send nothing."""
+    wire = line.Line()
+
+    def work() -> None:
+        with contextlib.closing(_connect(server)) as client:
+            wire.attach(_socket(client))
+            _log_in(client, server)
+            with contextlib.suppress(OSError):
+                client.putcmd("QUIT")
+
+    try:
+        await wire.run(work)
+    except OSError as error:
+        raise _failure(server, error) from None
+    finally:
+        wire.cut()
+
+
+def _failure(server: Server, error: OSError) -> AgentdError:
+    """Of a mail that has not gone."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return server.untrusted(error)
+    if isinstance(error, smtplib.SMTPResponseException):
+        return _refusal(server, error)
+    return Transient(f"the SMTP server {server} failed: {server.cause(error)}")
 
 
 def _connect(server: Server) -> smtplib.SMTP:

@@ -193,3 +193,35 @@ async def test_unpriced_tokens_are_charted_and_can_be_added(agent, model, owner)
     assert "2,000 1,000 0" in section(page, "total")
     assert "Chat 1,200 unpriced tokens" in section(page, "by-task")
     assert "Tokens to add" in section(page, "budget")
+
+
+async def test_a_reached_cap_leads_and_one_press_gets_past_it(agent, model, owner):
+    await agent.restart(budget={"daily_tokens": 100})
+    model.usage, model.respond = (1000, 200), say("Hello.")
+    await agent.chat("hi")
+    await agent.chat("hi again")
+    assert "Chat goes on from a small reserve" in await owner.read("/alerts")
+    needs = section(await owner.read(""), "needs-you")
+    assert "passed by 1,100" in needs and "Chat goes on" in needs and "Nothing needs" not in needs
+    budget = section(await owner.read("/cost"), "budget")
+    assert "2,400 of 100 tokens today" in budget and "dollars" not in budget
+    await owner.ask("POST", "/do/budget/extend", {"usd": "0,50"})
+    spend = (await agent.get("/status"))["spend"]
+    assert (spend["cap_usd"], spend["reached"]) == (2.5, "tokens")
+    await owner.ask("POST", "/do/budget/extend", {})
+    assert "Nothing needs you" in await owner.read("")
+
+
+async def test_memory_is_found_by_the_beginning_of_a_word(agent, owner):
+    await agent.post("/memories", text="I am vegetarian")
+    await agent.post("/memories", text="Suggest vegetables", kind="rule")
+    found = await owner.read("/memory?words=veget")
+    assert "I am vegetarian" in found and "Suggest vegetables" in found
+
+
+async def test_the_command_lists_no_ban_as_a_permission(agent):
+    for verdict in ("deny", "ask", "allow"):
+        await agent.post("/rules", verdict=verdict, when=f'tool == "{verdict}"')
+    may, asks, never, _ = (await agent.cli("permissions")).out.split("\n\n")
+    assert "allow when" in may and "deny" not in may and "ask when" not in may
+    assert "IT MUST ASK" in asks and "IT MAY NEVER" in never and "deny when" in never

@@ -1,3 +1,4 @@
+import re
 import tomllib
 from functools import partial
 
@@ -8,6 +9,7 @@ from tests.support import ntfy
 from tests.support.dovecot import PASSWORD
 from tests.support.model import ScriptedModel, say
 from tests.support.providers.proof import PROOF
+from tests.support.smtp import SmtpServer
 from tests.support.telegram import BotApi
 from tests.support.web import Site, rss
 
@@ -68,8 +70,13 @@ async def test_mail_keeps_what_was_typed_and_its_password_at_its_server(
 
     before = stored(agent)
     await page.goto(f"{agent.url}/console/setup/mail")
-    await submit(address=user, imap=dovecot.url, password="not-the-password")
-    await page.get_by_text("Nothing was saved").wait_for()
+    await submit(
+        address=user, imap=dovecot.url.removeprefix("imap://"), password="not-the-password"
+    )
+    await page.get_by_text("does not use SSL/TLS on that port; choose STARTTLS. Nothing").wait_for()
+    await page.get_by_label("Encryption of incoming").select_option("starttls")
+    await submit()
+    await page.get_by_text("login (Authentication failed.); check the password").wait_for()
     await expect(page.locator("[name=password]")).to_have_value("not-the-password")
     assert stored(agent) == before
     await submit(password=PASSWORD)
@@ -80,16 +87,25 @@ async def test_mail_keeps_what_was_typed_and_its_password_at_its_server(
     saved = stored(agent)
     for change in (
         {"imap": f"imap://{site.host}"},
-        {"imap": dovecot.url.replace("imap:", "imaps:")},
         {"imap": dovecot.url, "smtp": site.host},
     ):
         async with page.expect_response("**/setup/mail") as answer:
             await submit(**change)
         assert AGAIN in await (await answer.value).text()
-    assert stored(agent) == saved
-    await submit(password=PASSWORD)
-    await page.get_by_role("link", name="Continue").click()
-    assert agent.runtime.settings.mail["example"].smtp == f"smtps://{site.host}"
+    await page.get_by_label("Encryption of incoming").select_option("tls")
+    await submit(smtp="")
+    await page.get_by_text("not the encryption that you chose").wait_for()
+    await submit(imap=dovecot.url.removeprefix("imap://"))
+    await page.get_by_text(AGAIN).wait_for()
+    await page.get_by_label("Encryption of incoming").select_option("starttls")
+    with SmtpServer() as smtp:
+        await submit(password=PASSWORD, smtp=smtp.url.removeprefix("smtp://"))
+        await page.get_by_text(re.compile("outgoing mail at .* does not use SSL/TLS")).wait_for()
+        assert stored(agent) == saved
+        await page.get_by_label("Encryption of outgoing").select_option("starttls")
+        await submit()
+        await page.get_by_role("link", name="Continue").click()
+        assert agent.runtime.settings.mail["example"].smtp == smtp.url and not smtp.received
     await page.get_by_role("button", name="Remove").click()
     await page.get_by_text("can watch your inbox").wait_for()
     assert not agent.runtime.settings.mail
@@ -113,6 +129,8 @@ async def test_a_calendar_is_added_moved_and_removed(agent, owner, site):
         assert not any("Authorization" in request.headers for request in elsewhere.requests)
     assert (await send(owner, "/do/setup/calendars/home/remove")).status == 204
     assert not agent.runtime.settings.calendars
+    await send(owner, "/setup/calendars", name="My calendar", url=site.url("/private-4f2a.ics"))
+    assert [*agent.runtime.settings.calendars] == ["my-calendar"]
 
 
 async def test_a_chat_app_is_added_paired_tested_unpaired_and_removed(agent, owner, page, site):
@@ -196,17 +214,43 @@ async def test_a_read_only_configuration_is_told_before_anything_is_tried(agent,
     assert "read-only" in answer.html and not site.requests and not agent.runtime.secrets.names()
 
 
-async def test_preferences_take_effect_and_a_backup_is_listed(agent, owner):
-    async def change(name, *values):
-        form = [("name", name), *(("value", value) for value in values)]
-        return (await owner.ask("POST", "/setup/preferences", form)).status
+async def test_one_save_stores_all_that_was_changed_or_nothing(agent, page):
+    async def save():
+        async with page.expect_response(lambda each: each.request.method == "POST") as answer:
+            await page.get_by_role("button", name="Save").click()
+        return await answer.value
 
-    assert await change("quiet_hours", "22:00", "") == 400
-    assert await change("quiet_hours", "22:00", "07:00") == 204
-    assert await change("timezone", "Asia/Tokyo") == await change("daily_usd", "3.5") == 204
-    assert "Quiet 22:00-07:00 · Asia/Tokyo · up to $3.50" in await owner.read("/setup")
-    assert await change("quiet_hours") == 204
-    assert "quiet_hours" not in tomllib.loads(agent.home.config.read_text()).get("attention", {})
+    before = stored(agent)
+    await page.goto(f"{agent.url}/console/setup/preferences")
+    await page.get_by_label("Quiet from").fill("22:00")
+    assert "both times" in await (await save()).text()
+    await page.get_by_label("Quiet until").fill("07:00")
+    await page.get_by_label("Time zone").select_option("Asia/Tokyo")
+    await page.get_by_label("in dollars").fill("lots")
+    assert "daily cap: write a number" in await (await save()).text() and stored(agent) == before
+    await page.get_by_label("in dollars").fill("0,50")
+    await agent.post("/settings", name="daily_tokens", value="777")  # elsewhere, meanwhile
+    assert (await save()).status == 204
+    now = agent.runtime.settings
+    assert (now.attention.quiet_hours, now.timezone) == ("22:00-07:00", "Asia/Tokyo")
+    assert (now.budget.daily_usd, now.budget.daily_tokens) == (0.5, 777)
+    await expect(page.get_by_label("in tokens")).to_have_value("777")
+    await page.get_by_label("Turn quiet hours off").check()
+    assert (await save()).status == 204
+    assert not tomllib.loads(agent.home.config.read_text()).get("attention")
+    await expect(page.get_by_label("Turn quiet hours off")).not_to_be_checked()
+    await expect(page.get_by_label("Quiet from")).to_have_value("")
+
+
+async def test_routes_are_saved_and_a_backup_is_listed(agent, owner):
+    async with BotApi() as bot:
+        await agent.restart(channels={"phone": bot.settings()})
+        assert 'name="was.route."' in (await owner.ask("GET", "/setup/preferences")).html
+        form = {"was.route.": "", "route.": "phone", "new_tag": "home"}
+        assert "tick an app" in (await send(owner, "/setup/preferences", **form)).html
+        assert (await send(owner, "/setup/preferences", **form, new_route="phone")).status == 204
+        assert sorted(each.tags for each in agent.runtime.settings.routes) == [[], ["home"]]
+        await agent.restart(channels={}, routes=[])
     assert "Nothing new" in (await send(owner, "/setup/reload")).html
     assert "backup is made" in (await send(owner, "/setup/backups")).html
     [backup] = await agent.items("/backups")
@@ -215,12 +259,16 @@ async def test_preferences_take_effect_and_a_backup_is_listed(agent, owner):
 
 @pytest.mark.slow
 async def test_the_check_up_shows_each_part_and_where_to_mend_it(agent, model, page, site):
-    await agent.restart(calendars={"home": {"url": site.url("/gone.ics")}})
+    await agent.restart(calendars={"home": {"url": site.url("/gone.ics")}}, timezone="Asia/Tokyo")
     model.script(*PROOF)
     await page.goto(f"{agent.url}/console/setup/check")
     await page.get_by_role("button", name="Check everything").click()
     await page.get_by_role("progressbar").wait_for()
-    await page.get_by_text("faults above need a look").wait_for()
+    await page.get_by_text("need a look").wait_for()
+    verdict = await page.locator(".verdict").bounding_box()
+    assert verdict["y"] < (await page.locator("#found-daemon").bounding_box())["y"]
+    await page.get_by_text("The calendar “home”").wait_for()
+    await page.get_by_text("JST").wait_for()
     await page.get_by_text("can call tools").wait_for()
     await page.get_by_role("link", name="the calendars").wait_for()
     assert "`" not in await page.locator("#findings").inner_text()

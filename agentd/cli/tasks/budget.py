@@ -18,7 +18,12 @@ def define_budget(parser: ArgumentParser) -> None:
 def spending(spend: Json) -> list[str]:
     spent = f"${spend['usd']:,.2f} of ${spend['cap_usd']:,.2f}"
     tokens = f"{spend['unpriced_tokens']:,} of {spend['cap_tokens']:,} unpriced tokens"
-    return [f"Spent today: {spent}, and {tokens}. Resets {output.local(spend['resets'])}."]
+    lines = [f"Spent today: {spent}, and {tokens}. Resets {output.local(spend['resets'])}."]
+    if reached := spend.get("reached"):  # an older daemon does not say
+        chat = "goes on from a small reserve" if spend["has_reserve"] else "has no reserve left"
+        unit = "dollars" if reached == "usd" else "tokens"
+        lines.append(f"The cap in {unit} is reached, so work waits. Chat {chat}.")
+    return lines
 
 
 def _show(args: Namespace) -> None:

@@ -7,6 +7,8 @@ from agentd.cli import client, output
 from agentd.cli.arguments import handle
 from agentd.cli.client import Json
 
+_HEADINGS = _MAY, _ASKS, _NEVER, _BLOCKED = "IT MAY", "IT MUST ASK", "IT MAY NEVER", "BLOCKED"
+
 
 def define_permissions(parser: ArgumentParser) -> None:
     handle(parser, _list)
@@ -29,13 +31,24 @@ def warn_of_blocked(items: Iterable[Json]) -> None:
 
 def _list(args: Namespace) -> None:
     def render(page: Json) -> list[str]:
-        rows = [(item["kind"], item["summary"], item["revoke"]) for item in page["items"]]
-        table = output.table(["KIND", "IT MAY", "TO TAKE IT BACK"], rows) if rows else []
-        return [*table, "It may always read the public web, and work in its own workspaces."]
+        groups: dict[str, list[tuple[str, str, str]]] = {each: [] for each in _HEADINGS}
+        for item in page["items"]:
+            groups[_heading(item)].append((item["kind"], item["summary"], item["revoke"]))
+        lines = []
+        for heading, rows in groups.items():
+            if rows:
+                lines += [*output.table(["KIND", heading, "TO TAKE IT BACK"], rows), ""]
+        return [*lines, "It may always read the public web, and work in its own workspaces."]
 
     page = client.get("/permissions")
     output.show(args, page, render)
     warn_of_blocked(page["items"])
+
+
+def _heading(item: Json) -> str:
+    if item["kind"] == "rule":
+        return {"ask": _ASKS, "deny": _NEVER}.get(item["summary"].partition(" ")[0], _MAY)
+    return _BLOCKED if item["blocked"] else _MAY
 
 
 def _revoke(args: Namespace) -> None:

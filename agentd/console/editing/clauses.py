@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentd.core.errors import Invalid
-from agentd.support.text import one_line
+from agentd.support.text import one_line, with_point
 
 Answers = Mapping[str, str]
 TESTS = {"==": "is", "!=": "is not", "contains": "contains", ">": "is above", "<": "is below"}
@@ -128,8 +128,7 @@ class Weekly(Clause):
 
 
 def number(name: str, text: str) -> str:
-    """A comma is a decimal sign, unless it could as well set off thousands."""
-    if not re.fullmatch(_NUMBER, plain := re.sub(r",(?=\d\d?$)", ".", text)):
+    if not re.fullmatch(_NUMBER, plain := with_point(text)):
         raise Invalid(f"{name}: write a plain number, such as 1200 or 39.99")
     return plain
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from agentd.console import inputs
+from agentd.console.forms import as_name
 from agentd.console.inputs import Input, Kind
 from agentd.console.routes import Ask, Form, Go, action, addressed, page
 from agentd.core.errors import Invalid
@@ -84,7 +85,7 @@ async def create(db: Db, settings: Settings, ask: Ask, form: Form) -> Go:
     if not given.get("goal"):
         raise Invalid("say what the Task should do")
     usual = naming.from_words(given["goal"]) or "task"
-    name = form.get("name", "").strip() or naming.free(usual, {t.name for t in open_tasks(db)})
+    name = as_name(form.get("name", "")) or naming.free(usual, {t.name for t in open_tasks(db)})
     created = await ask(create_task, **given, name=name, start="later" not in form)
     return Go(f"/console/tasks/{created['id']}")
 

@@ -76,7 +76,10 @@ def _edited(tables: dict[str, Any], query: Query) -> Any:
 
 
 async def _prove(operation: Operation[..., Any], ask: Ask, form: Form) -> Part:
-    proved = await ask(operation, **forms.fields(operation, form))
+    given = forms.fields(operation, form)
+    if "name" in given:
+        given["name"] = forms.as_name(given["name"])
+    proved = await ask(operation, **given)
     return Part("setup/proved", {**proved, "is_chat": operation is operations.set_channel})
 
 
