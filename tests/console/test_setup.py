@@ -5,6 +5,9 @@ from functools import partial
 import pytest
 from playwright.async_api import expect
 
+from agentd.config.home import Home
+from agentd.setup.doctor import Doctor
+from tests.channels.conftest import telegram
 from tests.support import ntfy
 from tests.support.dovecot import PASSWORD
 from tests.support.model import ScriptedModel, say
@@ -13,6 +16,7 @@ from tests.support.smtp import SmtpServer
 from tests.support.telegram import BotApi
 from tests.support.web import Site, rss
 
+__all__ = ["telegram"]
 AGAIN, CALENDAR = "type it again", "BEGIN:VCALENDAR\r\nVERSION:2.0\r\nEND:VCALENDAR\r\n"
 
 
@@ -242,15 +246,15 @@ async def test_one_save_stores_all_that_was_changed_or_nothing(agent, page):
     await expect(page.get_by_label("Quiet from")).to_have_value("")
 
 
-async def test_routes_are_saved_and_a_backup_is_listed(agent, owner):
-    async with BotApi() as bot:
-        await agent.restart(channels={"phone": bot.settings()})
-        assert 'name="was.route."' in (await owner.ask("GET", "/setup/preferences")).html
-        form = {"was.route.": "", "route.": "phone", "new_tag": "home"}
-        assert "tick an app" in (await send(owner, "/setup/preferences", **form)).html
-        assert (await send(owner, "/setup/preferences", **form, new_route="phone")).status == 204
-        assert sorted(each.tags for each in agent.runtime.settings.routes) == [[], ["home"]]
-        await agent.restart(channels={}, routes=[])
+async def test_routes_are_saved_and_a_backup_is_listed(agent, owner, telegram):
+    await agent.restart(channels={"phone": telegram.settings()})
+    assert 'name="was.route."' in (await owner.ask("GET", "/setup/preferences")).html
+    form = {"was.route.": "", "route.": "phone", "new_tag": "home"}
+    assert "tick an app" in (await send(owner, "/setup/preferences", **form)).html
+    assert (await send(owner, "/setup/preferences", **form, new_route="phone")).status == 204
+    assert sorted(each.tags for each in agent.runtime.settings.routes) == [[], ["home"]]
+    await send(owner, "/setup/preferences", name="timezone", value="Asia/Tokyo")
+    assert agent.runtime.settings.timezone == "Asia/Tokyo"
     assert "Nothing new" in (await send(owner, "/setup/reload")).html
     assert "backup is made" in (await send(owner, "/setup/backups")).html
     [backup] = await agent.items("/backups")
@@ -259,7 +263,7 @@ async def test_routes_are_saved_and_a_backup_is_listed(agent, owner):
 
 @pytest.mark.slow
 async def test_the_check_up_shows_each_part_and_where_to_mend_it(agent, model, page, site):
-    await agent.restart(calendars={"home": {"url": site.url("/gone.ics")}}, timezone="Asia/Tokyo")
+    await agent.restart(calendars={"home": {"url": site.url("/gone.ics")}})
     model.script(*PROOF)
     await page.goto(f"{agent.url}/console/setup/check")
     await page.get_by_role("button", name="Check everything").click()
@@ -268,7 +272,13 @@ async def test_the_check_up_shows_each_part_and_where_to_mend_it(agent, model, p
     verdict = await page.locator(".verdict").bounding_box()
     assert verdict["y"] < (await page.locator("#found-daemon").bounding_box())["y"]
     await page.get_by_text("The calendar “home”").wait_for()
-    await page.get_by_text("JST").wait_for()
     await page.get_by_text("can call tools").wait_for()
     await page.get_by_role("link", name="the calendars").wait_for()
     assert "`" not in await page.locator("#findings").inner_text()
+
+
+def test_the_check_up_tells_the_owners_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGENTD_HOME", str(tmp_path))
+    (home := Home.find()).config.write_text('timezone = "Asia/Tokyo"')
+    found = {each["check"]: each for each in Doctor(home, 30, {}, False).examine("computer")}
+    assert " JST" in found["clock"]["detail"]

@@ -60,6 +60,9 @@ def _zones() -> set[str]:
 @action("/setup/preferences", uses=[change_settings, change_setting])
 async def change_preferences(ask: Ask, form: Form) -> None:
     """Only what differs from `was.FIELD`, so that a change made elsewhere meanwhile stays."""
+    if "name" in form:  # a control for one alone, on another page
+        await ask(change_setting, name=form["name"], value=form.get("value", ""))
+        return
     changes = []
     for field in (key.removeprefix("was.") for key in form if key.startswith("was.")):
         name, _, tag = field.partition(".")
