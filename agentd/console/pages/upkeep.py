@@ -114,7 +114,7 @@ async def check_part(settings: Settings, ask: Ask, form: Form) -> Part:
     for each in found:
         each["done_here"] = bool(_DONE_HERE.search(each["fix"] or ""))
         each["title"] = _title(settings, each["check"])
-    troubled = [each for each in form.get("troubled", "").split() if each in PARTS]
+    troubled: list[str] = [each for each in form.get("troubled", "").split() if each in PARTS]
     if any(each["state"] in ("fault", "warning") for each in found):
         troubled.append(part)
     done = PARTS.index(part) + 1 if part in PARTS else 0
