@@ -45,6 +45,7 @@ from agentd.support.clock import Clock, SystemClock
 from agentd.tasks.waits import derive_states
 from agentd.watch import drafts, funnel, loops
 from agentd.watch.dispatcher import Dispatcher
+from agentd.watch.drafts import reword_schedules
 from agentd.watch.judging.judge import Judge
 from agentd.watch.listeners import Listeners
 from agentd.watch.opener import Opener
@@ -125,6 +126,7 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
         async with runtime.store.write() as tx:
             lifecycle.retry_delayed(tx)
             channels.register(tx, runtime.settings)
+            reword_schedules(runtime, tx)
         await stack.enter_async_context(at_work(runtime))
         runtime.home.announce(runtime.url)
         yield

@@ -11,7 +11,9 @@ from agentd.core.errors import Invalid
 from agentd.documents.reading import Document, Json
 from agentd.documents.recipes import Input, slug
 from agentd.support.tags import LONGEST_TAG, MOST_TAGS, as_tag
+from agentd.support.text import one_line
 from agentd.support.toml_files import decoded, read_text
+from agentd.watch.previewing.naming import name_for
 
 INPUTS = {"then": Input(description="notify, or record for a briefing", default="notify")}
 # Readers also list saved searches and newsletters, which must not keep out the rest.
@@ -25,6 +27,7 @@ class Outline(NamedTuple):
     title: str
     tags: list[str]
     line: int
+    name: str  # if agentd exported it
 
 
 class Subscriptions(NamedTuple):
@@ -51,7 +54,7 @@ def read(
             watching[_identity(loop["source"])].append(loop)
     taken, repeats = {loop["name"] for loop in loops}, Counter[str]()
     found = Subscriptions(document := Document(path, {"loop": []}), [], [], [])
-    for identity, (url, title, tags, line) in _distinct(path, text).items():
+    for identity, (url, title, tags, line, name) in _distinct(path, text).items():
         for loop in watching[identity]:
             own = loop.get("tags", [])
             # One outline cannot say which of several Loops on its feed has which tag.
@@ -67,14 +70,16 @@ def read(
             why = "its xmlUrl is no web address, or holds a password"
             found.skipped.append(f"{path}, line {line}: skipped; {why}")
             continue
-        name = base = slug(title if re.search("[A-Za-z]", title) else url)
+        about = {"about": one_line(title, 200)} if title and not name else {}
+        name = name or title
+        name = base = slug(name) if re.search("[A-Za-z]", name) else name_for(url, "feed")
         while name in taken:
             repeats[base] += 1
             name = f"{base}-{repeats[base] + 1}"
         taken.add(name)
         document.lines["loop", len(document.content["loop"]), ""] = line
         document.content["loop"].append(
-            {"name": name, "kind": "feed", "source": url, "tags": tags, "then": "${then}"}
+            {"name": name, "kind": "feed", "source": url, "tags": tags, "then": "${then}"} | about
         )
     if not (document.content["loop"] or found.retagged or found.unchanged):
         raise Invalid(
@@ -131,11 +136,12 @@ def _outlines(path: Path, text: str) -> list[Outline]:
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         fields = {name.lower(): value.strip() for name, value in attributes.items()}
-        title = fields.get(_NAME) or fields.get("title") or fields.get("text", "")
+        title = fields.get("title") or fields.get("text", "")
         if tag.lower() == "outline" and (url := fields.get("xmlurl")):
             url = re.sub(r"(?i)^feed:(?=https?:)", "", re.sub(r"(?i)^feed://", "https://", url))
             labels = folders[:MOST_TAGS] + re.split("[,/]", fields.get("category", ""))
-            found.append(Outline(url, title, labels, parser.CurrentLineNumber + blank))
+            line = parser.CurrentLineNumber + blank
+            found.append(Outline(url, title, labels, line, fields.get(_NAME, "")))
         folders.append(title if tag.lower() == "outline" and not fields.get("xmlurl") else "")
 
     def refuse(*_: object) -> NoReturn:

@@ -17,6 +17,7 @@ from agentd.models import budget
 from agentd.runs import lifecycle
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
+from agentd.watch.drafts import reword_schedules
 from agentd.watch.queries import failing_loops, live_loops_of_kind
 
 # The kinds of Loop that depend on a key. A check shows a mistake, and works out the next time.
@@ -148,6 +149,8 @@ def try_again(runtime: Runtime, tx: Tx, changed: list[str]) -> None:
         for loop in live_loops_of_kind(tx, kind):
             if loop.next_check:
                 tx.set(loop, next_check=tx.now)
+    if "timezone" in changed:
+        reword_schedules(runtime, tx)
     if {"timezone", "attention"} & set(changed):
         weigh_held_again(tx)
     tx.changed.update(column for worker in runtime.workers for column in worker.watches)

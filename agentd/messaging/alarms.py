@@ -39,6 +39,10 @@ def of_filter(loop: Loop) -> Key:
     return OfLoop("filter", loop)
 
 
+def of_unread(loop: Loop) -> Key:
+    return OfLoop("unread", loop)
+
+
 def of_states(loop: Loop) -> Key:
     return OfLoop("states", loop)
 

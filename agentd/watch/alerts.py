@@ -16,6 +16,7 @@ from agentd.messaging import phone
 from agentd.support.text import clip, one_line, plural, printable, texts_in
 from agentd.tasks.waits import condition
 from agentd.watch.conditions import filters
+from agentd.watch.previewing import naming
 from agentd.watch.rows import SILENCE, Event, Loop
 from agentd.watch.spec import Do
 from agentd.watch.values.times import localised
@@ -88,6 +89,8 @@ def _of_one(loop: Loop, event: Event) -> Message:
         facts.append(Fact("About", loop.about or ""))
     if loop.say and not loop.about and event.note and not event.fired:
         title, what = f"All clear: {loop.name}", _lines(event.note.capitalize(), what)
+    elif loop.kind == "schedule" and not loop.about and naming.only_repeats(loop.name, what):
+        title, what = headline(event, what), ""
     elif is_aside or not loop.about:
         title, what = ": ".join(filter(None, [loop.name, headline(event, what)])), ""
     elif event.note and not event.fired:
@@ -142,6 +145,8 @@ def _told(loop: Loop, event: Event) -> Message:
         title = ""
     elif not loop.about and title.casefold().startswith(f"{loop.name}: ".casefold()):
         title = title.partition(": ")[2]  # the alert begins with that name already
+    elif loop.kind == "page" and loop.about:  # which may be the page's own title
+        title = title.removeprefix(f"{loop.about}: ")
     if first == title or title.endswith(f": {first}"):
         del lines[:1]
     elif title.endswith("…") and first.startswith(title[:-1]):

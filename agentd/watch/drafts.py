@@ -17,12 +17,13 @@ from agentd.messaging import routing
 from agentd.runtime import Runtime
 from agentd.secrets import entrusting, loop_routes
 from agentd.secrets.store import Secrets
-from agentd.store.db import Db
+from agentd.store.db import Db, Tx
 from agentd.support.units import parse_duration, show_duration
 from agentd.tasks.rows import Task
 from agentd.watch import alerts, loops, silence, sources, wakes
 from agentd.watch.conditions import filters, mentions
 from agentd.watch.doing import calls, feedback
+from agentd.watch.queries import live_loops_of_kind
 from agentd.watch.rows import Loop
 from agentd.watch.spec import FIELDS, LoopSpec, Then
 
@@ -75,6 +76,17 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
     _check_stages(runtime, loop)
     _check_reminders(runtime.settings, loop, old)
     return loop
+
+
+def reword_schedules(runtime: Runtime, tx: Tx) -> None:
+    """Their words name the owner's zone, which may have changed."""
+    for loop in live_loops_of_kind(tx, "schedule"):
+        if f"({runtime.settings.timezone})" in loop.watching:
+            continue
+        with suppress(AgentdError):  # its next check tells of that
+            words = sources.kind_of(loop).describe(sources.context_of(runtime, loop))
+            if words != loop.watching:
+                tx.set(loop, watching=words)
 
 
 def _said(spec: LoopSpec, loop: Loop, old: Loop | None) -> Iterator[tuple[str, str]]:
@@ -149,12 +161,12 @@ def changed(db: Db, loop: Loop, changes: dict[str, Any]) -> LoopSpec:
         fields["wakes"] = None
     if changes.get("do") and not loop.do and loop.batch == "2s":
         fields["batch"] = None
-    if _outdates_about(fields, changes):
+    if outdates_about(fields, changes):
         fields["about"] = None
     return validated(LoopSpec, fields | changes)
 
 
-def _outdates_about(fields: dict[str, Any], changes: dict[str, Any]) -> bool:
+def outdates_about(fields: dict[str, Any], changes: dict[str, Any]) -> bool:
     """Else "under €200" would head the alerts of a Loop that now waits for €150."""
 
     def condition(of: dict[str, Any]) -> list[Any]:

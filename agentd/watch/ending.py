@@ -30,7 +30,7 @@ def forget(tx: Tx, loop: Loop, why: str, wholly: bool = True) -> None:
         incidents.drop_alerts(tx, loop)
         drop_points(tx, loop.id)
         tx.set(loop, lowest=None, highest=None, repair=None)
-    for alarm in (alarms.of_filter, alarms.of_states, alarms.of_links):
+    for alarm in (alarms.of_filter, alarms.of_unread, alarms.of_states, alarms.of_links):
         alarms.clear(tx, alarm(loop))
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agentd.core.errors import AgentdError, Conflict, Invalid
 from agentd.core.fields import Strict
-from agentd.core.kinds import Found
+from agentd.core.kinds import Checkpoint, Found
 from agentd.core.settings import Settings
 from agentd.operation import call, operation
 from agentd.runtime import Runtime
@@ -177,14 +177,20 @@ def rotate_loop(tx: Tx, name: str) -> Loop:
 
 
 @operation("POST", "/preview", "List what a source holds now, and save nothing")
-async def preview(runtime: Runtime, given: Preview) -> views.FindingsView:
+async def preview(runtime: Runtime, given: Preview) -> views.PreviewView:
     async with drafts.secrets_stowed(runtime.secrets, given, keep=False) as spec:
         loop = drafts.draft(runtime, spec)
         if isinstance(first := await sources.check(runtime, loop, given.limit), AgentdError):
             raise first
         _, items = await trials.after(runtime, loop, None, first)
         found = await previews.of_items(runtime, loop, items[: given.limit])
-    return views.findings(given.name, found, samples.of(runtime, loop, items, found.events))
+    sample = samples.of(runtime, loop, items, found.events)
+    return {**views.findings(given.name, found, sample), "title": _title(loop, first.checkpoint)}
+
+
+def _title(loop: Loop, checkpoint: Checkpoint) -> str:
+    told = {"feed": checkpoint, "page": checkpoint.get("reading")}.get(loop.kind) or {}
+    return str(told.get("title") or "")
 
 
 @operation(

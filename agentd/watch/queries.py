@@ -176,6 +176,10 @@ def loops_that_woke(db: Db, run: int) -> list[Loop]:
     return db.all(Loop, f"id IN (SELECT loop FROM event WHERE delivery IN ({runs}))", run)
 
 
+def has_briefing(db: Db) -> bool:
+    return bool(db.count(Loop, """state != 'ended' AND "then" = 'brief'"""))
+
+
 def loops_to_brief(db: Db, briefing: Loop) -> list[Loop]:
     """Those with a tag that it covers; or else its Task's, if that has `record` Loops; or else all.
 

@@ -112,6 +112,7 @@ class ChoiceView(TypedDict):
 class SampleView(TypedDict):
     alert: str | None
     note: str
+    made_up: bool  # the alert is of no real item
     dates: list[datetime]
     choices: list[ChoiceView]  # where the value that was read is a guess
     doubt: list[str]  # the same as lines, and any warning
@@ -121,6 +122,7 @@ def sample(row: samples.Sample) -> SampleView:
     return {
         "alert": row.alert or None,
         "note": row.note,
+        "made_up": row.is_made_up,
         "dates": row.dates,
         "choices": [copied(ChoiceView, choice) for choice in row.choices],
         "doubt": row.doubt,
@@ -133,6 +135,10 @@ class FindingsView(TypedDict):
     summary: str
     monthly: MonthlyView | None
     sample: SampleView
+
+
+class PreviewView(FindingsView):
+    title: str  # what a feed or a page calls itself
 
 
 def findings(name: str, found: previews.Preview, shown: samples.Sample) -> FindingsView:

@@ -10,6 +10,8 @@ from playwright.async_api import expect
 
 from agentd.console.editing import answers
 from agentd.console.editing.jobs import JOBS
+from agentd.core.errors import Invalid
+from agentd.support import amounts
 from agentd.watch.spec import FIELDS
 from tests.console.test_loop_fields import SAMPLE
 from tests.loops.test_page_prices import UNCLEAR, boots
@@ -41,6 +43,10 @@ async def test_each_job_stores_what_its_words_say(agent, owner, site, tmp_path):
          {"mentions": ["postgres", "Smith, J", "-beta"], "every": "2h"}),
         ("price", {"source": shop, "below": "39,99", "when": "event.data.in_stock"},
          {"when": "event.data.new < 39.99 && (event.data.in_stock)"}),
+        ("list", {"source": shop, "option.each": "p", "wakes": "30 an hour"},
+         {"options": {"each": "p"}, "wakes": "30/h"}),
+        ("number", {"source": shop, "above": "1.7990", "wakes": "1 every 15 minutes"},
+         {"when": "event.data.new > 1.799", "wakes": "1/15m"}),
         ("stock", {"source": shop}, {"when": "event.data.in_stock"}),
         ("number", {"source": shop, "above": "60"}, {"when": "event.data.new > 60"}),
         ("down", {"source": shop, "option.failures": "2"}, {"options": {"failures": 2}}),
@@ -63,9 +69,9 @@ async def test_each_job_stores_what_its_words_say(agent, owner, site, tmp_path):
             >= (typed | {"below": "39.99"} if job == "price" else typed).items()
         )
     refused = await owner.ask(
-        "POST", "/new-loop", {"job": "price", "source": shop, "below": "1,200"}
+        "POST", "/new-loop", {"job": "price", "source": shop, "below": "1,299"}
     )
-    assert "write a plain number" in refused.html
+    assert "write 1299 or 1.2990" in refused.html
 
 
 async def test_mail_from_someone_matches_in_any_case(agent):
@@ -259,3 +265,95 @@ async def test_a_recipe_and_a_file_are_shown_before_they_are_made(agent, owner, 
     assert tomllib.loads(await owner.read("/export/agentd.toml")) == {
         "loop": (await agent.get("/export"))["loop"]
     }
+
+
+def test_amounts_are_read_as_they_are_typed():
+    for typed in "1.200", "1,200", "€1200", "1 200 kr", "EUR 1'200.-", "1.200,00 €", "$1,200.00":
+        assert float(amounts.plain(typed, is_price=True)) == 1200, typed
+    others = {"39,9": 39.9, "0.125": 0.125, "-5 °C": -5, "1,234,567": 1234567, ".5": 0.5, "09": 9}
+    assert {typed: float(amounts.plain(typed)) for typed in others} == others
+    for typed in "1.200", "1,799", "1.2.3", "12 34", "1k", "cheap", "1-2", "€":
+        with pytest.raises(Invalid, match="write"):
+            amounts.plain(typed)
+
+
+async def test_only_a_schedule_is_offered_to_send_a_briefing(owner):
+    for job in JOBS.values():
+        html = await owner.read(f"/new-loop?job={job.key}")
+        assert ('value="brief"' in html) == (job.kind == "schedule"), job.key
+    for path in "/new-loop?job=feed", "/recipes/filtered-news":
+        assert "Keep it for my briefing" in await owner.read(path)
+
+
+async def test_a_field_is_compared_however_it_is_sent(agent):
+    cases = [
+        ("<", "20", [9, "9", "8%", "19,5"], [20, "100"]),
+        ("==", "20", [20, "20", "20.0"], ["2", "x"]),
+        ("!=", "0", [1, "1"], [0, "0"]),
+        ("==", "True", [True, "true", "on"], [False, "false"]),
+        ("==", "2.50", [2.5, "2.50"], [2, "2.5"]),
+        ("contains", "40", [404, "404"], [200]),
+    ]
+    for n, (test, value, hits, misses) in enumerate(cases):
+        rule = {"field": "event.data.x", "test": test, "value": value}
+        when = answers.read(JOBS["webhook"], rule)["when"]
+        loop = await agent.post("/loops", name=f"n{n}", kind="webhook", when=when, then="record")
+        for each in *hits, *misses:
+            await agent.send(loop["url"], json={"x": each})
+        await agent.send(loop["url"], data={"x": hits[1]})
+        states = [e["state"] for e in await agent.items(f"/events?loop=n{n}")]
+        assert states == ["recorded"] * len(hits) + ["filtered"] * len(misses) + ["recorded"], when
+
+
+async def test_errors_between_good_requests_are_told_once(agent):
+    loop = await agent.post("/loops", name="bell", kind="webhook", when="event.data.x < 20")
+    for each in ["low", 50] * 5:
+        await agent.send(loop["url"], json={"x": each})
+    await agent.advance("10m")
+    [told] = await agent.told()
+    assert "passed over 3 recent requests" in told
+
+
+async def test_names_come_from_what_is_typed_or_the_title(agent, owner, site, page):
+    await owner.ask("POST", "/new-loop", {"job": "webhook", "name": "NAS backup"})
+    await agent.get("/loops/nas-backup")
+    shop = site.serve("/p", "<title>Town news</title><p>Closed", **HTML)
+    await page.goto(f"{agent.url}/console/new-loop?job=page")
+    await page.get_by_label("Address of the page").fill(shop)
+    await page.get_by_label("Only if it mentions").fill("open")
+    await expect(page.get_by_label("What it is for")).to_have_value("Town news")
+    await expect(page.get_by_role("heading", name="A made-up example")).to_be_visible()
+    await save(page, "town-news", "Create Loop")
+
+    reminder = {"job": "schedule", "source": "in 5 minutes", "option.text": "Call Mum"}
+    await owner.ask("POST", "/new-loop", reminder)
+    await agent.advance("6m")
+    assert (await agent.told())[0].startswith("Call Mum\n")
+
+
+async def test_a_heading_is_not_left_with_the_old_limit(agent, site, page):
+    fields = {"source": site.serve("/p", boots(50), **HTML), "when": "event.data.new < 1200"}
+    await agent.post("/loops", name="k", kind="page", about="Kettle under 1,200", **fields)
+    await page.goto(f"{agent.url}/console/loops/k/edit")
+    await page.get_by_label("price is below").fill("€900")
+    await expect(page.locator("#preview")).to_contain_text("read as below 900")
+    await expect(page.locator("#preview")).to_contain_text("will still be headed")
+    await page.get_by_role("button", name="Save").click()
+    await expect(page.get_by_text("still says “1200”")).to_be_visible()
+    await page.get_by_label("Keep these words").check()
+    await save(page, "k")
+    assert (await agent.get("/loops/k"))["when"] == "event.data.new < 900"
+
+
+async def test_the_zone_of_the_browser_is_adopted_with_one_tap(agent, owner, page):
+    await agent.post("/loops", name="pills", kind="schedule", source="weekdays at 09:00")
+    browser = await page.context.new_cdp_session(page)
+    await browser.send("Emulation.setTimezoneOverride", {"timezoneId": "Europe/Berlin"})
+    await page.goto(f"{agent.url}/console/new-loop?job=reminder")
+    await page.get_by_role("button", name="Use Europe/Berlin").click()
+    await expect(page.get_by_text("Times are now in Europe/Berlin")).to_be_visible()
+    assert "09:00 (Europe/Berlin)" in await owner.read("/loops/pills")
+    await page.reload()
+    await expect(page.locator("zone-offer")).to_be_hidden()
+    await agent.restart(timezone="Asia/Tokyo")
+    assert "(Asia/Tokyo)" in str(await agent.get("/loops/pills"))

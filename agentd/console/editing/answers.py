@@ -18,7 +18,7 @@ from agentd.documents import reading, writing
 from agentd.shapes import Json
 from agentd.support.field_help import described
 from agentd.support.text import plural
-from agentd.support.units import show_duration
+from agentd.support.units import parse_rate, show_duration
 from agentd.watch import wakes
 from agentd.watch.conditions import filters
 from agentd.watch.operations import create_loop
@@ -39,7 +39,7 @@ def questions(job: Job) -> list[Question]:
 
 
 def _in_front(job: Job) -> list[Question]:
-    return [*job.questions, *[jobs.EVERY] * job.polled, *jobs.LOGIN * job.login, TAGS]
+    return [*job.questions, *[jobs.EVERY] * job.polled, *jobs.LOGIN * job.login, jobs.WAKES, TAGS]
 
 
 def advanced(job: Job) -> dict[str, Json]:
@@ -61,6 +61,8 @@ def blank(job: Job) -> dict[str, str]:
 def job_of(loop: Json) -> Job:
     """The one that says the most of it in plain words."""
     fitting = [job for job in JOBS.values() if job.kind == loop["kind"]]
+    if loop["kind"] == "page" and (loop.get("options") or {}).get("each"):
+        return JOBS["list"]
     for job in fitting:
         if job.clause and job.clause.required and _split(job, loop):
             return job
@@ -119,6 +121,20 @@ def changes(loop: Json, before: Json, after: Json) -> Json:
     return changed and {name: loop[name] for name in _SHOWN} | changed
 
 
+def dropped_words(loop: Json, changes: Json) -> set[str]:
+    """Those of its `about` that its condition had, and has no more."""
+
+    def words(*values: Any) -> set[str]:
+        text = " ".join(str(each) for each in values if each).casefold()
+        text = re.sub(r"event\.[\w.]+|(?<=\d)[.,' ](?=\d{3}\b)", "", text)
+        return {*re.findall(r"\d+|[^\W\d_]{4,}", text)}
+
+    names = ["when", "mentions", "silence", "lasting", "count"]
+    names += ["source", "options"] * (loop["kind"] == "schedule")
+    old, new = (words(*map(each.get, names)) for each in (loop, loop | changes))
+    return words((loop | changes)["about"]) & (old - new)
+
+
 def missing(job: Job, answers: Answers) -> Question | None:
     needed = [each for each in job.questions if each.required]
     if job.key == "other" and answers.get("kind") in _WITH_A_SOURCE:
@@ -170,6 +186,11 @@ def _text(question: Question | None, value: Any) -> str:
     if question and question.type == "duration":
         if found := re.fullmatch(r"([1-9]\d*)([smhd])", str(value)):
             return plural(int(found[1]), _UNITS[found[2]]).replace(",", "")
+    elif question and question.type == "rate":
+        if found := re.fullmatch(r"(\d+)/(\d*)([smhd])", str(value)):
+            unit = _UNITS[found[3]]
+            per = f"every {plural(int(found[2]), unit)}" if found[2] else f"a {unit}"
+            return f"{found[1]} {per}".replace("a hour", "an hour")
     elif question and question.type in ("words", "several"):
         words = map(str, value if isinstance(value, list) else [value])
         return ", ".join(
@@ -189,11 +210,24 @@ def _value(question: Question, text: str) -> Any:
         case "number":
             digits = number(question.name, text)
             return float(digits) if "." in digits else int(digits)
+        case "rate":
+            return _rate(question, text)
         case "checkbox":
             return True
         case "duration":
             return re.sub(r"(?i)^(\d+) ?(second|minute|hour|day)s?$", _short, text)
     return text
+
+
+def _rate(question: Question, text: str) -> str:
+    spelt = re.sub(r"^once\b", "1", re.sub(r"^twice\b", "2", " ".join(text.lower().split())))
+    joint = r"( ?(alerts?|times?|x))? ?(/|(an?|per|every|each|in|in an?) ) ?"
+    rate = re.sub(rf"^(\d+){joint}(?P<every>\d*) ?(?=[a-z]+$)", r"\1/\g<every>", spelt)
+    try:
+        parse_rate(rate)
+    except Invalid:
+        raise Invalid(f"{question.name}: write it like 30 an hour, or 5 a day") from None
+    return re.sub(r"(?<=[a-z])[a-z]+$", "", rate)
 
 
 def _short(duration: re.Match[str]) -> str:

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from agentd.core.errors import Invalid
-from agentd.support.text import one_line, with_point
+from agentd.support import amounts
+from agentd.support.text import one_line
 
 Answers = Mapping[str, str]
 TESTS = {"==": "is", "!=": "is not", "contains": "contains", ">": "is above", "<": "is below"}
-_NUMBER = r"-?\d{1,15}(?:\.\d{1,15})?"
 _TEXT = r'"(?:[^"\\]|\\.)*"'
 _PATH = rf"event\.data(?:\.\w+|\[(?:\d+|{_TEXT})\])+"
 _RESERVED = ("in", "true", "false", "null")  # CEL takes none of these after a dot
@@ -58,7 +59,7 @@ class Limit(Clause):
         return f"event.data.new {self.operator} {number(self.name, limit)}" if limit else ""
 
     def guess(self, text: str) -> Answers:
-        return {self.name: text.rpartition(" ")[2]}
+        return {self.name: amounts.unmistakable(text.rpartition(" ")[2])}
 
 
 class Sender(Clause):
@@ -77,41 +78,30 @@ class Sender(Clause):
 
 
 class Rule(Clause):
-    """A test of one field of a payload. `field` is its type and its path, as `fields_of` gives."""
+    """A test of one field of a payload, which is read as the type of the value."""
 
     required = False
 
     def write(self, answers: Answers) -> str:
-        sort, _, path = answers.get("field", "").partition(" ")
-        test, value = answers.get("test", ""), answers.get("value", "")
+        path, test, value = (answers.get(name, "") for name in ("field", "test", "value"))
         if not path and not value:
             return ""
         if not re.fullmatch(_PATH, path) or test not in TESTS:
             raise Invalid("field: pick the field that the value is compared with")
         if test == "contains":
-            if sort != "text":
-                raise Invalid("test: this field holds no text; choose another comparison")
             return f"{path}.lowerAscii().contains({_quoted(re.sub('[A-Z]', _lower, value))})"
         if test in "<>":
-            if sort == "switch":
-                raise Invalid("test: this field is true or false; choose “is” or “is not”")
-            limit = number("value", value)
-            if sort == "text":  # CEL compares a double only with a double
-                return f"double({path}) {test} {limit}{'' if '.' in limit else '.0'}"
-            return f"{path} {test} {limit}"
-        if sort == "switch":
-            if value.lower() not in ("true", "false"):
-                raise Invalid("value: write true or false")
-            return f"{path} {test} {value.lower()}"
-        return f"{path} {test} {_quoted(value) if sort == 'text' else number('value', value)}"
+            return f"{path} {test} {number('value', value)}"
+        is_bare = re.fullmatch(r"(?ai)true|false|0|-?[1-9]\d{0,14}", value)  # 007 and 1.10 are text
+        return f"{path} {test} {value.lower() if is_bare else _quoted(value)}"
 
     def guess(self, text: str) -> Answers | None:
-        test = r"(?:\.lowerAscii\(\)\.(contains)\((.*)\)|\)? (==|!=|<|>) (.*))"
-        if not (found := re.fullmatch(rf"(double\()?({_PATH}){test}", text)):
+        test = r"(?:\.lowerAscii\(\)\.(contains)\((.*)\)| (==|!=|<|>) (.*))"
+        if not (found := re.fullmatch(rf"({_PATH}){test}", text)):
             return None
-        value = json.loads(found[4] or found[6] or "")
-        sort = "text" if found[1] else _sort(value)
-        return {"field": f"{sort} {found[2]}", "test": found[3] or found[5], "value": _spelt(value)}
+        how, value = found[2] or found[4], found[3] or found[5] or ""
+        value = amounts.unmistakable(value) if how in "<>" else _spelt(json.loads(value))
+        return {"field": found[1], "test": how, "value": value}
 
 
 @dataclass(frozen=True)
@@ -127,10 +117,21 @@ class Weekly(Clause):
         return {"days": found[1], "time": found[2]} if found and found[1] in self.days else None
 
 
-def number(name: str, text: str) -> str:
-    if not re.fullmatch(_NUMBER, plain := with_point(text)):
-        raise Invalid(f"{name}: write a plain number, such as 1200 or 39.99")
-    return plain
+def number(name: str, text: str, is_price: bool = False) -> str:
+    try:
+        return amounts.plain(text, is_price or name == "below")
+    except Invalid as error:
+        raise Invalid(f"{name}: {error}") from None
+
+
+def understood(answers: Answers) -> str:
+    """The limit that was typed, as it was read."""
+    limits = {"below": "<", "above": ">", "value": answers.get("test", "")}
+    for name, test in limits.items():
+        if test in ("<", ">") and answers.get(name):
+            amount = f"{Decimal(number(name, answers[name])):,f}".replace(",", "\N{NBSP}")
+            return f"{TESTS[test].removeprefix('is ')} {amount}"
+    return ""
 
 
 def fields_of(data: Any, path: str = "event.data", depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -142,16 +143,11 @@ def fields_of(data: Any, path: str = "event.data", depth: int = 0) -> Iterator[t
                 each, path + (f".{key}" if is_word else f"[{_quoted(key)}]"), depth + 1
             )
     elif depth and isinstance(data, str | int | float):
-        choice = f"{_sort(data)} {path}"
-        yield choice, f"{field_name(choice)} (last: {one_line(_spelt(data), 40)})"
+        yield path, f"{field_name(path)} (last: {one_line(_spelt(data), 40)})"
 
 
-def field_name(choice: str) -> str:
-    return choice.partition("event.data")[2].removeprefix(".")
-
-
-def _sort(value: Any) -> str:
-    return "text" if isinstance(value, str) else "switch" if isinstance(value, bool) else "number"
+def field_name(path: str) -> str:
+    return path.removeprefix("event.data").removeprefix(".")
 
 
 def _spelt(value: Any) -> str:

@@ -7,7 +7,9 @@ from agentd.console.editing import clauses
 from agentd.console.editing.clauses import Clause
 from agentd.core.errors import NotFound
 
-Type = Literal["text", "number", "words", "several", "duration", "checkbox", "password", "time"]
+Type = Literal[
+    "text", "number", "words", "several", "duration", "checkbox", "password", "time", "rate"
+]
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,27 @@ _REPO = {
 }
 
 EVERY = Question("every", "Check every", type="duration")
+WAKES = Question(
+    "wakes",
+    "Most alerts",
+    "Any more wait, and then come together. Left empty, it is 6 an hour, or 60 if urgent.",
+    "30 an hour",
+    "rate",
+)
+THENS = {
+    "notify": "Notify me",
+    "record": "Keep it for my briefing",
+    "brief": "Send my briefing instead",
+    "wake": "Hand it to a Task",
+}
+FOR_NEWS = {name: THENS[name] for name in ("notify", "record")}
+_ITEMS = {
+    "a": "Links",
+    "h2, h3": "Headings",
+    "article": "Articles",
+    "li": "Entries of a list",
+    "tr": "Rows of a table",
+}
 LOGIN = (
     Question("option.user", "User name"),
     Question("option.password", "Password", type="password"),
@@ -112,6 +135,25 @@ _ALL = (
         web=True,
     ),
     Job(
+        "list",
+        "page",
+        "A list grows",
+        "Each new offer, notice or entry on a page that has no feed.",
+        (
+            _PAGE,
+            Question(
+                "option.each",
+                "Tell me of new",
+                "Pick the one for which “There now” shows the items that you mean.",
+                choices=_ITEMS,
+                default="a",
+            ),
+            MENTIONS,
+        ),
+        login=True,
+        web=True,
+    ),
+    Job(
         "price",
         "page",
         "A price drops",
@@ -121,7 +163,7 @@ _ALL = (
             Question(
                 "below",
                 "Tell me when the price is below",
-                "Without a currency.",
+                "In the shop’s currency.",
                 "40",
                 "number",
                 required=True,
@@ -308,6 +350,18 @@ _ALL = (
     ),
 )
 JOBS = {job.key: job for job in _ALL}
+
+
+def thens(job: Job, chosen: str | None, has_tasks: bool = True) -> dict[str, str]:
+    """What makes sense for the job, and what a Loop does already.
+
+    A briefing is sent at a time, and lists what other Loops have kept.
+    """
+    words, usual = THENS, "brief" if job.kind == "schedule" else "record"
+    if job.key == "heartbeat":
+        words = THENS | {"notify": "Notify me of that too", "record": "Say nothing"}
+    offered = {"notify", usual, chosen, *["wake"] * has_tasks}
+    return {name: text for name, text in words.items() if name in offered}
 
 
 def named(key: str) -> Job:

@@ -17,6 +17,7 @@ from agentd.secrets.store import Secrets
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.support.bounded_json import parse_json
+from agentd.support.text import one_line
 from agentd.tasks.queries import open_tasks
 from agentd.watch import drafts
 from agentd.watch.operations import (
@@ -29,10 +30,11 @@ from agentd.watch.operations import (
 )
 from agentd.watch.previewing import naming
 from agentd.watch.previewing.operations import list_choices, recognise
-from agentd.watch.queries import live_loops
+from agentd.watch.queries import has_briefing, live_loops
 from agentd.watch.rows import Loop
 
 MOST_FIELDS = 300  # of payloads
+LONGEST_TITLE = 60  # of a source, where it says what a Loop is for
 REPLAYED = 10  # past events, for a source that holds nothing to look at
 # These only read. Any other kind may run what is half typed, or open a session with it.
 _HARMLESS = ("calendar", "feed", "files", "inbox", "page", "probe", "repo", "schedule", "webhook")
@@ -97,12 +99,15 @@ async def try_out(ask: Ask, db: Db, secrets: Secrets, form: Form) -> Part:
     """While typing, unless `full` says that the button was pressed."""
     job, values = _job(form), answers.given(form)
     shown: Json = dict.fromkeys(("found", "waits", "problem", "name", "unasked", "past"), "")
+    shown |= dict.fromkeys(("limit", "outdated", "title"), "")
     shown["tried"] = values.get("tried", "")
     if question := answers.missing(job, values):
         return Part("editor/preview", shown | {"waits": f"Fill in “{question.label}” to see it."})
     try:
         fields, old = _whole(db, job, values)
-        shown["name"] = fields["name"]
+        shown |= {"name": fields["name"], "limit": clauses.understood(values)}
+        if old and fields["about"] == old["about"] and _outdates(old, job, values):
+            shown["outdated"] = old["about"]
         if "full" in form:
             shown["tried"] = _digest(fields)
         else:
@@ -110,6 +115,9 @@ async def try_out(ask: Ask, db: Db, secrets: Secrets, form: Form) -> Part:
             shown["unasked"] = fields.pop("ask", None)
         if not shown["waits"]:
             shown["found"] = await ask(preview, **fields)
+        if not old and shown["found"] and not values.get("about"):
+            shown["title"] = one_line(shown["found"]["title"], LONGEST_TITLE)
+            shown["name"] = _whole(db, job, {**values, "about": shown["title"]})[0]["name"]
         if old and shown["found"] and not shown["found"]["items"]:
             rules = {name: fields.get(name) for name in ("mentions", "when", "ask")}
             past = await ask(replay_loop, name=f"#{values['loop']}", limit=REPLAYED, **rules)
@@ -141,7 +149,12 @@ async def save(ask: Ask, db: Db, form: Form) -> Go:
         if not (loop := _edited(db, values)):
             made = await ask(create_loop, **_whole(db, job, values)[0])
             return Go(f"/console/loops/{made['id']}")
-        if changes := _changes(drafts.written(db, loop), job, values):
+        if changes := _changes(old := drafts.written(db, loop), job, values):
+            if "keep-about" not in values and (gone := answers.dropped_words(old, changes)):
+                raise Invalid(
+                    f"about: it heads each alert, and still says “{min(gone)}”. "
+                    "Change it, or tick “Keep these words”."
+                )
             await ask(change_loop, **changes | {"name": f"#{loop.id}"})
     except Invalid as error:
         raise Invalid(answers.pointed(job, str(error))) from None
@@ -164,6 +177,8 @@ async def _editor(ask: Ask, db: Db, settings: Settings, job: Job, values: Answer
         "every": answers.usual_interval(job),
         "kinds": plugins.names("kinds"),
         "options": plugins.kind_manuals()[job.kind]["options"] if job.kind else {},
+        "thens": jobs.thens(job, values.get("then"), bool(tasks or values.get("task"))),
+        "has_briefing": has_briefing(db),
         "tasks": [*dict.fromkeys([*tasks, *filter(None, [values.get("task")])])],
         "sources": await _sources(ask, settings, job.kind),
         "accounts": {name: name for name in (*settings.mail, values.get("source")) if name},
@@ -207,12 +222,21 @@ def _changes(written: Json, job: Job, values: Answers) -> Json:
     return answers.changes(written, was, answers.read(job, values))
 
 
+def _outdates(written: Json, job: Job, values: Answers) -> bool:
+    return drafts.outdates_about(written, _changes(written, job, values))
+
+
 def _whole(db: Db, job: Job, values: Answers) -> tuple[Json, Json]:
     """The Loop as it would be saved, and as it is stored."""
     if loop := _edited(db, values):
         old = drafts.written(db, loop)
         return drafts.changed(db, loop, _changes(old, job, values)).model_dump(), old
     fields = answers.read(job, values)
+    if typed := fields.pop("name", ""):
+        if name := naming.from_typed(typed):
+            fields["name"] = name
+        else:  # no name can spell it, but it can head the alerts
+            fields.setdefault("about", typed)
     if "name" not in fields:
         label = fields.get("about") or values.get("option.text", "")
         name = naming.from_words(label) or naming.name_for(

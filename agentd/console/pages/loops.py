@@ -28,7 +28,14 @@ _SHOWN: dict[str, Json] = {
     "paused": {"state": "paused"},
     "ended": {"state": "ended"},
 }
-_ALARMS = (alarms.of_filter, alarms.of_judge, alarms.of_links, alarms.of_do, alarms.of_states)
+_ALARMS = (
+    alarms.of_filter,
+    alarms.of_unread,
+    alarms.of_judge,
+    alarms.of_links,
+    alarms.of_do,
+    alarms.of_states,
+)
 
 
 @page("/loops")

@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import NamedTuple
 
-from agentd.console.editing import answers
+from agentd.console.editing import answers, clauses, jobs
 from agentd.console.routes import Ask, Download, Form, Part, action, page
 from agentd.core.errors import Invalid, NotFound
 from agentd.documents import opml, reading, recipes, writing
@@ -12,6 +12,7 @@ from agentd.documents.operations import apply, export
 from agentd.documents.reading import Document
 from agentd.secrets import entrusting
 from agentd.shapes import Json
+from agentd.watch.conditions import reasons
 from agentd.watch.operations import list_loops
 
 FIELD = "input."
@@ -32,7 +33,15 @@ async def listing() -> Json:
 @page("/recipes/{name}")
 async def recipe(name: str) -> Json:
     document, inputs, _ = _recipe(name)
-    return {"name": name, "description": document.content["description"], "inputs": inputs}
+    return {
+        "name": name,
+        "description": document.content["description"],
+        "inputs": inputs,
+        "thens": jobs.FOR_NEWS,
+        "is_timed": any(
+            loop["kind"] in ("schedule", "calendar") for loop in document.tables["loop"]
+        ),
+    }
 
 
 @page("/export/agentd.toml")
@@ -53,7 +62,8 @@ def _file(name: str, lines: list[str]) -> Download:
 async def inputs_of(ask: Ask, form: Form) -> Part:
     """What an uploaded file asks for."""
     chosen = await _chosen(ask, form)
-    return Part("recipes/inputs", {"inputs": chosen.inputs, "is_opml": bool(chosen.feeds)})
+    values = {"inputs": chosen.inputs, "is_opml": bool(chosen.feeds), "thens": jobs.FOR_NEWS}
+    return Part("recipes/inputs", values)
 
 
 @action("/recipes/apply", uses=[apply])
@@ -93,12 +103,23 @@ def _worded(table: str, entry: Json) -> Json:
         ]
         return {"title": "A Task", "facts": facts}
     job = answers.job_of(entry)
-    labels = answers.labels(job)
+    labels = answers.labels(job) | {"then": "When it happens", "when": "Only if"}
     hidden = ("name", "option.password", *["kind"] * bool(job.kind))
-    shown = answers.shown(job, entry).items()
+    shown = {n: text for n, text in answers.shown(job, entry).items() if text and n not in hidden}
+    choices = {each.name: each.choices for each in job.questions}
+    choices["then"] = jobs.thens(job, shown.get("then"))
+    if "when" in shown and reasons.UNWORDED not in (words := reasons.wanted(shown["when"])):
+        shown["when"] = words
+    title = job.title if job.kind else ""
+    if shown.get("then") == "brief":
+        title = "A briefing"
+        del shown["then"]
+    if entry["kind"] == "command":
+        title, labels["source"] = "A command is run", "Command"
+        del shown["kind"]
     return {
-        "title": job.title,
-        "facts": [(labels[n], text) for n, text in shown if text and n not in hidden],
+        "title": title,
+        "facts": [(labels[n], choices.get(n, {}).get(text, text)) for n, text in shown.items()],
     }
 
 
@@ -107,6 +128,8 @@ def _given(inputs: dict[str, recipes.Input], form: Form) -> dict[str, str]:
     for name, text in given.items():
         if inputs[name].type == "path" and not text.startswith(("/", "~")):
             raise Invalid(f"{FIELD}{name}: write the whole path, beginning with / or ~")
+        if inputs[name].type == "number" and text != str(inputs[name].default):
+            given[name] = clauses.number(FIELD + name, text, is_price=name == "below")
     return given
 
 

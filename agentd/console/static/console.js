@@ -29,3 +29,28 @@ on("keydown", ({ key }) => {
   $("#more").setAttribute("aria-expanded", false);
   complain("");
 });
+
+// Two names may mean one clock, so zones are compared by their times, in each season.
+function sameClock(...zones) {
+  return [0, 91, 182, 273].every((days) => {
+    const [a, b] = zones.map((timeZone) => new Date(Date.now() + days * 864e5).toLocaleString("en", { timeZone, timeZoneName: "longOffset" }).split("GMT")[1]);
+    return a === b;
+  });
+}
+
+customElements.define("zone-offer", class extends HTMLElement {
+  connectedCallback() {
+    const here = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if (!here || sameClock(here, this.dataset.zone)) return;
+    this.querySelector("form").setAttribute("hx-vals", JSON.stringify({ name: "timezone", value: here }));
+    for (const each of this.querySelectorAll("[data-here]")) each.textContent = here.replaceAll("_", " ");
+    this.hidden = false;
+    this.addEventListener("htmx:afterRequest", ({ detail }) => {
+      if (!detail.successful) return;
+      const words = this.querySelector("span");
+      words.style.minHeight = `${words.offsetHeight}px`; // so that nothing below it moves
+      words.textContent = `Times are now in ${here.replaceAll("_", " ")}.`;
+      this.dispatchEvent(new Event("rezoned", { bubbles: true }));
+    });
+  }
+});

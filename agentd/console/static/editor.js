@@ -5,6 +5,7 @@ const PAUSE = 600; // ms without typing before the preview is asked for
 const LARGEST_UPLOAD = 650_000; // bytes; a request holds 1 MiB, and this is sent as text
 const requests = new Map(); // a box → the one request whose answer it may show
 let typing;
+let title = ""; // the source's own, while it stands unchanged under "What it is for"
 
 function cancel(box) {
   requests.get(box)?.abort();
@@ -37,6 +38,11 @@ async function preview(more) {
   if (!(await fill($("#preview"), "/new-loop/preview", more))) return;
   $("#looking").textContent = "";
   $("#draft [name=name]").placeholder = $("#preview [data-suggested]")?.dataset.suggested ?? "";
+  const about = $("#draft [name=about]");
+  const found = $("#preview [data-title]")?.dataset.title;
+  if (!found || about.value || about.dataset.typed || about === document.activeElement) return;
+  about.value = title = found;
+  if (!more) preview(); // the alert begins with it
 }
 
 function listParts() {
@@ -69,6 +75,9 @@ on("input", ({ target }) => {
     if (target.id === "upload") upload(target.files[0]);
   }
   if (target.form?.id !== "draft" || target.name === "find") return;
+  const { about } = target.form.elements;
+  if (target === about) about.dataset.typed = true;
+  if (target.name === "source" && about.value === title) about.value = "";
   if (target.name === "source" && $("#picker")) {
     cancel($("#parts"));
     $("#picker").open = false;
@@ -98,6 +107,14 @@ on("toggle", ({ target }) => target.id === "picker" && target.open && listParts(
 on("htmx:afterSwap", ({ target }) => {
   if (target.id !== "editor") return;
   if (document.activeElement === document.body) $("#draft :is([aria-pressed=true], [name=source])")?.focus();
-  preview();
+  begin();
 });
-if ($("#draft")) preview();
+on("rezoned", () => $("#draft") && preview());
+
+function begin() {
+  const job = $(".jobs [aria-pressed=true]");
+  if (job) job.parentNode.scrollLeft = job.offsetLeft - (job.parentNode.clientWidth - job.offsetWidth) / 2;
+  preview();
+}
+
+if ($("#draft")) begin();

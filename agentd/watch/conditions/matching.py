@@ -2,13 +2,15 @@
 
 import json
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from agentd.core.messages import Message
 from agentd.messaging import alarms
 from agentd.store.db import Db, Tx
 from agentd.support.text import one_line
-from agentd.watch.conditions import filters, mentions, readings
+from agentd.watch.conditions import filters, mentions, payloads, readings
+from agentd.watch.event_queries import latest_events
 from agentd.watch.queries import live_loop
 from agentd.watch.rows import Event, Loop
 from agentd.watch.values import history
@@ -17,6 +19,7 @@ from agentd.watch.values import history
 Result = Literal["match", "miss", "repeat", "no_key", "error"]
 # Failures in a row that make a fault. Some senders have many kinds of payload.
 MOST_ERRORS, MOST_WITHOUT_KEY, MOST_IF_VARIED = 3, 5, 50
+RECENT = 50  # requests, among which errors count though they are not in a row
 
 
 class Match(NamedTuple):
@@ -50,7 +53,7 @@ def test(db: Db, loop: Loop, event: Event, unchanged: Any = None) -> Match:
     if figures := history.figures(db, loop, event.data, event.time):
         event = replace(event, data=history.joined(event.data, figures))
         unchanged = history.joined(unchanged, figures)
-    verdict = filters.evaluate(loop.when, event, values)
+    verdict = filters.evaluate(loop.when, payloads.as_compared(loop, event), values)
     if isinstance(verdict, filters.Failure):
         if readings.awaits_a_value(event.data):
             return Match("miss", "there is no value to compare yet")
@@ -93,12 +96,31 @@ def track(tx: Tx, loop: Loop, event: Event, match: Match) -> None:
     without_key = MOST_IF_VARIED if loop.varied else MOST_WITHOUT_KEY
     if loop.filter_failures >= (MOST_ERRORS if match.result == "error" else without_key):
         alarms.sound(tx, alarm, _fault(tx, loop, event))
+    elif match.is_type_error and loop.kind == "webhook":
+        _track_scattered(tx, loop, event)
+
+
+def _track_scattered(tx: Tx, loop: Loop, event: Event) -> None:
+    """One sender's good requests must not hide that another's are all lost."""
+    reasons = (each.reason for each in latest_events(tx, loop.id, RECENT))
+    lost = sum(why.endswith(loop.when) and Match("error", why).is_type_error for why in reasons)
+    if lost >= MOST_ERRORS:
+        message = Message(
+            plain=f"Loop {loop.name} passed over {lost} recent requests, because its filter "
+            "cannot compare what they hold. Change the filter, or what is sent.",
+            details=f"The filter is {loop.when}\nWhat came last: {_shown(event)}",
+        )
+        alarms.sound(tx, alarms.of_unread(loop), message, expires=tx.now + timedelta(days=7))
+
+
+def _shown(event: Event) -> str:
+    return one_line(json.dumps(event.data, ensure_ascii=False), 300)
 
 
 def _fault(db: Db, loop: Loop, event: Event) -> Message:
     gone = sorted(set(loop.reads) - values_for(db, loop).keys())
     why = f"Loop {gone[0]} has no value" if gone else "it does not fit what comes"
-    came = one_line(json.dumps(event.data, ensure_ascii=False), 300)
+    came = _shown(event)
     return Message(
         plain=f"Loop {loop.name} cannot fire, because its filter keeps failing: {why}. "
         f'To have it changed, say "mend Loop {loop.name}".',

@@ -4,8 +4,7 @@ import json
 import re
 
 from agentd.support.text import one_line
-from agentd.watch.conditions import filters
-from agentd.watch.previewing import comparisons
+from agentd.watch.conditions import comparisons, filters
 from agentd.watch.rows import Event
 
 # As `matching` words them. Each holds the filter as it was then.

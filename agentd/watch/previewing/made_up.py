@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any
 
 from agentd.store.db import Db
-from agentd.watch.conditions import filters, matching, mentions
+from agentd.watch.conditions import comparisons, filters, matching, mentions
+from agentd.watch.conditions.comparisons import MISSING, Comparison, at, is_number
 from agentd.watch.conditions.filters import Path
-from agentd.watch.previewing import comparisons
-from agentd.watch.previewing.comparisons import MISSING, Comparison, at, is_number
 from agentd.watch.rows import Event, Loop
 
 STOCK = "in_stock"

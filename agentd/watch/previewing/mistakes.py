@@ -10,10 +10,9 @@ from agentd import plugins
 from agentd.core.errors import Invalid
 from agentd.store.db import Db
 from agentd.support.text import one_line
-from agentd.watch.conditions import filters, matching
+from agentd.watch.conditions import comparisons, filters, matching
+from agentd.watch.conditions.comparisons import MISSING, Comparison, at, is_number, spelled
 from agentd.watch.conditions.filters import Path
-from agentd.watch.previewing import comparisons
-from agentd.watch.previewing.comparisons import MISSING, Comparison, at, is_number, spelled
 from agentd.watch.queries import live_loop
 from agentd.watch.rows import Event, Loop
 from agentd.watch.spec import parse_count

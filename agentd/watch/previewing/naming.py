@@ -19,11 +19,22 @@ def name_for(source: str, kind: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
 
 
-def from_words(text: str) -> str:
+def from_typed(text: str) -> str:
+    """A name stays as it is, and "NAS backup" becomes one."""
+    return text if re.fullmatch(r"\w[\w-]{0,63}", text, re.ASCII) else from_words(text, most=20)
+
+
+def from_words(text: str, most: int = 4) -> str:
     """The first few words, or nothing if a name could not spell them."""
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.lower()))
-    name = "-".join(re.findall(r"[^\W_]+", plain)[:4])[:LONGEST_NAME].strip("-")
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
+    name = "-".join(re.findall(r"[^\W_]+", plain)[:most])[:LONGEST_NAME].strip("-")
     return name if name.isascii() else ""
+
+
+def only_repeats(name: str, text: str) -> bool:
+    """Whether the name was made from these words."""
+    made = "|".join({from_words(text), from_words(text, most=20)} - {""})
+    return bool(made and re.fullmatch(rf"(remind-)?({made})(-\d+)?", name))
 
 
 def free(name: str, taken: set[str]) -> str:

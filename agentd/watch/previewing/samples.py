@@ -57,6 +57,10 @@ class Sample(NamedTuple):
         return not _PLAIN_NOTE.fullmatch(self.note)
 
     @property
+    def is_made_up(self) -> bool:
+        return _MADE_UP in self.note
+
+    @property
     def doubt(self) -> list[str]:
         lead = "The value is a guess. If it is wrong, set the option for the right one:"
         guess = [lead, *map(_offer, self.choices)] if self.choices else []
