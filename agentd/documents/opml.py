@@ -132,7 +132,7 @@ def _united(labels: list[str]) -> list[str]:
 
 
 def _outlines(path: Path, text: str) -> list[Outline]:
-    parser, found, folders = expat.ParserCreate(), [], list[str]()
+    parser, found, folders = expat.ParserCreate(), list[Outline](), list[str]()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         fields = {name.lower(): value.strip() for name, value in attributes.items()}

@@ -346,14 +346,16 @@ async def test_a_heading_is_not_left_with_the_old_limit(agent, site, page):
 
 
 async def test_the_zone_of_the_browser_is_adopted_with_one_tap(agent, owner, page):
-    await agent.post("/loops", name="pills", kind="schedule", source="weekdays at 09:00")
     browser = await page.context.new_cdp_session(page)
     await browser.send("Emulation.setTimezoneOverride", {"timezoneId": "Europe/Berlin"})
+    await page.reload()
+    await expect(page.locator("#first-steps")).to_contain_text("this device is in Europe/Berlin")
+    await agent.post("/loops", name="pills", kind="schedule", source="weekdays at 09:00")
     await page.goto(f"{agent.url}/console/new-loop?job=reminder")
     await page.get_by_role("button", name="Use Europe/Berlin").click()
     await expect(page.get_by_text("Times are now in Europe/Berlin")).to_be_visible()
     assert "09:00 (Europe/Berlin)" in await owner.read("/loops/pills")
     await page.reload()
-    await expect(page.locator("zone-offer")).to_be_hidden()
+    await expect(page.locator("#zone-offer")).to_be_hidden()
     await agent.restart(timezone="Asia/Tokyo")
     assert "(Asia/Tokyo)" in str(await agent.get("/loops/pills"))

@@ -17,7 +17,7 @@ async def test_a_reminder_needs_no_model_when_it_fires(agent, model):
     await agent.advance("1h")
 
     assert reply.startswith("Will do.\n\n✓ Loop tea: once, on Mon 01 Feb 2027 09:01 UTC")
-    assert [text.splitlines()[0] for text in await agent.told()] == ["tea: Tea"]
+    assert [text.splitlines()[0] for text in await agent.told()] == ["Tea"]
     assert (await agent.get("/loops/tea"))["state"] == "ended"
     assert len(model.requests) == 2
 

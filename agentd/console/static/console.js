@@ -38,19 +38,20 @@ function sameClock(...zones) {
   });
 }
 
-customElements.define("zone-offer", class extends HTMLElement {
-  connectedCallback() {
-    const here = Intl.DateTimeFormat().resolvedOptions().timeZone;
-    if (!here || sameClock(here, this.dataset.zone)) return;
-    this.querySelector("form").setAttribute("hx-vals", JSON.stringify({ name: "timezone", value: here }));
-    for (const each of this.querySelectorAll("[data-here]")) each.textContent = here.replaceAll("_", " ");
-    this.hidden = false;
-    this.addEventListener("htmx:afterRequest", ({ detail }) => {
-      if (!detail.successful) return;
-      const words = this.querySelector("span");
-      words.style.minHeight = `${words.offsetHeight}px`; // so that nothing below it moves
-      words.textContent = `Times are now in ${here.replaceAll("_", " ")}.`;
-      this.dispatchEvent(new Event("rezoned", { bubbles: true }));
-    });
-  }
-});
+function offerZone() {
+  const offer = $("#zone-offer[hidden]");
+  const here = offer && Intl.DateTimeFormat().resolvedOptions().timeZone;
+  if (!here || sameClock(here, offer.dataset.zone)) return;
+  const name = here.replaceAll("_", " ");
+  offer.querySelector("form").setAttribute("hx-vals", JSON.stringify({ name: "timezone", value: here }));
+  for (const each of offer.querySelectorAll("[data-here]")) each.textContent = name;
+  offer.hidden = false;
+  offer.addEventListener("htmx:afterRequest", ({ detail }) => {
+    if (!detail.successful) return;
+    const words = offer.querySelector("span");
+    words.style.minHeight = `${words.offsetHeight}px`; // so that nothing below it moves
+    words.textContent = `Times are now in ${name}.`;
+    offer.dispatchEvent(new Event("rezoned", { bubbles: true }));
+  });
+}
+on("htmx:load", offerZone); // for the page, and for each part that is swapped in
