@@ -8,6 +8,7 @@ from agentd import plugins
 from agentd.console.editing import answers, clauses, jobs
 from agentd.console.editing.clauses import Answers
 from agentd.console.editing.jobs import JOBS, Job
+from agentd.console.forms import as_name
 from agentd.console.routes import Ask, Form, Go, Part, Query, action, addressed, page
 from agentd.core.errors import AgentdError, Conflict, Invalid
 from agentd.core.fetching import Sending
@@ -232,10 +233,9 @@ def _whole(db: Db, job: Job, values: Answers) -> tuple[Json, Json]:
         old = drafts.written(db, loop)
         return drafts.changed(db, loop, _changes(old, job, values)).model_dump(), old
     fields = answers.read(job, values)
-    if typed := fields.pop("name", ""):
-        if name := naming.from_typed(typed):
-            fields["name"] = name
-        else:  # no name can spell it, but it can head the alerts
+    if typed := fields.get("name"):
+        fields["name"] = as_name(typed)
+        if not typed.isascii():  # no name can spell it, but it can head the alerts
             fields.setdefault("about", typed)
     if "name" not in fields:
         label = fields.get("about") or values.get("option.text", "")

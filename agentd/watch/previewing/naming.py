@@ -19,11 +19,6 @@ def name_for(source: str, kind: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", label.lower())[:LONGEST_NAME].strip("-") or kind
 
 
-def from_typed(text: str) -> str:
-    """A name stays as it is, and "NAS backup" becomes one."""
-    return text if re.fullmatch(r"\w[\w-]{0,63}", text, re.ASCII) else from_words(text, most=20)
-
-
 def from_words(text: str, most: int = 4) -> str:
     """The first few words, or nothing if a name could not spell them."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
