@@ -7,6 +7,7 @@ at, and none that was changed elsewhere meanwhile is put back.
 import copy
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -18,6 +19,8 @@ from agentd.support.text import with_point
 
 Kind = Literal["text", "prose", "lines", "number", "time", "switch", "json"]
 _PROSE = ("body", "content", "goal", "message", "new", "notes", "old", "payload", "text", "work")
+_ADDRESSES = ("to", "cc", "bcc", "recipients")
+_ADDRESS = re.compile(r'(?:"[^"\n]*"|[^,;\n])+')  # a name in quotes may hold a comma
 _SCHEMA_TYPES: dict[type, str] = {
     bool: "boolean",
     int: "number",
@@ -62,7 +65,8 @@ class Input:
         if self.kind == "switch":
             return bool(text)
         if self.kind == "lines":
-            return [line.strip() for line in text.split("\n") if line.strip()]
+            lines = _ADDRESS.findall(text) if self.name in _ADDRESSES else text.split("\n")
+            return [line.strip() for line in lines if line.strip()]
         if not text.strip():
             return self.emptied
         if self.kind in ("number", "json"):
@@ -122,7 +126,8 @@ def _of_value(
         return
     kind = _kind(path[-1], form, schema, value)
     label = ": ".join(key.replace("_", " ") for key in path)
-    about = {"lines": "One on each line.", "json": "As JSON."}.get(kind)
+    apart = "With commas between them." if ".".join(path) in _ADDRESSES else "One on each line."
+    about = {"lines": apart, "json": "As JSON."}.get(kind)
     hint = about or (schema.get("description", "") if group else "")  # a value explains itself
     choices = {each: each for each in schema.get("enum", []) if kind == "text"}
     choices = {"": "As usual", **choices} if choices and value is None else choices

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -20,6 +21,9 @@ from agentd.support.text import one_line, plural, ticked
 
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
 _SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
+_SIDES = re.compile(r"(?m)^--- (now\n\+{3} after|pinned\n\+{3} now)\n(?=@@ )")
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@(.*)")
+_LOOKS = {"+": "added", "-": "removed", " ": "same"}
 
 
 def is_web_address(url: str) -> bool:
@@ -34,6 +38,20 @@ def plain(sentence: str) -> str:
 def for_console(sentence: str) -> str:
     """`plain`, and without advice to run a command."""
     return plain(without_commands(sentence))
+
+
+def _compared(text: str) -> Iterator[tuple[str, str]]:
+    """Each line with its look. A diff in the text loses its notation, and none of its content."""
+    old = new = 0  # the lines that the hunk still has of each side
+    for line in _SIDES.sub("", text).splitlines():
+        if (old > 0 or new > 0) and (look := _LOOKS.get(line[:1])):
+            old, new = old - (look != "added"), new - (look != "removed")
+            yield look, line[1:]
+        elif hunk := _HUNK.fullmatch(line):
+            old, new = int(hunk[2] or 1), int(hunk[3] or 1)
+            yield "soft", f"From line {max(int(hunk[1]), 1):,}:{hunk[4]}"
+        else:
+            yield "", line
 
 
 @jinja2.pass_context
@@ -69,6 +87,7 @@ _templates.filters.update(
     plain=plain,
     for_console=for_console,
     reason=loop_words.reason,
+    compared=_compared,
     when=_when,
     with_query=_with_query,
     browser=_browser,

@@ -83,15 +83,22 @@ def outcome(db: Db, approval: Approval) -> Message:
     """The request as it stands now. After a yes, it changes again with its action's state."""
     if approval.state == "pending":
         return question(db, approval)
-    action, lead = db.get(Action, approval.action), _lead(db, approval)
+    action, lead = db.get(Action, approval.action), standing(db, approval)
     in_chat = db.get(Run, action.run).message
     facts = [] if in_chat else [Fact("Asked by", requests.asker(db, approval))]
-    if lead in (_NOT_DONE, "Withdrawn") and action.state in ("failed", "denied"):
-        facts.append(Fact("Why", action.failure))
+    if why := why_not_done(db, approval):
+        facts.append(Fact("Why", why))
     return requests.message(db, approval, lead, facts)
 
 
-def _lead(db: Db, approval: Approval) -> str:
+def why_not_done(db: Db, approval: Approval) -> str:
+    """Unless that was the owner's own decision."""
+    action = db.get(Action, approval.action)
+    is_unwanted = standing(db, approval) in (_NOT_DONE, "Withdrawn")
+    return action.failure if is_unwanted and action.state in ("failed", "denied") else ""
+
+
+def standing(db: Db, approval: Approval) -> str:
     if approval.state == "approved":
         return _AFTER_A_YES.get(db.get(Action, approval.action).state, "Approved")
     return "Withdrawn" if approval.state == "void" else approval.state.capitalize()
@@ -118,7 +125,7 @@ def too_late(db: Db, approval: Approval) -> str:
     """For an answer to a request that is no longer open."""
     if approval.state in ("pending", "expired"):
         return "That request has expired, so nothing was done."
-    return f"That is already decided. {_lead(db, approval)}: {approval.summary}"
+    return f"That is already decided. {standing(db, approval)}: {approval.summary}"
 
 
 def ask_again(tx: Tx, approval: Approval, channel: int) -> None:

@@ -9,7 +9,7 @@ from agentd.core.effects import Target, TargetKind
 from agentd.core.errors import Conflict, Invalid, NotFound
 from agentd.core.fields import RateText, Strict
 from agentd.core.settings import Settings
-from agentd.gate import grants, ledger, permissions, rules, views
+from agentd.gate import grants, ledger, permissions, reversals, rules, views
 from agentd.gate.action_queries import actions_page
 from agentd.gate.network import parse_url
 from agentd.gate.permissions import PermissionView
@@ -100,6 +100,7 @@ class ReversalView(RowView):
     """`id` and `summary` are the action's."""
 
     summary: str
+    obstacle: str  # why it would fail now, unless a later change is undone first
     possible: bool
     detail: str  # what would go, and what would come back
 
@@ -199,6 +200,7 @@ async def preview_undo(runtime: Runtime, id: int) -> ReversalView:
         "created": action.created,
         "summary": action.summary,
         "possible": possible,
+        "obstacle": await reversals.obstacle(runtime, action),
         "detail": await undoing.foresee(runtime, action) if possible else "",
     }
 

@@ -12,11 +12,29 @@ from agentd.support.text import printable
 
 LONGEST = 20_000  # characters shown of one file
 LARGEST = 2**20  # bytes of a file that is still compared
+_CHANGED = "the file was changed again afterwards, and undoing this would lose that"
 
 
 async def described(runtime: Runtime, action: Action) -> str:
     left = [each for each in undo.originals(runtime.db, action) if not each.undone]
     return printable("\n\n".join([await _of(runtime, action, each) for each in left]))
+
+
+async def obstacle(runtime: Runtime, action: Action) -> str:
+    """Why none of its files can be put back now."""
+    left = [each for each in undo.originals(runtime.db, action) if not each.undone]
+    found = [await _obstacle(runtime, action, each) for each in left]
+    return printable(found[0]) if found and all(found) else ""
+
+
+async def _obstacle(runtime: Runtime, action: Action, kept: Original) -> str:
+    if kept.device.startswith(undo.CALENDAR) or kept.start is not None:
+        return ""  # only trying tells
+    try:
+        now = await undo.computer_of(runtime, action, kept).stat(kept.path, "write")
+    except AgentdError as error:
+        return str(error)
+    return "" if now.sha256 in (kept.after, kept.before) else _CHANGED
 
 
 async def _of(runtime: Runtime, action: Action, kept: Original) -> str:
@@ -30,7 +48,7 @@ async def _of(runtime: Runtime, action: Action, kept: Original) -> str:
     try:
         now, then = [await _content(runtime, action, kept, v) for v in (kept.after, kept.before)]
     except AgentdError as error:
-        return f"{lead}\nWhat would go cannot be shown: {error}."
+        return f"{lead}\nThat is not possible now: {error}."
     if not all(len(each) <= LARGEST and _is_text(each) for each in (now, then)):
         return lead
     compared = await asyncio.to_thread(edits.compare, now.decode(), then.decode())
@@ -51,7 +69,7 @@ async def _content(runtime: Runtime, action: Action, kept: Original, sha256: str
         return await asyncio.to_thread(files.read, copy)
     content = await undo.computer_of(runtime, action, kept).read(kept.path)
     if files.digest(content) != sha256:
-        raise Conflict("the file has changed since, and stays unless that is undone first")
+        raise Conflict(_CHANGED)
     return content
 
 

@@ -105,3 +105,9 @@ def last_call_in_role(db: Db, role: str) -> int:
 def _cost(db: Db, where: str, *values: object) -> Cost:
     [sums] = db.sql(f"SELECT {_COST} FROM usage WHERE {where}", *values)
     return Cost(*sums)
+
+
+def was_priced(db: Db, model: str) -> bool:
+    """Whether a price came with one of the model's last answers."""
+    last = "SELECT usd FROM usage WHERE model = ? AND output_tokens ORDER BY id DESC LIMIT 3"
+    return bool(db.value(f"SELECT count(usd) FROM ({last})", model))

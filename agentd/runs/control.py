@@ -8,7 +8,7 @@ from agentd.runs.queries import open_runs
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 
-_KILLED = "the owner used the kill switch"
+_KILLED = "the kill switch was pressed"
 
 
 def set_mode(runtime: Runtime, tx: Tx, mode: Mode) -> None:
@@ -27,4 +27,4 @@ def set_mode(runtime: Runtime, tx: Tx, mode: Mode) -> None:
             replies.send(runtime, tx, run, "agentd was paused. I will go on when it is resumed.")
     if mode == "killed":
         for action in actions_that_asked(tx):
-            decisions.withdraw(tx, action, f"{_KILLED}; do not try again unless they ask")
+            decisions.withdraw(tx, action, f"{_KILLED}\nDo not try again unless the owner asks")

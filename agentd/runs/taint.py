@@ -7,6 +7,7 @@ files that the Run leaves are read by every later one.
 from collections.abc import Iterator
 
 from agentd import plugins
+from agentd.gate import origins
 from agentd.gate.action_queries import actions_with_outside_text, took_over_outside_text
 from agentd.gate.queries import pending_approvals
 from agentd.memory import memories
@@ -95,14 +96,14 @@ def _in_wake(db: Db, run: Run) -> Iterator[str]:
 def _in_conversation(db: Db, run: Run) -> Iterator[str]:
     for each in notifications_page(db, Span(3, run.id), replies=False):
         # A request may hold a memory, which `forget` would not find here.
-        yield f"notification {each.id}: {'a request for approval' if each.approval else each.text}"
+        yield f"notification {each.id}: {origins.REQUEST if each.approval else each.text}"
     if any(each.taint for each in pending_approvals(db, ALL)):
-        yield "an open request for approval"
+        yield origins.OPEN_REQUEST
     if any(task.taint for task in asking_tasks(db, ALL)):
         yield "a Task's open question"
     if chat_is_tainted(db, run.id):
-        yield "the conversation so far"
+        yield origins.CONVERSATION
     if any(db.get(Run, action.run).taint for action in activity.recent(db, run)):
-        yield "what earlier turns did"
+        yield origins.EARLIER_TURNS
     if (summary := latest_summary(db, run.id)) and summary.tainted:
         yield "the summary of the conversation"

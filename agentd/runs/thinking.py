@@ -142,7 +142,7 @@ def _made_no_call(runtime: Runtime, tx: Tx, run: Run, step: Step, reply: Reply) 
         else:
             endings.rest(tx, run, "nothing more to do")
     elif was_nudged(tx, run.id, last_progress(tx, run.id)):
-        why = "it stopped without finishing or waiting"
+        why = "the model left the work unfinished, with nothing to wait for"
         if step.text:
             why += f'. Its last words: "{one_line(step.text, 300)}"'
         endings.cut_short(runtime, tx, run, why)

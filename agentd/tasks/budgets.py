@@ -8,7 +8,9 @@ from agentd.core.fields import validated
 from agentd.core.settings import Settings
 from agentd.messaging import alarms
 from agentd.messaging.queries import alarm_keyed
+from agentd.models import figures
 from agentd.models.allowances import Exhausted
+from agentd.models.queries import was_priced
 from agentd.runs import lifecycle
 from agentd.runs.queries import runs_over_budget
 from agentd.runs.rows import Run
@@ -46,6 +48,24 @@ def wording(task: Task) -> str:
     if deadline := task.budget.get("deadline"):
         parts.append(f"until {deadline}")
     return ", ".join(parts)
+
+
+def unpriced(db: Db, settings: Settings, model: str = "") -> list[str]:
+    """Those of a Task's models that dollars cannot bound. A price may come with each answer."""
+    roles = [model] if model else ["planner", "worker"]
+    used = (settings.models.get(role) or settings.models.get("main") for role in roles)
+    unlisted = (e.model for e in used if e and figures.cost(figures.prices(e), 1, 1) is None)
+    return [name for name in dict.fromkeys(unlisted) if not was_priced(db, name)]
+
+
+def warning(db: Db, settings: Settings, budget: dict[str, Any], model: str) -> str:
+    """For a budget that does less than it seems to."""
+    if "usd" not in budget or "tokens" in budget or not (names := unpriced(db, settings, model)):
+        return ""
+    return (
+        f"The limit in dollars cannot stop it, because the price of {' and '.join(names)} "
+        "is not known. Give it a limit in tokens too."
+    )
 
 
 def limits(budget: dict[str, Any]) -> str:

@@ -255,6 +255,13 @@ def tell(
     tx.set(task, "directed", directions=[*task.directions, said], questions=rest, trouble="")
 
 
+def pass_note(tx: Tx, settings: Settings, task: Task, note: str) -> None:
+    """What the owner said in approving something for the Task. It wakes nothing."""
+    if note.strip():
+        said = Direction(text=note, date=settings.local(tx.now), once=False)
+        tx.set(task, "directed", directions=[*task.directions, said])
+
+
 def _restart(tx: Tx, task: Task, wake: str, resumes: Run | None = None) -> Run:
     """Start a Run. If the last one was cut short, this one takes over its events and its work."""
     if earlier := stranded_run(tx, task.id):

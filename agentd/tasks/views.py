@@ -50,6 +50,7 @@ class BriefTaskView(RowView):
     progress: dict[str, int]
     branch: str | None
     budget_used: str
+    budget_warning: str  # why a limit of it has no effect
     parent: str | None
     parent_id: int | None
     children: list[str]
@@ -77,6 +78,7 @@ def in_brief(db: Db, settings: Settings, home: Home, row: Task) -> BriefTaskView
         "code": row.code or None,
         "branch": places.branch_name(row) if row.code and not row.parent else None,
         "budget_used": budgets.wording(row),
+        "budget_warning": budgets.warning(db, settings, row.budget, row.model),
         "parent": db.name_of(Task, row.parent),
         "parent_id": row.parent,
         "children": names_of_children(db, row.id),

@@ -66,11 +66,13 @@ class CreateTask(TaskSpec, RowTool):
             terms += [] if self._can_push else [pushing.NOWHERE]
         if self.budget and (self.budget.usd or self.budget.tokens):
             allowance = budgets.limits(self.budget.model_dump(exclude_none=True))
-            asked.append(f"with an allowance beside the daily cap: {allowance}")
+            asked.append(f"with its own budget, on top of the daily cap: {allowance}")
         if not asked:
             return Need("own")
         summary = f"Create Task {self.name} {' '.join(asked)}"
-        detail = "\n".join([*terms, f"Its goal: {self.goal}"])
+        limits = self.budget.model_dump(exclude_none=True) if self.budget else {}
+        warning = budgets.warning(call.runtime.db, call.runtime.settings, limits, self.model)
+        detail = "\n".join(filter(None, [*terms, warning, f"Its goal: {self.goal}"]))
         return Need("authority", summary, detail, state="\n".join(terms))
 
     async def prepare(self, call: Scope) -> None:
@@ -84,6 +86,7 @@ class CreateTask(TaskSpec, RowTool):
     def apply(self, tx: Tx, call: Scope) -> str:
         task = tasks.create(tx, call.runtime.settings, self, by=call.run)
         taint.spread(tx, call.run, task.id)
+        tasks.pass_note(tx, call.runtime.settings, task, call.action().comment)
         if self.start:
             then = "Its first Run starts when this turn ends."
         else:
@@ -339,6 +342,8 @@ class RequestGrant(RowTool):
         for target in self._asked:
             if not grants.cover(tx, task.id, [target]):
                 grants.give(tx, task, target)
+        if not call.task:  # one that asked for itself reads the note with this result
+            tasks.pass_note(tx, call.runtime.settings, task, call.action().comment)
         return "Granted."
 
     def _task(self, db: Db, call: Scope) -> Task:

@@ -53,3 +53,55 @@ async def test_nothing_is_lost_on_the_way_from_an_older_page(agent, model, page)
     await expect(page.locator("#talk .file")).to_have_text(["bill.txt"])
     await page.reload()
     await expect(box).to_have_value("")
+
+
+async def test_a_request_stands_once_with_its_origins_and_then_its_outcome(agent, model, owner):
+    async def ask(name, **more):
+        model.script(call("create_task", name=name, goal="Go", budget={"usd": 1}, start=False))
+        await owner.http.post(
+            f"{agent.url}/console/chat", json={"text": name, **more}, headers=owner.headers
+        )
+        await agent.settle()
+        return await owner.read("/chat")
+
+    assert "Before asking" not in await ask("one")
+    assert "Before asking" not in await ask("two")
+    await ask("three", files=[{"name": "bill.txt", "content": "NDI="}])
+    html = await ask("four")
+    assert html.count("Create Task four") == 1 and "To decide" not in html
+    assert re.findall("<li>(Your.*?)</li>", html) == ["Your file bill.txt"] * 2
+    assert html.count("had read 1 thing ") == 2
+    requests = sorted(await agent.items("/approvals"), key=lambda each: each["id"])
+    assert requests[1]["outside"] and len(requests[3]["outside"]) > 1
+
+    for request, verdict in zip(requests, ("approve", "deny"), strict=False):
+        model.script(say("Right."))
+        await agent.post(f"/approvals/{request['id']}/{verdict}")
+        await agent.settle()
+    await agent.post("/kill")
+    html = await owner.read("/chat")
+    outcomes = re.findall("<h3>(.*?): Create Task", html)
+    assert outcomes == ["Approved and done", "Denied", "Withdrawn", "Withdrawn"]
+    assert "the owner" not in html and "To decide" not in html
+
+
+async def test_a_message_that_fails_comes_back_with_the_remedy(agent, model, page):
+    await agent.post("/pause")
+    await page.goto(f"{agent.url}/console/chat")
+    box, send = page.get_by_label("Message"), page.get_by_role("button", name="Send")
+    await box.fill("Hello")
+    await send.click()
+    await page.get_by_role("button", name="Resume agentd").click()
+    await expect(page.get_by_role("button", name="Pause")).to_be_visible()
+    await expect(page.locator("#talk")).not_to_contain_text("/resume")
+    await expect(box).to_have_value("Hello")
+    model.script(say("Good day."))
+    await send.click()
+    await expect(page.locator("#talk")).to_contain_text("Good day.")
+
+
+async def test_without_a_model_chat_leads_to_set_up(agent, owner):
+    await agent.restart(models={})
+    await agent.chat("Hello")
+    html = await owner.read("/chat")
+    assert 'href="/console/setup/model">Set up a model' in html and "config.toml" not in html

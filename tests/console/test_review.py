@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import call, decline, hang
+from agentd.gate.rows import Action
+from tests.support.model import call, decline, hang, say
 from tests.support.owner import FINISH, mail_settings
 
 MAIL = {"to": ["eve@example.org"], "subject": "The plans", "body": "\nSee you on Monday.\nBye"}
@@ -56,12 +57,13 @@ async def test_a_mail_is_corrected_seen_and_then_approved(agent, model, mailing,
     model.script(call("send_email", **MAIL))
     await begin(agent)
     await agent.post("/pause")
+    await page.get_by_label("Note for the agent").fill("Be brief")
     await page.get_by_role("link", name="Change first").click()
     to = page.locator("[name=to]")
     await to.fill("nobody")
     await press("Show the result")
     await expect(page.get_by_role("alert")).to_contain_text("nobody")
-    await to.fill("bob@example.org\nann@example.org")
+    await to.fill("bob@example.org, ann@example.org")
     await press("Show the result")
     await expect(page.locator("pre")).to_contain_text("To: bob@example.org, ann@example.org")
     assert len(await pending(agent)) == 1
@@ -74,6 +76,7 @@ async def test_a_mail_is_corrected_seen_and_then_approved(agent, model, mailing,
     [approval] = await agent.items("/approvals")
     changed = {"to": ["bob@example.org", "ann@example.org"], "subject": "New plans"}
     assert (approval["state"], approval["arguments"]) == ("approved", MAIL | changed)
+    assert agent.runtime.db.get(Action, approval["action"]).comment == "Be brief"
 
 
 async def test_a_correction_is_approved_only_as_it_was_shown(agent, model, owner, folder):
@@ -215,11 +218,16 @@ async def test_an_undo_and_a_rollback_show_what_goes(agent, model, owner, folder
     assert (await pending(agent))[0]["detail"].endswith(f"Takes this out of {log}:\nMilk")
 
     newest = re.search(r"/console(/review/changes/\d+)", await owner.read("/review/changes"))[1]
-    assert re.search(r"Removes \S+new.txt.* -Fresh", words(await owner.read(newest)))
+    assert re.search(r"(?s)Removes \S+new.txt.*<del[^>]*>Fresh", await owner.read(newest))
+    (folder / "new.txt").write_text("Mine\n")
+    shown = words(await owner.read(newest))
+    assert "changed again afterwards" in shown and "Undo this" not in shown
+    (folder / "new.txt").write_text("Fresh\n")
     await post(owner, newest)
     assert not (folder / "new.txt").exists()
     shown = words(await owner.read(f"/tasks/{id}/rollback"))
-    assert re.search(r"3 changes.*-Friday \+Tuesday.*-Tuesday \+Monday.*Milk", shown)
+    assert re.search(r"3 changes.*line 1: Friday Tuesday.*line 1: Tuesday Monday.*Milk", shown)
+    assert not re.search(r"@@|---|\+\+\+", shown)
     assert plan.read_text() == "Friday\n"
     await post(owner, f"/tasks/{id}/rollback")
     assert (log.read_text(), plan.read_text()) == ("Old\n", "Monday\n")
@@ -306,3 +314,34 @@ async def test_no_list_ends_silently(agent, model, owner):
     assert changes == ["You changed done when"] * 35 + [">Created<"]
     assert len(set(await gathered("/tasks", r">(t\d+)<", "More<"))) == 35
     assert len(set(await gathered("/review", r">(t\d+)<", "Show more"))) == 35
+
+
+async def test_a_new_task_gets_the_note_and_says_that_dollars_cannot_stop_it(agent, model, owner):
+    assert "price is not known" in await owner.read("/new-task")
+    job = {"name": "job", "goal": "Plan", "budget": {"usd": 0.01}, "start": False}
+    model.script(call("create_task", **job), say("Made."))
+    await agent.chat("Plan it")
+    [asked] = await pending(agent)
+    assert "dollars cannot stop it" in asked["detail"]
+    await post(owner, f"/do/approvals/{asked['id']}/approve", comment="Keep it cheap")
+    await agent.settle()
+    shown = words(await owner.read("/tasks/job"))
+    assert all(each in shown for each in ("dollars cannot stop it", "Not started", "Start now"))
+    assert "dollars cannot stop it" in (await agent.get("/tasks/job"))["budget_warning"]
+
+    await agent.request("PATCH", "/tasks/job", {"budget": {"usd": 0.01, "tokens": 10**6}})
+    assert not (await agent.get("/tasks/job"))["budget_warning"]
+    model.script(WAIT)
+    await post(owner, "/do/tasks/job/resume")
+    await agent.settle()
+    assert "Keep it cheap" in str(model.requests[-1])
+
+
+async def test_a_half_typed_answer_outlives_its_question(agent, model, page):
+    model.script(call("ask_user", question="Is **Roma** right?"), WAIT)
+    await begin(agent)
+    await page.goto(f"{agent.url}/console/tasks/job")
+    await page.get_by_label("Your answer").fill("No, Mil")
+    await agent.post("/tasks/job/tell", text="Yes")
+    await expect(page.get_by_label("What you had typed")).to_have_value("No, Mil")
+    await expect(page.locator("dd strong")).to_have_text("Roma")

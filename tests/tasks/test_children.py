@@ -152,7 +152,7 @@ async def test_an_allowance_stands_apart_parks_the_family_and_can_be_extended(ag
 async def test_the_model_must_ask_for_an_allowance(agent, model):
     model.script(call("create_task", name="big", goal="Big", budget={"usd": 50}))
 
-    assert "allowance beside the daily cap: $50.00" in await agent.chat("Do something big")
+    assert "own budget, on top of the daily cap: $50.00" in await agent.chat("Do something big")
     assert not await agent.items("/tasks")
 
 

@@ -140,6 +140,7 @@ def _standing(task: Json) -> Json:
     return {
         "Progress": progress.bar(task),
         "Budget": task["budget_used"],
+        "Warning": task.get("budget_warning"),
         "Waits for": task["waits"] or "nothing, so nothing will wake it",
         "Resumes": output.local(task["resume_at"]),
         "May touch": ["its own workspace", *(may + ids.get(may, "") for may in task["may_touch"])],

@@ -11,7 +11,7 @@ from agentd.core.errors import Invalid
 from agentd.core.settings import Settings
 from agentd.shapes import Json
 from agentd.store.db import Db
-from agentd.tasks import tasks
+from agentd.tasks import budgets, tasks
 from agentd.tasks.operations import change_task, create_task
 from agentd.tasks.queries import open_tasks
 from agentd.tasks.rows import Task
@@ -52,7 +52,9 @@ _FIELDS: dict[str, list[tuple[str, str, Kind, str]]] = {
 }
 
 
-def _fields(settings: Settings, stored: Json, deadline: datetime | None = None) -> list[Input]:
+def _fields(
+    db: Db, settings: Settings, stored: Json, deadline: datetime | None = None
+) -> list[Input]:
     choices = {
         "model": {"": "The usual one"} | {name: name for name in settings.models},
         "code.agent": {"": "None", "codex": "Codex", "claude": "Claude Code"},
@@ -67,6 +69,8 @@ def _fields(settings: Settings, stored: Json, deadline: datetime | None = None) 
             value = f"{moment.astimezone(settings.zone):%Y-%m-%dT%H:%M}"
         if kind == "text" and "\n" in (value or ""):
             kind = "prose"
+        if name == "budget.usd" and budgets.unpriced(db, settings, stored.get("model", "")):
+            hint = "Your model's price is not known, so this cannot stop it. Set Most tokens too."
         emptied = None if inner or kind == "time" else ""
         path = tuple(name.split("."))
         return Input(path, label, kind, value, hint, choices.get(name, {}), group, emptied)
@@ -75,13 +79,13 @@ def _fields(settings: Settings, stored: Json, deadline: datetime | None = None) 
 
 
 @page("/new-task")
-async def new(settings: Settings) -> Json:
-    return {"fields": _fields(settings, {})}
+async def new(db: Db, settings: Settings) -> Json:
+    return {"fields": _fields(db, settings, {})}
 
 
 @action("/new-task", uses=[create_task])
 async def create(db: Db, settings: Settings, ask: Ask, form: Form) -> Go:
-    given = inputs.changes(_fields(settings, {}), form, {})
+    given = inputs.changes(_fields(db, settings, {}), form, {})
     if not given.get("goal"):
         raise Invalid("say what the Task should do")
     usual = naming.from_words(given["goal"]) or "task"
@@ -93,13 +97,13 @@ async def create(db: Db, settings: Settings, ask: Ask, form: Form) -> Go:
 @page("/tasks/{name}/edit")
 async def edit(db: Db, settings: Settings, name: str) -> Json:
     task = addressed(db, Task, name)
-    return {"task": task, "fields": _fields(settings, tasks.written(db, task), task.deadline)}
+    return {"task": task, "fields": _fields(db, settings, tasks.written(db, task), task.deadline)}
 
 
 @action("/tasks/{id}/edit", uses=[change_task])
 async def save(db: Db, settings: Settings, ask: Ask, form: Form, id: int) -> Go:
     stored = tasks.written(db, task := db.get(Task, id))
-    changes = inputs.changes(_fields(settings, stored, task.deadline), form, stored)
+    changes = inputs.changes(_fields(db, settings, stored, task.deadline), form, stored)
     if "code" in changes and not any(changes["code"].values()):
         changes["code"] = None
     if changes:

@@ -4,14 +4,14 @@ from agentd.console import inputs
 from agentd.console.routes import LONGEST_LIST, Ask, Form, Go, Part, Query, action, page
 from agentd.core.errors import Conflict, Invalid
 from agentd.core.fields import validated
-from agentd.gate import views
+from agentd.gate import approvals, origins, views
 from agentd.gate.action_queries import actions_page
 from agentd.gate.operations import approve, decide, get_approval, preview_approval
 from agentd.gate.queries import pending_approvals, pending_approvals_of
-from agentd.gate.rows import Approval
+from agentd.gate.rows import Action, Approval
 from agentd.messaging.phone import without_commands
 from agentd.runs import amending
-from agentd.runs.queries import open_runs
+from agentd.runs.queries import open_runs, runs_page
 from agentd.runtime import Runtime
 from agentd.shapes import Json, Page
 from agentd.store.db import ALL, Db, Span
@@ -30,10 +30,23 @@ def decisions(db: Db, most: int, task: Task | None = None) -> Json:
     ]
     unknown = actions_page(db, Span(most), only, "unknown")
     return {
-        "approvals": [views.approval(db, each) for each in pending[:most]],
+        "approvals": [card(db, each) for each in pending[:most]],
         "questions": sorted(questions, key=lambda question: question["asked"])[:most],
         "stalls": [_stall(db, each) for each in stalled_tasks(db, most, only)],
         "unknown": [views.action(db, each) for each in reversed(unknown)],
+    }
+
+
+def card(db: Db, approval: Approval) -> Json:
+    """A request with what it had read, or once it is decided, with what became of it."""
+    view = views.approval(db, approval)
+    if approval.state == "pending":
+        return {**view, "origins": origins.of_approval(db, approval)}
+    return {
+        **view,
+        "outcome": approvals.standing(db, approval),
+        "why": approvals.why_not_done(db, approval),
+        "note": db.get(Action, approval.action).comment,
     }
 
 
@@ -47,6 +60,7 @@ def _stall(db: Db, task: Task) -> Json:
     return {
         "task": task,
         "reasons": [*dict.fromkeys(without_commands(each) for each in reasons if each)],
+        "is_new": not runs_page(db, Span(1), task.id),
         "limited": limited,
         "used": ", ".join(budgets.spent(limited)) if limited else "",
     }
@@ -88,7 +102,8 @@ async def again(runtime: Runtime, form: Form, id: int) -> Part:
 @action("/review/{id}/approve", uses=[approve])
 async def approve_corrected(runtime: Runtime, ask: Ask, query: Query, form: Form, id: int) -> Part:
     changes, seen = _changes(runtime, id, form), query.get("seen", "nothing")
-    approved = await ask(approve, id=id, arguments=changes, fingerprint=seen)
+    note = form.get(".note", "")
+    approved = await ask(approve, id=id, arguments=changes, fingerprint=seen, comment=note)
     return Part("review/approved", {"request": approved})
 
 

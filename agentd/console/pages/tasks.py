@@ -10,7 +10,7 @@ from agentd.console.pages.review import decisions
 from agentd.console.routes import Ask, Query, addressed, page, paged
 from agentd.core.fields import validated
 from agentd.core.settings import Settings
-from agentd.gate import grants
+from agentd.gate import grants, origins
 from agentd.messaging.phone import without_commands
 from agentd.shapes import Json, Page, listing
 from agentd.store.db import ALL, Db
@@ -58,6 +58,8 @@ async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
         "waiting": decisions(db, sys.maxsize, row),
         "waits": [without_commands(each) for each in waits],
         "budget": ", ".join(budgets.spent(row)),
+        "said": [each for each in row.directions if not each["once"]],
+        "origins": origins.of_task(db, row),
         "loops": loops_of(db, row.id),
         "children": latest_children(db, row.id, ALL),
         "unusable": {id: without_commands(why) for id, why in unusable.items()},

@@ -107,6 +107,12 @@ async function say(event) {
   const words = [said, ...files.map((file) => file.name)].filter(Boolean).join("\n");
   const own = make("p", { className: "bubble owner text", message }, words);
   const answer = make("p", { className: "bubble text writing" });
+  const giveBack = (why) => {
+    text.value = [said, text.value].filter(Boolean).join("\n");
+    attach(files);
+    settled(message);
+    object(why);
+  };
   sending.add(message);
   text.value = "";
   attached.replaceChildren();
@@ -124,17 +130,14 @@ async function say(event) {
       settled(message);
       const stays = atEnd();
       if (!("reply" in line)) answer.append(line.text);
+      if (line.failed) giveBack("Your message is back here, to send again.");
       if (stays) toEnd();
     }
     if (sending.has(message)) throw new TypeError("the answer was cut off");
   } catch (error) {
     const isCut = error instanceof TypeError;
-    if (sending.has(message)) {
-      text.value = [said, text.value].filter(Boolean).join("\n");
-      attach(files);
-      settled(message);
-      object(isCut ? UNSURE : `Not sent: ${error.message}`);
-    } else if (!isCut) object(error.message);
+    if (sending.has(message)) giveBack(isCut ? UNSURE : `Not sent: ${error.message}`);
+    else if (!isCut) object(error.message);
   }
   own.remove();
   answer.remove();

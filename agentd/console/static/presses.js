@@ -1,6 +1,7 @@
 // What becomes of a press: progress, one request only, and then "done" or the error, in place.
 import { fromProxy, hold, textOf, update } from "./live.js";
 import { edited, forget } from "./morph.js";
+import "./notes.js";
 import { block, steady } from "./steady.js";
 
 const READING = { done: 2000, problem: 5000 }; // ms for which an item stays, so that it can be read
