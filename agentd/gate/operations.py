@@ -110,7 +110,9 @@ class UndoneView(TypedDict):
     left: list[str]
 
 
-@operation("GET", "/approvals", "List approvals", views.approval)
+@operation(
+    "GET", "/approvals", "List approvals", views.approval, not_in_console="Review lists them"
+)
 def list_approvals(db: Db, given: ApprovalQuery) -> list[Approval]:
     return approvals_page(db, given.span, given.task_id(db), given.state)
 

@@ -74,7 +74,7 @@ class _Trail:
         elif self.read_to is None or turn.id > self.read_to:
             self.read_to = turn.id
             messages = messages_up_to(db, turn.message, MOST_MESSAGES)
-            runs = [each for message in messages if (each := db.maybe(Run, message.run))]
+            runs = [found for each in messages if (found := db.maybe(Run, each.run))]
             for earlier in runs:
                 self._follow(earlier.id, earlier.taint)
             if not runs or CONVERSATION in runs[-1].taint:

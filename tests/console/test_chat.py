@@ -58,9 +58,10 @@ async def test_nothing_is_lost_on_the_way_from_an_older_page(agent, model, page)
 async def test_a_request_stands_once_with_its_origins_and_then_its_outcome(agent, model, owner):
     async def ask(name, **more):
         model.script(call("create_task", name=name, goal="Go", budget={"usd": 1}, start=False))
-        await owner.http.post(
+        answer = await owner.http.post(
             f"{agent.url}/console/chat", json={"text": name, **more}, headers=owner.headers
         )
+        assert '"reply"' in await answer.text()
         await agent.settle()
         return await owner.read("/chat")
 
