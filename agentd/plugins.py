@@ -13,7 +13,7 @@ from agentd.core.channels import Channel
 from agentd.core.errors import Invalid
 from agentd.core.kinds import Kind
 from agentd.core.services import Services
-from agentd.core.settings import ModelSettings
+from agentd.core.settings import ModelSettings, Settings
 from agentd.core.tools import Tool
 from agentd.models.contract import Model
 
@@ -96,11 +96,19 @@ class Tools(NamedTuple):
     broken: dict[str, str]  # what went wrong, by the entry point's name
 
 
+def tools_for(settings: Settings) -> Tools:
+    """Without the large built-in ones that have no account to work on, which stay unloaded."""
+    accounts = {"forge": settings.forges, "mail": settings.mail}
+    return tools(*(name for name in accounts if not accounts[name]))
+
+
 @cache
-def tools() -> Tools:
+def tools(*left_out: str) -> Tools:
     """A plug-in that cannot be loaded must not take chat with it."""
     found = Tools([], {})
     for name in names("tools"):
+        if name in left_out:
+            continue
         try:
             found.usable.extend(_load("tools", name))
         except Exception as error:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from itertools import chain, islice
 from pathlib import Path
 from types import UnionType
@@ -107,6 +106,8 @@ def _keys_at(table: Location) -> list[str]:
 
 
 def _suggest(key: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
     if key not in known and key in Settings.model_fields:
         return "move it above the first [table]"
     if close := get_close_matches(key, known, n=1):

@@ -12,9 +12,10 @@ from pydantic import Field
 
 from agentd.core.effects import Target, TargetKind
 from agentd.core.errors import AgentdError, Invalid
-from agentd.core.fields import Name, RateText, Strict, validated
+from agentd.core.fields import RateText, Strict, validated
 from agentd.core.kinds import Item
 from agentd.documents.exporting import Grants, held_grants, shareable
+from agentd.documents.views import Document
 from agentd.gate import grants
 from agentd.runtime import Runtime
 from agentd.secrets import entrusting
@@ -30,18 +31,8 @@ from agentd.watch.queries import live_hooks
 from agentd.watch.rows import Loop
 from agentd.watch.spec import FIELDS, LoopSpec
 
-MOST_ENTRIES = 1000
 TASK_FIELDS = tuple(name for name in TaskSpec.model_fields if name not in ("start", "follow_up"))
 ROUNDING = timedelta(seconds=2)  # of a delay, when it is stored as a time
-
-
-class Document(Strict):
-    task: list[Json] = Field([], max_length=MOST_ENTRIES)
-    loop: list[Json] = Field([], max_length=MOST_ENTRIES)
-    dry_run: bool = False
-    keep_failing: bool = Field(False, description="save a Loop that its first check refuses")
-    prune: bool = Field(False, description="end the Tasks and Loops that it does not name")
-    keep: list[Name] = Field([], max_length=100_000, description="Loops that `prune` leaves")
 
 
 class WrittenGrant(Strict):

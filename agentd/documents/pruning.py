@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from agentd.core.errors import Invalid
-from agentd.documents.planning import Document
+from agentd.documents.views import Document
 from agentd.store.db import Db
 from agentd.tasks.queries import open_children, open_tasks
 from agentd.tasks.rows import Task

@@ -16,7 +16,7 @@ from agentd.gate.permissions import PermissionView
 from agentd.gate.queries import approvals_page, grants_page
 from agentd.gate.rows import Action, ActionState, Approval, ApprovalState, Grant, Rule
 from agentd.operation import operation
-from agentd.runs import amending, decisions, undoing
+from agentd.runs import decisions
 from agentd.runtime import Runtime
 from agentd.secrets.rows import Pin
 from agentd.secrets.store import Secrets
@@ -124,6 +124,8 @@ def get_approval(db: Db, id: int) -> Approval:
 
 @operation("POST", "/approvals/{id}/preview", "Show an action as it would be with other arguments")
 async def preview_approval(runtime: Runtime, id: int, given: Correction) -> CorrectedView:
+    from agentd.runs import amending
+
     terms = (await amending.edited(runtime, id, given.arguments)).terms
     return CorrectedView(
         summary=terms["summary"], detail=terms["detail"], fingerprint=terms["fingerprint"]
@@ -132,6 +134,8 @@ async def preview_approval(runtime: Runtime, id: int, given: Correction) -> Corr
 
 @operation("POST", "/approvals/{id}/approve", "Allow an action")
 async def approve(runtime: Runtime, id: int, given: Consent) -> ApprovedView:
+    from agentd.runs import amending
+
     if (given.expires or given.rate) and not given.always:
         raise Invalid("expires and rate are the terms of a grant; add `always`")
     edit = await amending.edited(runtime, id, given.arguments) if given.arguments else None
@@ -195,6 +199,8 @@ def _action_meant(db: Db, id: int) -> Action:
 
 @operation("GET", "/actions/{id}/undo", "Show what undoing an action would do")
 async def preview_undo(runtime: Runtime, id: int) -> ReversalView:
+    from agentd.runs import undoing
+
     action = _action_meant(runtime.db, id)
     possible = undoing.can_undo(runtime.db, action)
     return {
@@ -210,6 +216,8 @@ async def preview_undo(runtime: Runtime, id: int) -> ReversalView:
 @operation("POST", "/actions/{id}/undo", "Undo a change to a file, event, draft or setting")
 async def undo_action(runtime: Runtime, id: int) -> UndoneView:
     """The id of its approval will do."""
+    from agentd.runs import undoing
+
     return {"undone": [await undoing.undo(runtime, _action_meant(runtime.db, id))], "left": []}
 
 
@@ -221,6 +229,8 @@ class RollbackView(TypedDict):
 
 @operation("GET", "/tasks/{name}/rollback", "Show what rolling a Task back would do")
 async def preview_rollback(runtime: Runtime, name: str, given: Page) -> RollbackView:
+    from agentd.runs import undoing
+
     standing = undoing.standing(runtime.db, runtime.db.named(Task, name))
     rest = [each.id for each in standing if not given.cursor or each.id < given.cursor]
     return {
@@ -232,6 +242,8 @@ async def preview_rollback(runtime: Runtime, name: str, given: Page) -> Rollback
 
 @operation("POST", "/tasks/{name}/rollback", "Undo a Task's changes to files, events and drafts")
 async def roll_task_back(runtime: Runtime, name: str) -> UndoneView:
+    from agentd.runs import undoing
+
     undone, left = await undoing.rollback(runtime, runtime.db.named(Task, name))
     return {"undone": undone, "left": left}
 

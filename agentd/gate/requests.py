@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from agentd.core.messages import Fact, Message
-from agentd.gate import provenance
 from agentd.gate.rows import Action, Approval
 from agentd.runs.rows import Run
 from agentd.store.db import Db
@@ -23,6 +22,8 @@ def asker(db: Db, approval: Approval) -> str:
 
 def message(db: Db, approval: Approval, lead: str, facts: Sequence[Fact] = ()) -> Message:
     """`lead` begins its title, and says who asks or what became of it."""
+    from agentd.gate import provenance
+
     what, detail = approval.heading or approval.summary, approval.detail
     first, _, rest = detail.partition("\n")
     if first == what:

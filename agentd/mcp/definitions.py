@@ -1,6 +1,5 @@
 """Each tool's definition as it was first seen, or as the owner last approved it."""
 
-import difflib
 import json
 from typing import Any
 
@@ -26,6 +25,8 @@ def accept(tx: Tx, tool: str, text: str) -> None:
 
 def change(db: Db, tool: str, text: str) -> str:
     """How `text` differs from what is pinned, as a diff."""
+    import difflib
+
     pinned = definition_of(db, tool)
     sides = (pinned.text.splitlines() if pinned else [], text.splitlines())
     return "\n".join(difflib.unified_diff(*sides, "pinned", "now", lineterm="", n=1))

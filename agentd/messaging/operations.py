@@ -10,7 +10,7 @@ from agentd.core.channels import MAX_FILE, File
 from agentd.core.errors import Invalid, TooLarge
 from agentd.core.fields import Strict
 from agentd.core.settings import Settings
-from agentd.messaging import channels, chat, explain, login, views
+from agentd.messaging import channels, chat, login, views
 from agentd.messaging.hearing.files import MOST_FILES
 from agentd.messaging.queries import search_notifications
 from agentd.messaging.rows import ChannelState, ChatMessage, Notification
@@ -149,6 +149,8 @@ def create_link(runtime: Runtime, tx: Tx) -> SignInView:
 
 @operation("GET", "/why/{id}", "The causes of an event, action, approval or notification")
 def get_why(db: Db, settings: Settings, id: int) -> WhyView:
+    from agentd.messaging import explain
+
     found = explain.why(db, settings, id)
     return {
         "id": found.subject.id,

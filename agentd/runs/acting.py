@@ -9,7 +9,7 @@ from agentd.runs import lifecycle, turns, undoing
 from agentd.runs.attempts import Attempt, scope_of
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
-from agentd.tasks.code import commits, incidents
+from agentd.tasks.code import commits
 from agentd.tasks.rows import Task
 from agentd.tools import toolbox
 from agentd.tools.scope import RowTool
@@ -31,6 +31,8 @@ async def act(runtime: Runtime, run: Run, action: Action) -> None:
             lifecycle.proceed(tx, run)
     task = db.get(Task, run.task) if run.task else None
     if task and run.branch in task.branches:  # another incident came while it was parked
+        from agentd.tasks.code import incidents
+
         await incidents.go_back(runtime, run, task, run.branch)
     attempt = Attempt(scope_of(runtime, run, action), action)
     try:

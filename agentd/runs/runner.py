@@ -6,7 +6,7 @@ from datetime import datetime
 from agentd.core.errors import Unwritable
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Agent
-from agentd.runs import acting, doing, endings, thinking, turns
+from agentd.runs import endings, thinking, turns
 from agentd.runs.queries import first_do_in_line, first_in_line
 from agentd.runs.rows import Run
 from agentd.store.tables import columns
@@ -65,8 +65,12 @@ class Runner(Worker):
         runtime = self.runtime
         try:
             if run.loop:
+                from agentd.runs import doing
+
                 await doing.move(runtime, run)
             elif action := turns.next_action(runtime.db, run):
+                from agentd.runs import acting
+
                 await acting.act(runtime, run, action)
             else:
                 await thinking.think(runtime, run)

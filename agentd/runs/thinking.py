@@ -20,7 +20,7 @@ from agentd.runtime import Runtime
 from agentd.store.db import Tx
 from agentd.support.text import one_line, printable, unticked
 from agentd.tasks import budgets, tasks
-from agentd.tasks.code import accounts, commits, setup
+from agentd.tasks.code import accounts, commits
 from agentd.tasks.rows import Task
 from agentd.tools import toolbox
 
@@ -77,7 +77,7 @@ async def think(runtime: Runtime, run: Run) -> None:
             if not forgotten_since(tx, last_entry):
                 keep_opening(tx, run.id, built.opening)
         taint.add(tx, run, read)
-        toolbox.report_broken(tx)
+        toolbox.report_broken(tx, runtime.settings)
         _replied(runtime, tx, run, reply)
 
 
@@ -89,6 +89,8 @@ async def _set_up(runtime: Runtime, run: Run, task: Task) -> bool:
     """Whether the Run may ask the model now."""
     if not task.code:
         return True
+    from agentd.tasks.code import setup
+
     try:
         await setup.ensure(runtime, run, task)
     except Unwritable:

@@ -20,6 +20,7 @@ from agentd.store.migrate import migrate
 
 _DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY")
 _AWAITED = "a write must not await; this one did, and was undone"
+_CACHED_STATEMENTS = 128  # by each connection of sqlite3; together over 1 MiB
 
 
 class _Group:
@@ -99,8 +100,11 @@ class Store:
 
     async def release_memory(self) -> None:
         await self.flush()
-        self._writer.execute("PRAGMA shrink_memory")
-        self.db.sql("PRAGMA shrink_memory")
+        for execute in (self._writer.execute, self.db.sql):
+            execute("PRAGMA shrink_memory")
+            # sqlite3 has no way to empty its cache of statements, so empty ones push them out.
+            for number in range(_CACHED_STATEMENTS):
+                execute(f"-- {number}")
 
     def _begin(self) -> _Group:
         self._writer.execute("BEGIN IMMEDIATE")

@@ -1,6 +1,5 @@
 """A change to a text in words, for someone who does not read diffs."""
 
-import difflib
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -18,6 +17,8 @@ class Comparison(NamedTuple):
 
 def compare(before: str, after: str, notes: Sequence[str] = ()) -> Comparison:
     """Never empty: what a diff of lines cannot show is said, after any other `notes`."""
+    import difflib
+
     old, new = line_ends.bare_lines(before), line_ends.bare_lines(after)
     diff = [*difflib.unified_diff(old, new, "now", "after", lineterm="")]
     said = [*notes, *_of_line_ends(before, after, is_all=not diff)]

@@ -218,9 +218,8 @@ async def _stamps(tree: WorkTree, head: str) -> set[tuple[str, int]]:
     return {(name, p.lstat().st_ctime_ns if lexists(p) else 0) for name, p in paths.items()}
 
 
-def tools_of(task: Task | None) -> list[type[Tool[Scope]]]:
-    if not (task and task.code):
-        return []
+def tools_of(task: Task) -> list[type[Tool[Scope]]]:
+    assert task.code
     offered: dict[type[Tool[Scope]], object] = {
         Commit: True,
         SwitchBranch: "branch" in task.git,

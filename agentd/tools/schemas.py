@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from agentd import plugins
 from agentd.core.errors import Invalid
 from agentd.core.tools import Tool
@@ -53,7 +55,8 @@ def decoded(tool: type[Tool[Any]], arguments: dict[str, Any]) -> dict[str, Any]:
 
 def unfolded(tool: type[Tool[Any]]) -> Schema:
     """Its arguments as they are declared, each in its own place."""
-    schema = tool.model_json_schema()
+    # Asked itself, the tool would build its validator and keep it, though it may never be called.
+    schema = TypeAdapter(tool).json_schema()
     return _plain(schema, schema.get("$defs", {}))
 
 

@@ -11,7 +11,7 @@ from agentd.core.errors import Conflict, Invalid
 from agentd.core.tools import Tool
 from agentd.gate.queries import adjustment_of
 from agentd.gate.rows import Adjustment
-from agentd.maintenance import adjusting, wishes
+from agentd.maintenance import adjusting
 from agentd.messaging import routing
 from agentd.messaging.rows import ChatMessage
 from agentd.models import budget
@@ -111,6 +111,8 @@ def _delays_nothing(call: Scope, plan: adjusting.Plan) -> bool:
 
 
 def _is_the_owners_wish(call: Scope, plan: adjusting.Plan) -> bool:
+    from agentd.maintenance import wishes
+
     db = call.runtime.db
     if call.task or not (said := db.maybe(ChatMessage, call.run.message)):
         return False

@@ -8,6 +8,7 @@ from agentd import plugins
 from agentd.core.effects import Need
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
+from agentd.core.settings import Settings
 from agentd.core.tools import Tool
 from agentd.gate import bounds
 from agentd.gate.action_queries import actions_of, actions_page
@@ -25,7 +26,6 @@ from agentd.tasks.rows import Task
 from agentd.tools import (
     calendars,
     children,
-    code,
     commands,
     events,
     history,
@@ -134,8 +134,13 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
     if run.loop:
         return unattended.tools(settings)
     task = db.get(Task, run.task) if run.task else None
-    tools: list[ToolType] = [*plugins.tools().usable, *_EVERYWHERE, *skills.tools(runtime.home)]
-    tools += [*code.tools_of(task), *(_IN_TASKS if task else _IN_CHAT)]
+    plugged = plugins.tools_for(settings).usable
+    tools: list[ToolType] = [*plugged, *_EVERYWHERE, *skills.tools(runtime.home)]
+    if task and task.code:
+        from agentd.tools import code
+
+        tools += code.tools_of(task)
+    tools += _IN_TASKS if task else _IN_CHAT
     always: list[ToolType] = [LoadTools, plans.UpdateTask, plans.FinishItem, *_ENDINGS]
     if run.role == "evaluator":
         tools, always = [plans.GiveVerdict, *_READING], [plans.GiveVerdict]
@@ -158,14 +163,15 @@ def _idle(db: Db, run: Run) -> list[ToolType]:
     return [tool for tool, is_there in _NEEDING.items() if not is_there(db)]
 
 
-def report_broken(tx: Tx) -> None:
+def report_broken(tx: Tx, settings: Settings) -> None:
     """Have an alarm for each plug-in whose tools are missing, and for no other."""
-    broken = {alarms.of_plugin(name): name for name in plugins.tools().broken}
+    errors = plugins.tools_for(settings).broken
+    broken = {alarms.of_plugin(name): name for name in errors}
     for alarm in alarms_matching(tx, alarms.of_plugin("*")):
         if alarm.key not in broken:
             alarms.clear(tx, alarm.key)
     for key, name in broken.items():
-        why = one_line(plugins.tools().broken[name], 300)
+        why = one_line(errors[name], 300)
         fix = "Mend or uninstall it, then restart agentd."
         alarms.sound(
             tx, key, f"The plug-in {name} cannot be loaded ({why}), so its tools are missing. {fix}"

@@ -22,7 +22,7 @@ _BUILT_IN: list[type[Tool[Scope]]] = [
 
 
 def tools(settings: Settings) -> dict[str, type[Tool[Scope]]]:
-    offered: list[type[Tool[Scope]]] = [*_BUILT_IN, *plugins.tools().usable]
+    offered: list[type[Tool[Scope]]] = [*_BUILT_IN, *plugins.tools_for(settings).usable]
     return {each.tool: each for each in offered if each.fills and each.available(settings)}
 
 

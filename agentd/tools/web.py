@@ -19,7 +19,6 @@ from agentd.secrets import pins
 from agentd.support.confined import confined
 from agentd.support.formats import documents, pictures
 from agentd.support.html import page_to_text
-from agentd.support.outline import outline
 from agentd.support.text import one_line
 from agentd.tools.contract import Pages
 from agentd.tools.scope import Scope
@@ -130,6 +129,8 @@ async def _document(body: bytes) -> documents.Document:
 
 async def _read(response: Response, view: View) -> str:
     """By what the body is, since a download is often labelled as mere bytes."""
+    from agentd.support.outline import outline
+
     if documents.form_of(response.body):
         return (await _document(response.body)).text
     media = response.media

@@ -40,6 +40,6 @@ def camera():
 
     installed = plugins.tools()
     with patch.object(
-        plugins, "tools", lambda: installed._replace(usable=[*installed.usable, Camera])
+        plugins, "tools", lambda *_: installed._replace(usable=[*installed.usable, Camera])
     ):
         yield results

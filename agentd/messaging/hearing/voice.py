@@ -15,7 +15,6 @@ from agentd.messaging.hearing.files import NOT_SAVED, Arrived
 from agentd.messaging.hearing.meaning import LONGEST, Hearing
 from agentd.messaging.queries import count_unheard, first_unheard
 from agentd.messaging.rows import ChannelState, Unheard
-from agentd.models.speech import transcribing
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 from agentd.store.tables import columns
@@ -85,6 +84,8 @@ class Transcriber(Worker):
                 self.spawn(unheard.id, self._transcribe(unheard, File(unheard.name, unheard.sound)))
 
     async def _transcribe(self, unheard: Unheard, file: File) -> None:
+        from agentd.models.speech import transcribing
+
         heard: str | AgentdError
         try:
             heard = clip(printable(await transcribing.transcribe(self.runtime, file)), LONGEST)

@@ -1,7 +1,6 @@
 """What can be told of a recording without decoding it, and what becomes of one."""
 
 import io
-import wave
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -45,6 +44,8 @@ def seconds(content: bytes) -> float | None:
 
 def silence() -> File:
     """A second of it, to try a model with."""
+    import wave
+
     with wave.open(content := io.BytesIO(), "wb") as writer:
         writer.setparams((1, 2, 16_000, 0, "NONE", ""))
         writer.writeframes(bytes(32_000))

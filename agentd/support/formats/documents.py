@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from agentd.core.errors import AgentdError, Invalid, TooLarge
 from agentd.support.confined import confined
-from agentd.support.formats import excel, pdf, word
 
 Form = Literal["PDF", "Word", "Excel", "old Office"]
 LONGEST = 500_000  # characters
@@ -45,6 +44,8 @@ async def read(name: str, content: bytes, page: int = 1) -> Document:
 
 def parse(name: str, content: bytes, most: int = LONGEST, page: int = 1) -> Document:
     """For content that has a form. A small file can take gigabytes, so call this confined."""
+    from agentd.support.formats import pdf
+
     form = form_of(content)
     if form == "old Office":
         if _ENCRYPTED in content:
@@ -64,6 +65,8 @@ def parse(name: str, content: bytes, most: int = LONGEST, page: int = 1) -> Docu
 
 
 def _unpacked(name: str, content: bytes, form: Form | None, enough: int) -> str:
+    from agentd.support.formats import excel, word
+
     with unpacking(name, content):
         file = io.BytesIO(content)
         return word.text_of(file) if form == "Word" else excel.text_of(file, enough)

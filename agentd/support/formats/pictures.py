@@ -5,7 +5,6 @@ from functools import partial
 
 from agentd.core.tools import Image
 from agentd.support.confined import confined
-from agentd.support.formats import scaling
 
 _STARTS = (
     rb"\xff\xd8\xff",
@@ -25,6 +24,8 @@ def is_picture(content: bytes) -> bool:
 
 async def shown(name: str, content: bytes) -> tuple[str, list[Image]]:
     """A few words on the picture, and its images. Raises `Invalid` or `TooLarge`."""
+    from agentd.support.formats import scaling
+
     about, files = await confined(partial(scaling.scaled, name, content), advice=scaling.ADVICE)
     return about, [Image(file) for file in files]
 

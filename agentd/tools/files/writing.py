@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -20,11 +21,14 @@ from agentd.gate.queries import originals_of
 from agentd.gate.rows import Action, Original
 from agentd.support import charsets, edits
 from agentd.support.confined import confined
-from agentd.support.formats import documents, excel_rows, line_ends
+from agentd.support.formats import documents, line_ends
 from agentd.tools.files import versions
 from agentd.tools.files.base import Encoding
 from agentd.tools.files.changes import TextChange, letters_checked
 from agentd.tools.scope import Scope
+
+if TYPE_CHECKING:
+    from agentd.support.formats.excel_rows import Added
 
 _INSTEAD = "or keep the rest as it is with edit_file or append"
 _OFFICE = re.compile(r"\.((doc|xls|ppt)[xm]?|xlsb|od[tsp])", re.I)
@@ -42,7 +46,7 @@ class WriteFile(TextChange):
     encoding: Encoding = ""
 
     _unseen: str = ""  # what the model has not read of what it would replace
-    _added: excel_rows.Added
+    _added: "Added"
 
     async def assess(self, call: Scope) -> Need:
         found = await self._find(call, hashed=not self.append)
@@ -140,6 +144,8 @@ class WriteFile(TextChange):
 
     async def _assess_rows(self, call: Scope, is_own: bool) -> Need:
         """It has no `state` either."""
+        from agentd.support.formats import excel_rows
+
         path = (await self._find(call)).path
         old = await self.computer(call).read(path)
         self._added = added = await confined(partial(excel_rows.add, path, old, self.content))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 from agentd import plugins
@@ -75,6 +74,8 @@ def _require_count(loop: Loop, events: Sequence[Event]) -> None:
 
 
 def _require_choices(loop: Loop) -> None:
+    from difflib import get_close_matches
+
     known = plugins.traits(loop.kind).data_choices
     for each in comparisons.of(loop.when):
         choices = known.get(str(each.path[-1])) if len(each.path) == 2 else None
@@ -113,6 +114,8 @@ def _is_guarded(when: str, path: Path) -> bool:
 
 
 def _no_such(path: Path, depth: int, data: list[Any]) -> str:
+    from difflib import get_close_matches
+
     above, wrong = ("data", *path[:depth]), str(path[depth])
     parents = [found for each in data if (found := at(each, path[:depth])) is not MISSING]
     keys = [*dict.fromkeys(key for each in parents if isinstance(each, dict) for key in each)]
