@@ -13,7 +13,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from agentd.api import devices, metrics, tokens
+from agentd.api import devices, tokens
 from agentd.api.catalogue import OPERATIONS
 from agentd.core.errors import AgentdError, Invalid, NotFound, TooLarge, Transient, Unauthorized
 from agentd.core.fields import validated
@@ -160,6 +160,8 @@ async def _join(store: Store, request: web.Request) -> web.Response:
 
 
 async def _metrics(runtime: Runtime, request: web.Request) -> web.Response:
+    from agentd.api import metrics
+
     return metrics.scrape(runtime.db, runtime.settings, runtime.now())
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from agentd.core.errors import Invalid
-from agentd.core.fields import SecretRef, Strict, checked_by
+from agentd.core.fields import SecretRef, Strict, checked_by, matching
 
 
 def url_with(*schemes: str) -> Any:
@@ -36,6 +36,8 @@ def _encrypted(url: str) -> None:
 
 
 _ServiceUrl = Annotated[str, url_with("https", "http"), checked_by(_encrypted)]
+_Tenant = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9.-]*", "write its domain or its id")]
+_Login = Annotated[str, matching("[^:]*", "a login name cannot hold ':'")]
 
 
 class OAuth(NamedTuple):
@@ -113,9 +115,7 @@ class MailSettings(Strict):
     client_secret: SecretRef | None = Field(
         None, description="a secret, if the OAuth client has one"
     )
-    tenant: str = Field(
-        "common", pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$", description="Outlook's tenant"
-    )
+    tenant: _Tenant = Field("common", description="Outlook's tenant")
     login_url: _ServiceUrl | None = Field(None, description="in place of the provider's")
     token_url: _ServiceUrl | None = Field(None, description="in place of the provider's")
 
@@ -148,7 +148,7 @@ class CalendarSettings(Strict):
     url: Annotated[str, url_with("https", "http")] = Field(
         description="a CalDAV server, account or calendar; or an ICS address, which is only read"
     )
-    user: str = Field("", pattern="^[^:]*$", max_length=1000, description="the login name")
+    user: _Login = Field("", max_length=1000, description="the login name")
     password: SecretRef | None = Field(None, description="a secret; CalDAV needs one")
     ca_file: str | None = Field(None, description="a PEM file of authorities to trust")
 

@@ -7,12 +7,14 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from agentd.config.accounts import url_with
-from agentd.core.fields import Duration, SecretRef, Strict
+from agentd.core.fields import Duration, SecretRef, Strict, matching
 from agentd.support.units import parse_duration
 
 TABLE = "models.speech"
 LOCAL = "whisper/"
 _NAMES = re.compile(r"(?i)whisper|transcri|parakeet|voxtral|sensevoice|\b(asr|stt)\b")
+
+_Language = Annotated[str, matching("[a-z]{2,3}|auto", "write a code such as `en`, or `auto`")]
 
 
 class SpeechSettings(Strict):
@@ -23,9 +25,7 @@ class SpeechSettings(Strict):
         None, description="the server's URL, if not OpenAI's"
     )
     api_key: SecretRef | None = Field(None, description="a secret")
-    language: str = Field(
-        "auto", pattern="^([a-z]{2,3}|auto)$", description="what you speak, such as `en`"
-    )
+    language: _Language = Field("auto", description="what you speak, such as `en`")
     usd_per_minute: float | None = Field(None, ge=0, description="the price of a minute of sound")
     timeout: Duration = Field("5m", description="the time for one recording")
 

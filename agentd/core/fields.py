@@ -44,6 +44,16 @@ def checked_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def matching(pattern: str, advice: str) -> AfterValidator:
+    """For settings, which every daemon reads: pydantic's `pattern` loads an engine of 0.6 MiB."""
+
+    def parse(text: str) -> None:
+        if not re.fullmatch(pattern, text):
+            raise Invalid(advice)
+
+    return checked_by(parse)
+
+
 def _name(text: str) -> None:
     if not re.fullmatch(NAME, text):
         raise Invalid("use 1 to 64 letters, digits, '-' and '_', and do not start with '-'")

@@ -9,8 +9,8 @@ from agentd.gate import approvals, grants
 from agentd.gate.queries import APPROVAL_EXPIRIES, APPROVAL_REMINDERS, GRANT_EXPIRIES
 from agentd.gate.rows import Action, Approval
 from agentd.messaging import alarms, channels
-from agentd.messaging.faults import reports
 from agentd.messaging.faults.queries import FLAPS_DUE, INCIDENTS_DUE
+from agentd.messaging.faults.rows import Incident
 from agentd.messaging.queries import (
     ALARM_EXPIRIES,
     CHANNEL_DELAYS,
@@ -81,6 +81,12 @@ def _alarms_in_use(db: Db, settings: Settings) -> Iterator[str]:
         yield alarms.of_model("main")
 
 
+def _report(runtime: Runtime, tx: Tx, incident: Incident) -> None:
+    from agentd.messaging.faults import reports
+
+    reports.report(tx, runtime.settings, incident)
+
+
 # Each act must take its row out of what is due.
 TIMERS: dict[Due[Any], Callable[[Runtime, Tx, Any], None]] = {
     WAKE_TIMES: lambda _, tx, task: tasks.wake(tx, task),
@@ -94,7 +100,7 @@ TIMERS: dict[Due[Any], Callable[[Runtime, Tx, Any], None]] = {
     GRANT_EXPIRIES: lambda _, tx, grant: grants.revoke(tx, grant),
     ALARM_EXPIRIES: lambda _, tx, alarm: alarms.expire(tx, alarm),
     FLAPS_DUE: lambda _, tx, flap: alarms.settle(tx, flap),
-    INCIDENTS_DUE: lambda runtime, tx, incident: reports.report(tx, runtime.settings, incident),
+    INCIDENTS_DUE: _report,
 }
 
 

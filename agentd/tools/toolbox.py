@@ -25,7 +25,6 @@ from agentd.support.text import one_line
 from agentd.tasks.rows import Task
 from agentd.tools import (
     calendars,
-    children,
     commands,
     events,
     history,
@@ -33,9 +32,7 @@ from agentd.tools import (
     mcp,
     memory,
     owner,
-    plans,
     publish,
-    runs,
     schemas,
     skills,
     unattended,
@@ -98,15 +95,6 @@ _IN_CHAT: list[ToolType] = [
     owner.CreateTask,
     *_FOR_SET_UP,
 ]
-_ENDINGS: list[ToolType] = [plans.Finish, runs.AskUser, runs.Wait]
-_FOR_LONG_WORK: list[ToolType] = [plans.SetContract, plans.FinishItem, children.CreateChild]
-_IN_TASKS: list[ToolType] = [
-    *_FOR_SET_UP,
-    *_FOR_LONG_WORK,
-    plans.UpdateTask,
-    *_ENDINGS,
-    runs.Notify,
-]
 _READING: list[ToolType] = [
     reading.ReadFile,
     reading.SearchFiles,
@@ -133,27 +121,29 @@ def of(runtime: Runtime, run: Run) -> dict[str, ToolType]:
     db, settings = runtime.db, runtime.settings
     if run.loop:
         return unattended.tools(settings)
-    task = db.get(Task, run.task) if run.task else None
     plugged = plugins.tools_for(settings).usable
     tools: list[ToolType] = [*plugged, *_EVERYWHERE, *skills.tools(runtime.home)]
-    if task and task.code:
-        from agentd.tools import code
+    tools = _in_task(db, run, db.get(Task, run.task), tools) if run.task else tools + _IN_CHAT
+    idle = _idle(db, run)
+    return {tool.tool: tool for tool in tools if tool.available(settings) and tool not in idle}
 
-        tools += code.tools_of(task)
-    tools += _IN_TASKS if task else _IN_CHAT
-    always: list[ToolType] = [LoadTools, plans.UpdateTask, plans.FinishItem, *_ENDINGS]
+
+def _in_task(db: Db, run: Run, task: Task, common: list[ToolType]) -> list[ToolType]:
+    from agentd.tools import for_tasks
+
     if run.role == "evaluator":
-        tools, always = [plans.GiveVerdict, *_READING], [plans.GiveVerdict]
-    elif task and task.role == "planner":  # no work is done before there is a contract
-        always.append(plans.SetContract)
-        tools = [plans.SetContract, plans.UpdateTask, runs.Wait, runs.AskUser, *_READING]
-    if task and task.parent:
+        tools = [*for_tasks.EVALUATING, *_READING]
+    elif task.role == "planner":  # no work is done before there is a contract
+        tools = [*for_tasks.PLANNING, *_READING]
+    else:
+        tools = [*common, *for_tasks.for_code(task), *_FOR_SET_UP, *for_tasks.WORKING]
+    if task.parent:
         if any(bounds.narrowed(db, task, what) for what in ("accounts", "folders")):
             tools = [tool for tool in tools if tool not in _UNBOUNDED]
         if bounds.narrowed(db, task, "tools"):
+            always = [LoadTools, *for_tasks.essential(task)]
             tools = [t for t in tools if t in always or bounds.allows(db, task, "tools", t.tool)]
-    idle = _idle(db, run)
-    return {tool.tool: tool for tool in tools if tool.available(settings) and tool not in idle}
+    return tools
 
 
 def _idle(db: Db, run: Run) -> list[ToolType]:
@@ -188,8 +178,10 @@ def lean(db: Db, run: Run, tools: dict[str, ToolType]) -> list[ToolSchema]:
     if run.task is None:
         later = [name for name, tool in tools.items() if tool.on_demand]
     elif loads and run.role == "main" and _is_routine(db, run):
+        from agentd.tools.for_tasks import LONG_WORK
+
         used = {a.tool for a in actions_page(db, Span(50, run.id), run.task)}
-        seldom = [*_FOR_SET_UP, *_FOR_LONG_WORK, *(t for t in tools.values() if t.on_demand)]
+        seldom = [*_FOR_SET_UP, *LONG_WORK, *(t for t in tools.values() if t.on_demand)]
         later = [name for name, tool in tools.items() if tool in seldom and name not in used]
     else:
         later = []
@@ -206,7 +198,9 @@ def _is_routine(db: Db, run: Run) -> bool:
 
 
 def ends_run(name: str) -> bool:
-    return name == plans.GiveVerdict.tool or any(name == tool.tool for tool in _ENDINGS)
+    from agentd.tools.for_tasks import ENDINGS, EVALUATING
+
+    return any(name == tool.tool for tool in (*ENDINGS, *EVALUATING))
 
 
 def parse(runtime: Runtime, run: Run, action: Action) -> Tool[Scope]:

@@ -16,14 +16,21 @@ from tests.console.helpers import SECTIONS, furnish
 from tests.support.model import call, say
 from tests.watch.test_judge import judge
 
+LOADED_ON_USE = """
+    agentd.console. jinja2 markdown difflib wave connectors.mail connectors.forges.tools
+    agentd.api.metrics agentd.documents.planning agentd.gate.provenance agentd.messaging.explain
+    agentd.messaging.faults.reports agentd.models.speech.transcribing agentd.runs.attempts
+    agentd.runs.undoing agentd.support.formats.excel agentd.support.formats.pdf agentd.support.oauth
+    agentd.support.schedules agentd.tasks.code.setup agentd.tools.code agentd.tools.plans
+"""
 
-def test_the_daemon_loads_none_of_it():
-    code = "import sys, agentd.daemon; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+def test_the_daemon_loads_none_of_it_nor_other_unused_features():
+    code = "import sys, agentd.daemon as d, agentd.plugins as p; p.tools_for(d.Settings())"
+    command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]
+    loaded = subprocess.check_output(command, text=True).split()
     assert "agentd.console" in loaded
-    assert not [
-        name for name in loaded if name.startswith(("agentd.console.", "jinja2", "markdown"))
-    ]
+    assert not [name for name in loaded if name.startswith(tuple(LOADED_ON_USE.split()))]
 
 
 async def test_every_page_needs_a_session(visitor):

@@ -74,8 +74,6 @@ def _require_count(loop: Loop, events: Sequence[Event]) -> None:
 
 
 def _require_choices(loop: Loop) -> None:
-    from difflib import get_close_matches
-
     known = plugins.traits(loop.kind).data_choices
     for each in comparisons.of(loop.when):
         choices = known.get(str(each.path[-1])) if len(each.path) == 2 else None
@@ -85,6 +83,8 @@ def _require_choices(loop: Loop) -> None:
             and not each.case
             and each.value not in choices
         ):
+            from difflib import get_close_matches
+
             close = get_close_matches(str(each.value).lower(), choices, 1)
             raise Invalid(
                 f"when: {spelled(each.path)} is never {_shown(each.value)}; it is one of "
