@@ -92,7 +92,7 @@ async def test_a_message_that_fails_comes_back_with_the_remedy(agent, model, pag
     box, send = page.get_by_label("Message"), page.get_by_role("button", name="Send")
     await box.fill("Hello")
     await send.click()
-    await page.get_by_role("button", name="Resume agentd").click()
+    await page.get_by_role("button", name="Turn agentd back on").click()
     await expect(page.get_by_role("button", name="Pause")).to_be_visible()
     await expect(page.locator("#talk")).not_to_contain_text("/resume")
     await expect(box).to_have_value("Hello")
