@@ -3,9 +3,6 @@
 import asyncio
 import ctypes
 import gc
-import ssl
-
-from aiohttp import connector
 
 from agentd.store.store import Store
 from agentd.support.threads import Pool
@@ -21,11 +18,6 @@ def prepare() -> None:
     asyncio.get_running_loop().set_default_executor(Pool(8, "work"))
     if _IS_GLIBC:
         _LIBC.mallopt(_M_ARENA_MAX, 1)
-    # aiohttp loads every authority's certificate a second time, for `ssl=False`, which reads none.
-    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
-    unverified.set_alpn_protocols(["http/1.1"])
-    connector._SSL_CONTEXT_UNVERIFIED = unverified
 
 
 async def follow(store: Store) -> None:
