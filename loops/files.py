@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import AsyncIterator
 from datetime import timedelta
 from pathlib import Path
@@ -70,10 +71,35 @@ class Files(Kind):
         types = "" if "type" in context.wants else "created, changed and deleted "
         return f"{types}files in {context.source}{where}{which}"
 
-    def example(self, context: Context) -> Item:
-        path = f"{context.source}/report.pdf"
-        data = {"type": "created", "path": path, "name": "report.pdf", "size": 2048}
-        return Item([], "Created: report.pdf", f"{path}, 2,048 bytes", data=data)
+    def example(self, context: Context) -> Item | None:
+        """Of a file that it would report."""
+        if not (name := next(filter(self._reports, self._likely_names()), "")):
+            return None
+        path = f"{context.source}/{name}"
+        data = {"type": "created", "path": path, "name": Path(name).name, "size": 2048}
+        return Item([], f"Created: {name}", f"{path}, 2,048 bytes", data=data)
+
+    def blind_spot(self, context: Context) -> str:
+        if self.example(context):
+            return ""
+        return (
+            f"It may never report a file: names such as {self._likely_names()[-1]} are left out. "
+            "Temporary files always are."
+        )
+
+    def _likely_names(self) -> list[str]:
+        names = ["report.pdf"]
+        for glob in self.match:
+            name = re.sub(r"\[!.+?\]|\?", "1", glob)
+            name = re.sub(r"\[(.).*?\]", r"\1", name)
+            name = re.sub(r"(?<![^/])\*+(?![^./])", "report", name).replace("*", "")
+            names += [f"{name}.pdf", name]
+        return names
+
+    def _reports(self, path: str) -> bool:
+        selection = self._selection()
+        is_reached = self.recursive or "/" not in path
+        return is_reached and selection.matches(path) and not selection.ignores(path)
 
     @classmethod
     def as_message(cls, item: Item) -> Message:

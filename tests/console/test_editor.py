@@ -359,3 +359,24 @@ async def test_the_zone_of_the_browser_is_adopted_with_one_tap(agent, owner, pag
     await expect(page.locator("#zone-offer")).to_be_hidden()
     await agent.restart(timezone="Asia/Tokyo")
     assert "(Asia/Tokyo)" in str(await agent.get("/loops/pills"))
+
+
+async def test_file_names_mean_what_was_typed_and_the_example_fits(agent, owner, tmp_path):
+    (folder := tmp_path / "scans").mkdir()
+    await agent.post("/devices/local/share", path=str(folder))
+    for typed, globs, understood, example in [
+        ("pdf", ["*.pdf"], "ends in “.pdf”", "report.pdf"),
+        (".jpg, PNG gif", ["*.jpg", "*.PNG", "*.gif"], "“.jpg” or ends in", "report.jpg"),
+        ("invoice", ["*invoice*"], "has “invoice” in it", "invoice.pdf"),
+        ('"Makefile", a.txt', ["Makefile", "a.txt"], "is exactly “Makefile”", "Makefile"),
+        ("scan-[0-9]?.*", ["scan-[0-9]?.*"], "fits", "scan-01."),
+        (".tmp", ["*.tmp"], "may never report a file", ""),
+    ]:
+        form = {"job": "folder", "source": str(folder), "option.match": typed}
+        html = (await owner.ask("POST", "/new-loop/preview", form)).html
+        assert understood in html
+        assert f"Created: {example}" in html if example else "Created" not in html
+        made = await owner.ask("POST", "/new-loop", form)
+        loop = await agent.get(made.headers["HX-Redirect"].removeprefix("/console"))
+        again = answers.read(JOBS["folder"], answers.shown(JOBS["folder"], loop))
+        assert loop["options"] == again["options"] == {"match": globs}

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentd import plugins
 from agentd.console import forms
-from agentd.console.editing import jobs
+from agentd.console.editing import file_names, jobs
 from agentd.console.editing.clauses import Answers, number
 from agentd.console.editing.jobs import JOBS, Job, Question
 from agentd.console.routes import Form
@@ -191,6 +191,8 @@ def _text(question: Question | None, value: Any) -> str:
             unit = _UNITS[found[3]]
             per = f"every {plural(int(found[2]), unit)}" if found[2] else f"a {unit}"
             return f"{found[1]} {per}".replace("a hour", "an hour")
+    elif question and question.type == "files":
+        return file_names.written(value if isinstance(value, list) else [value])
     elif question and question.type in ("words", "several"):
         words = map(str, value if isinstance(value, list) else [value])
         return ", ".join(
@@ -207,6 +209,8 @@ def _value(question: Question, text: str) -> Any:
             rows = csv.reader(text[: csv.field_size_limit()].splitlines(), skipinitialspace=True)
             words = [word.strip() for row in rows for word in row if word.strip()]
             return sorted(words) if question.choices else words  # ticks have no order
+        case "files":
+            return file_names.read(text)
         case "number":
             digits = number(question.name, text)
             return float(digits) if "." in digits else int(digits)

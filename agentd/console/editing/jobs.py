@@ -8,7 +8,16 @@ from agentd.console.editing.clauses import Clause
 from agentd.core.errors import NotFound
 
 Type = Literal[
-    "text", "number", "words", "several", "duration", "checkbox", "password", "time", "rate"
+    "text",
+    "number",
+    "words",
+    "files",
+    "several",
+    "duration",
+    "checkbox",
+    "password",
+    "time",
+    "rate",
 ]
 
 
@@ -316,7 +325,11 @@ _ALL = (
         (
             _source("Folder", "~/Downloads", "It must be shared first, under Devices."),
             Question(
-                "option.match", "Only files named", "A star stands for anything.", "*.pdf", "words"
+                "option.match",
+                "Only files named",
+                "Endings or words, with commas between them. A star stands for anything.",
+                "pdf, jpg, invoice",
+                "files",
             ),
         ),
     ),

@@ -5,7 +5,7 @@ import json
 import re
 
 from agentd import plugins
-from agentd.console.editing import answers, clauses, jobs
+from agentd.console.editing import answers, clauses, file_names, jobs
 from agentd.console.editing.clauses import Answers
 from agentd.console.editing.jobs import JOBS, Job
 from agentd.console.forms import as_name
@@ -100,13 +100,15 @@ async def try_out(ask: Ask, db: Db, secrets: Secrets, form: Form) -> Part:
     """While typing, unless `full` says that the button was pressed."""
     job, values = _job(form), answers.given(form)
     shown: Json = dict.fromkeys(("found", "waits", "problem", "name", "unasked", "past"), "")
-    shown |= dict.fromkeys(("limit", "outdated", "title"), "")
+    shown |= dict.fromkeys(("limit", "files", "outdated", "title"), "")
     shown["tried"] = values.get("tried", "")
     if question := answers.missing(job, values):
         return Part("editor/preview", shown | {"waits": f"Fill in “{question.label}” to see it."})
     try:
         fields, old = _whole(db, job, values)
         shown |= {"name": fields["name"], "limit": clauses.understood(values)}
+        if job.kind == "files":
+            shown["files"] = file_names.understood(fields["options"].get("match", []))
         if old and fields["about"] == old["about"] and _outdates(old, job, values):
             shown["outdated"] = old["about"]
         if "full" in form:
