@@ -113,6 +113,7 @@ class SampleView(TypedDict):
     alert: str | None
     note: str
     made_up: bool  # the alert is of no real item
+    holds: bool  # the condition is true already, so no alert comes until it turns true anew
     dates: list[datetime]
     choices: list[ChoiceView]  # where the value that was read is a guess
     doubt: list[str]  # the same as lines, and any warning
@@ -123,6 +124,7 @@ def sample(row: samples.Sample) -> SampleView:
         "alert": row.alert or None,
         "note": row.note,
         "made_up": row.is_made_up,
+        "holds": row.holds,
         "dates": row.dates,
         "choices": [copied(ChoiceView, choice) for choice in row.choices],
         "doubt": row.doubt,

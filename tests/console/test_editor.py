@@ -380,3 +380,14 @@ async def test_file_names_mean_what_was_typed_and_the_example_fits(agent, owner,
         loop = await agent.get(made.headers["HX-Redirect"].removeprefix("/console"))
         again = answers.read(JOBS["folder"], answers.shown(JOBS["folder"], loop))
         assert loop["options"] == again["options"] == {"match": globs}
+
+
+async def test_what_is_true_already_promises_no_alert(owner, site):
+    form = {"job": "price", "source": site.serve("/p", boots(850), **HTML)}
+    for more, holds in [
+        ({"below": "1000"}, True),
+        ({"below": "800"}, False),
+        ({"below": "1000", "lasting": "1h"}, False),
+    ]:
+        html = (await owner.ask("POST", "/new-loop/preview", form | more)).html
+        assert ("That is true already" in html, "It would say" in html) == (holds, not holds)

@@ -50,6 +50,7 @@ class Sample(NamedTuple):
     dates: list[datetime]  # at which it will next fire, where those are known
     choices: Sequence[Choice] = ()
     warning: str = ""
+    holds: bool = False  # the condition is true of the present reading, which is no news
 
     @property
     def has_caveat(self) -> bool:
@@ -181,8 +182,9 @@ def of(runtime: Runtime, loop: Loop, items: Sequence[Item], judged: Sequence[Eve
     matches = [e for e in events if matching.test(runtime.db, loop, e).result == "match"]
     coming = sorted(e.time for e in matches if e.time >= now) if is_timed else []
     dates = coming[:MOST_DATES]
+    holds = bool((loop.when or loop.mentions) and not loop.lasting and _is_reading(matches))
     if loop.then == "brief" or (loop.then == "record" and not loop.silence):
-        return Sample("", "", dates, choices_in(items), _warning(runtime, loop))
+        return Sample("", "", dates, choices_in(items), _warning(runtime, loop), holds)
     source: str | None
     if loop.then == "record":
         event, source, is_real = silence.alert(runtime.db, loop, now), "", True
@@ -200,7 +202,11 @@ def of(runtime: Runtime, loop: Loop, items: Sequence[Item], judged: Sequence[Eve
     rate = parse_rate(loop.wakes)
     if any(b - a < rate.per for a, b in zip(coming, coming[rate.most :], strict=False)):
         note += f" (but no more than {loop.wakes}, unless you raise `wakes`)"
-    return Sample(alert, note, dates, choices_in(items), _warning(runtime, loop))
+    return Sample(alert, note, dates, choices_in(items), _warning(runtime, loop), holds)
+
+
+def _is_reading(events: Sequence[Event]) -> bool:
+    return any(isinstance(e.data, dict) and "new" in e.data for e in events[:1])
 
 
 def blind_spot(runtime: Runtime, loop: Loop) -> str:
@@ -232,7 +238,7 @@ def _pick(
     The words are None if the event would not pass the filter.
     """
     db, is_choosy = runtime.db, loop.is_choosy
-    is_reading = any(isinstance(e.data, dict) and "new" in e.data for e in events[:1])
+    is_reading = _is_reading(events)
     if matches and plugins.is_punctual(loop.kind, loop.options):
         return min(matches, key=lambda event: abs(event.time - runtime.now())), "", True
     if matches and (is_choosy or not is_reading):
