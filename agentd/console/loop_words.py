@@ -6,11 +6,13 @@ import re
 from dataclasses import replace
 
 from agentd.core.settings import Settings
+from agentd.messaging.queries import open_alerts_of
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.support.text import plural
 from agentd.tasks.waits import condition
 from agentd.watch.conditions import filters, reasons
+from agentd.watch.event_queries import count_undelivered
 from agentd.watch.queries import has_fault
 from agentd.watch.rows import Event, Loop
 from agentd.watch.spec import BUILT_IN
@@ -43,6 +45,14 @@ def standing(db: Db, loop: Loop) -> tuple[str, str]:
     if loop.states and has_fault(db, loop.id):
         return "Failed", "failing"
     return "Up" if loop.kind == "probe" else "Active", "active"
+
+
+def losses(db: Db, loop: Loop) -> str:
+    """A warning of what would never be told if it were ended now."""
+    snoozed = sum(alert.life == "snoozed" for alert in open_alerts_of(db, loop.id))
+    counts = {"held event": count_undelivered(db, loop.id), "snoozed alert": snoozed}
+    lost = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+    return lost and f" {lost} of {loop.name} will be dropped, and never sent."
 
 
 def watches(loop: Loop) -> str:

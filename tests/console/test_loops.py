@@ -256,3 +256,24 @@ async def test_a_phone_checks_snoozes_copies_and_ticks(agent, page, site):
     await page.get_by_role("button", name="Apply").click()
     await expect(page.locator("#ticked")).to_be_hidden()
     assert await states(agent) == {"f": "ended", "hello": "ended", "later": "active"}
+
+
+async def test_ending_warns_of_what_it_drops(agent, owner, page):
+    await agent.post("/loops", name="h", kind="webhook", wakes="1/h", batch="0s", tags=["t"])
+    for title in ("First", "Second"):
+        await fire(agent, "h", title=title)
+    alert = next(each for each in await agent.items("/notifications") if "First" in each["text"])
+    await agent.post(f"/notifications/{alert['id']}/snooze", until="4h")
+    warning = "1 held event and 1 snoozed alert of h will be dropped"
+    assert warning in await owner.read("/loops/h")
+    assert "dropped" not in await owner.read("/loops/hello")
+
+    await page.goto(f"{agent.url}/console/loops?tag=t")
+    await page.evaluate("() => { window.confirm = (text) => void (window.asked = text); }")
+    await page.locator("#whole-tag summary").click()
+    for form in "#tagged", "#ticked":
+        await page.get_by_label("Select h", exact=True).set_checked(form == "#ticked")
+        await page.evaluate("window.asked = ''")
+        await page.locator(form).get_by_label("What to do").select_option("end")
+        await page.locator(form).get_by_role("button", name="Apply").click()
+        assert warning in await page.evaluate("window.asked")

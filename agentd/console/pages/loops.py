@@ -14,7 +14,7 @@ from agentd.support.units import parse_rate, show_duration
 from agentd.tasks import describe
 from agentd.watch.operations import get_event, get_loop, list_events, list_loops
 from agentd.watch.previewing.by_hand import runs_now
-from agentd.watch.queries import count_troubled, count_wakes, live_loop
+from agentd.watch.queries import count_troubled, count_wakes, live_loop, loops_tagged
 from agentd.watch.rows import Loop
 from agentd.watch.tagged import list_tags
 from agentd.watch.values import uptime
@@ -45,6 +45,7 @@ async def loops(db: Db, settings: Settings, now: datetime, ask: Ask, query: Quer
     days = charts.last_days(settings, now, FUNNEL_DAYS)
     for each in found["items"]:
         each |= loop_words.glance(db, settings, row := db.get(Loop, each["id"]))
+        each["losses"] = loop_words.losses(db, row)
         if uptime.applies(row):
             each["beats"] = charts.beats(uptime.of(db, settings, row, now, DAY), now, DAY, 24)
         else:
@@ -52,6 +53,7 @@ async def loops(db: Db, settings: Settings, now: datetime, ask: Ask, query: Quer
     return {
         "loops": found,
         "tag": tag,
+        "losses": [loop_words.losses(db, each) for each in loops_tagged(db, tag)] if tag else [],
         "tags": {each["tag"]: each["loops"] for each in (await ask(list_tags))["items"]},
         "troubled": count_troubled(db),
         "words": loop_words,
@@ -69,6 +71,7 @@ async def loop(
     return {
         "watch": await ask(get_loop, name=own) | loop_words.glance(db, settings, row),
         "row": row,
+        "losses": loop_words.losses(db, row),
         "runs_now": runs_now(row),
         "tells": describe.telling(settings, row),
         "does": describe.actions(row),

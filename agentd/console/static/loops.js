@@ -15,8 +15,11 @@ on("updated", countTicks);
 addEventListener("pageshow", countTicks);
 
 on("htmx:confirm", (event) => {
-  const ends = event.target.elements?.deed?.value === "end";
-  if (ends && !confirm("End these Loops for good? Their history stays.")) event.preventDefault();
+  const { elements } = event.target;
+  if (elements?.deed?.value !== "end") return;
+  const chosen = elements.tag ? [elements.tag] : boxes().filter((box) => box.checked);
+  const losses = chosen.map((each) => each.dataset.losses).join("");
+  if (!confirm(`End these Loops for good? Their history stays.${losses}`)) event.preventDefault();
 });
 
 // On plain http a browser has no `navigator.clipboard`, but still copies what is selected.
