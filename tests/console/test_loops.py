@@ -277,3 +277,11 @@ async def test_ending_warns_of_what_it_drops(agent, owner, page):
         await page.locator(form).get_by_label("What to do").select_option("end")
         await page.locator(form).get_by_role("button", name="Apply").click()
         assert warning in await page.evaluate("window.asked")
+
+
+async def test_a_check_shows_its_matches_first(agent, owner, site):
+    source = site.serve("/f", rss("Old"))
+    await agent.post("/loops", name="f", kind="feed", source=source, mentions=["road"])
+    site.serve("/f", rss("A", "B", "C", "Road shut", "D", "E", "F"))
+    html = (await owner.ask("POST", "/loops/f/check")).html
+    assert re.findall(">(Match|No match)<", html) == ["Match", "No match", "No match"]
