@@ -18,6 +18,10 @@ from agentd.watch.rows import Event, Loop
 from agentd.watch.spec import BUILT_IN
 from agentd.watch.values.times import localised
 
+WORD_MATCHING = (
+    "Case does not matter. A short word also finds itself with -s or -es. One of six letters or "
+    "more finds all that begin with it: “librar” finds “library” and “libraries”."
+)
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
 _EXAMPLE = (
     "an example that came with agentd, and may be ended: it tells you what is sent to its address"

@@ -391,3 +391,12 @@ async def test_what_is_true_already_promises_no_alert(owner, site):
     ]:
         html = (await owner.ask("POST", "/new-loop/preview", form | more)).html
         assert ("That is true already" in html, "It would say" in html) == (holds, not holds)
+
+
+async def test_words_match_as_the_hint_says_and_a_star_is_refused(owner, site):
+    form = {"job": "feed", "source": site.serve("/f", rss("Libraries", "A library", "Roads", "A*"))}
+    assert "“librar” finds" in await owner.read("/new-loop?job=feed")
+    for words, outcome in ("librar", "2 of 4"), ("road, A*", "2 of 4"), ("road*", "no wildcard"):
+        html = (await owner.ask("POST", "/new-loop/preview", form | {"mentions": words})).html
+        assert outcome in html
+    assert "no wildcard" in (await owner.ask("POST", "/new-loop", form | {"mentions": "-ad*"})).html

@@ -5,6 +5,7 @@ from typing import Literal
 
 from agentd.console.editing import clauses
 from agentd.console.editing.clauses import Clause
+from agentd.console.loop_words import WORD_MATCHING
 from agentd.core.errors import NotFound
 
 Type = Literal[
@@ -59,7 +60,8 @@ _PRODUCT = _source("Address of the product", "https://shop.example.org/kettle")
 MENTIONS = Question(
     "mentions",
     "Only if it mentions",
-    "Any of these, in any case, with commas between them. Write -word to leave out what has it.",
+    f"Any of these, with commas between them. {WORD_MATCHING} "
+    "Write -word to leave out what has it.",
     "postgres, sqlite",
     "words",
 )

@@ -61,6 +61,11 @@ def _require_mentions(loop: Loop) -> None:
     for each in loop.mentions:
         if re.search(r"[^\W\d],-?[^\W\d]", each):
             raise Invalid(f"mentions: {each!r} would be one phrase; give each word on its own")
+        if re.search(r"[^\W\d]{2}\*|\*[^\W\d]{2}", each):
+            raise Invalid(
+                f"mentions: the star in {each!r} is no wildcard; leave it out, and give each "
+                "form of the word, such as road, roadworks"
+            )
     if loop.mentions and loop.kind == "schedule":
         raise Invalid("mentions: a schedule says the same each time; leave that out")
 
