@@ -22,6 +22,13 @@ WORD_MATCHING = (
     "Case does not matter. A short word also finds itself with -s or -es. One of six letters or "
     "more finds all that begin with it: “librar” finds “library” and “libraries”."
 )
+ITEMS = {
+    "a": "Links",
+    "h2, h3": "Headings",
+    "article": "Articles",
+    "li": "Entries of a list",
+    "tr": "Rows of a table",
+}
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
 _EXAMPLE = (
     "an example that came with agentd, and may be ended: it tells you what is sent to its address"
@@ -32,8 +39,18 @@ def glance(db: Db, settings: Settings, loop: Loop) -> Json:
     return {
         "standing": standing(db, loop),
         "watches": watches(loop),
-        "current": localised(settings, loop.current),
+        "current": current(settings, loop),
     }
+
+
+def current(settings: Settings, loop: Loop) -> str:
+    """What its source shows now. A page's advice names options, which the form does not."""
+    if loop.kind == "page" and re.match(r"Nothing matches .* check `", loop.current):
+        return (
+            "Nothing of that sort is on the page now. If there should be, press Edit and pick "
+            "another part, or say that the page needs a browser."
+        )
+    return localised(settings, loop.current)
 
 
 def standing(db: Db, loop: Loop) -> tuple[str, str]:
@@ -62,6 +79,8 @@ def losses(db: Db, loop: Loop) -> str:
 def watches(loop: Loop) -> str:
     """What it waits for. A filter that is more than simple comparisons is only mentioned."""
     source = "messages sent to its address" if loop.kind == "webhook" else loop.watching
+    if loop.kind == "page" and (each := loop.options.get("each")):
+        source = f"new {ITEMS.get(each, 'items').lower()} on {loop.source}"
     plain = replace(
         loop,
         watching=re.sub(r"https?://(www\.)?", "", source),

@@ -285,3 +285,12 @@ async def test_a_check_shows_its_matches_first(agent, owner, site):
     site.serve("/f", rss("A", "B", "C", "Road shut", "D", "E", "F"))
     html = (await owner.ask("POST", "/loops/f/check")).html
     assert re.findall(">(Match|No match)<", html) == ["Match", "No match", "No match"]
+
+
+async def test_a_list_is_told_of_without_code(agent, owner, site):
+    source = site.serve("/jobs", "<p>No jobs", content_type="text/html")
+    await agent.post("/loops", name="j", kind="page", source=source, options={"each": "a"})
+    pages = [await owner.read("/loops"), await owner.read("/loops/j")]
+    assert all("New links on " in html for html in pages)
+    for html in *pages, (await owner.ask("POST", "/loops/j/check")).html:
+        assert "Nothing of that sort" in html and "`" not in html

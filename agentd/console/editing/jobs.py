@@ -5,7 +5,7 @@ from typing import Literal
 
 from agentd.console.editing import clauses
 from agentd.console.editing.clauses import Clause
-from agentd.console.loop_words import WORD_MATCHING
+from agentd.console.loop_words import ITEMS, WORD_MATCHING
 from agentd.core.errors import NotFound
 
 Type = Literal[
@@ -68,6 +68,7 @@ MENTIONS = Question(
 _PART = Question(
     "option.select", "Part of the page", "Pick one below. Left empty, agentd finds it by itself."
 )
+_RENDER = Question("option.render", "The page needs a browser to show its content", type="checkbox")
 _VARIANT = Question("option.variant", "Size or colour", "If the shop has several.", "XL")
 _RULE = (
     Question("field", "Only if this field"),
@@ -103,13 +104,6 @@ THENS = {
     "wake": "Hand it to a Task",
 }
 FOR_NEWS = {name: THENS[name] for name in ("notify", "record")}
-_ITEMS = {
-    "a": "Links",
-    "h2, h3": "Headings",
-    "article": "Articles",
-    "li": "Entries of a list",
-    "tr": "Rows of a table",
-}
 LOGIN = (
     Question("option.user", "User name"),
     Question("option.password", "Password", type="password"),
@@ -138,9 +132,7 @@ _ALL = (
                 _PART, hint="Pick one below. Left empty, it is the price, or else all the text."
             ),
             MENTIONS,
-            Question(
-                "option.render", "The page needs a browser to show its content", type="checkbox"
-            ),
+            _RENDER,
         ),
         login=True,
         web=True,
@@ -156,10 +148,11 @@ _ALL = (
                 "option.each",
                 "Tell me of new",
                 "Pick the one for which “There now” shows the items that you mean.",
-                choices=_ITEMS,
+                choices=ITEMS,
                 default="a",
             ),
             MENTIONS,
+            _RENDER,
         ),
         login=True,
         web=True,

@@ -1,8 +1,10 @@
 """The controls of Loops that say what they found, and those for several Loops at once."""
 
+from agentd.console import loop_words
 from agentd.console.routes import LONGEST_LIST, Ask, Form, Part, action
 from agentd.core.errors import Invalid
 from agentd.core.fields import validated
+from agentd.core.settings import Settings
 from agentd.runtime import Runtime
 from agentd.shapes import Json, Pause
 from agentd.store.db import Db
@@ -12,12 +14,13 @@ from agentd.watch.rows import Loop
 
 
 @action("/loops/{name}/check", uses=[operations.poll_loop])
-async def check(db: Db, ask: Ask, name: str) -> Part:
+async def check(db: Db, settings: Settings, ask: Ask, name: str) -> Part:
     before = db.last_entry
     watch = await ask(operations.poll_loop, name=name)
     latest = await ask(operations.list_events, loop=f"#{watch['id']}", limit=LONGEST_LIST + 1)
     new = [each for each in latest["items"] if each["id"] > before]
-    return Part("loops/checked", {"watch": watch, "new": new, "most": LONGEST_LIST})
+    shown = {**watch, "current": loop_words.current(settings, db.get(Loop, watch["id"]))}
+    return Part("loops/checked", {"watch": shown, "new": new, "most": LONGEST_LIST})
 
 
 @action("/loops/{name}/fire", uses=[operations.fire_loop])
