@@ -130,8 +130,10 @@ def percent(share: float | None) -> str:
 
 
 def fields(data: object, path: str = "") -> list[tuple[str, str]]:
-    """Each value in nested data, with the way to it."""
-    if not (isinstance(data, dict | list) and data):
+    """Each value in nested data, with the way to it. Empty ones are left out."""
+    if data in (None, "", [], {}):
+        return []
+    if not isinstance(data, dict | list):
         return [(path, data if isinstance(data, str) else json.dumps(data))]
     parts = data.items() if isinstance(data, dict) else enumerate(data, 1)
     return [

@@ -39,7 +39,7 @@ def _origin(url: str) -> None:
 
 def _host_zone() -> str:
     try:
-        return parse_zone(tzlocal.get_localzone_name() or "UTC").key
+        return parse_zone(tzlocal.get_localzone_name() or "UTC").key.replace("Etc/UTC", "UTC")
     except (Invalid, ZoneInfoNotFoundError):
         return "UTC"
 

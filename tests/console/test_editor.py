@@ -102,8 +102,11 @@ async def test_an_address_and_a_word_make_a_loop(agent, site, page):
         await dropped.wait()
         return web.Response(text=rss("Stale"), content_type="application/xml")
 
+    await page.get_by_label("Address of the site").fill("")
+    await expect(preview.get_by_text("Fill in")).to_be_visible()
     await page.get_by_label("Address of the site").fill(site.handle("/slow", slow))
     await asked.wait()
+    await expect(preview.get_by_text("Fill in")).to_be_hidden()
     await expect(page.get_by_text("Looking…")).to_be_visible()
     async with page.expect_event("requestfailed"):
         await page.get_by_label("Address of the site").fill("")
@@ -400,3 +403,14 @@ async def test_words_match_as_the_hint_says_and_a_star_is_refused(owner, site):
         html = (await owner.ask("POST", "/new-loop/preview", form | {"mentions": words})).html
         assert outcome in html
     assert "no wildcard" in (await owner.ask("POST", "/new-loop", form | {"mentions": "-ad*"})).html
+
+
+async def test_a_reminder_says_only_its_new_words(agent, owner, page):
+    reminder = {"job": "schedule", "source": "in 5 minutes", "option.text": "Bins"}
+    await owner.ask("POST", "/new-loop", reminder)
+    for words in "Recycling", "Glass":
+        await page.goto(f"{agent.url}/console/loops/bins/edit")
+        await page.get_by_label("Remind me to").fill(words)
+        await save(page, "bins")
+    await agent.advance("6m")
+    assert (await agent.told())[0].startswith("Glass\n")

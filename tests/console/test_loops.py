@@ -10,6 +10,7 @@ from playwright.async_api import expect
 
 from agentd.console import charts, loop_words
 from agentd.console.editing.jobs import JOBS
+from agentd.core.settings import Settings
 from agentd.watch.rows import Loop
 from tests.loops.test_page_prices import CHEAP, Shop, boots
 from tests.support.owner import fire
@@ -294,3 +295,13 @@ async def test_a_list_is_told_of_without_code(agent, owner, site):
     assert all("New links on " in html for html in pages)
     for html in *pages, (await owner.ask("POST", "/loops/j/check")).html:
         assert "Nothing of that sort" in html and "`" not in html
+
+
+def test_empty_fields_are_left_out():
+    data = {"enclosures": [], "a": {"b": None, "c": ""}, "count": 0, "ok": False}
+    assert loop_words.fields(data) == [("count", "0"), ("ok", "false")]
+
+
+def test_a_computer_in_utc_says_so_plainly(monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Etc/UTC")
+    assert Settings().timezone == "UTC"

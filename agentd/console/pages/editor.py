@@ -222,7 +222,19 @@ def _changes(written: Json, job: Job, values: Answers) -> Json:
     was = parse_json(values.get("was", ""))
     if not isinstance(was, dict) or not isinstance(was.get("options", {}), dict):
         raise Invalid("the form is damaged; reload the page")
-    return answers.changes(written, was, answers.read(job, values))
+    changes = answers.changes(written, was, answers.read(job, values))
+    return changes | _new_heading(written, written | changes)
+
+
+def _new_heading(old: Json, new: Json) -> Json:
+    """A reminder that was headed by its own words is headed by the new ones. Its name must stay."""
+    was, now = (each["options"].get("text", "") for each in (old, new))
+    if old["kind"] != "schedule" or was == now or old["about"] != new["about"]:
+        return {}
+    is_named_so = not old["about"] and naming.only_repeats(old["name"], was)
+    if is_named_so or old["about"] == one_line(was, LONGEST_TITLE):
+        return {"about": one_line(now, LONGEST_TITLE) or None}
+    return {}
 
 
 def _outdates(written: Json, job: Job, values: Answers) -> bool:

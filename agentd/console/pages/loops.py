@@ -91,7 +91,7 @@ async def loop(
 @page("/events/{id}")
 async def event(ask: Ask, id: int) -> Json:
     found = await ask(get_event, id=id)
-    return {"event": found, "fields": loop_words.fields(found["data"]) if found["data"] else []}
+    return {"event": found, "fields": loop_words.fields(found["data"])}
 
 
 def _value(changes: list[Json], now: datetime, query: Query) -> Json | None:
