@@ -17,7 +17,7 @@ from agentd.support.text_fields import Line
 from agentd.watch import drafts, loops, sources, views
 from agentd.watch.event_queries import search_events
 from agentd.watch.poller import Poller
-from agentd.watch.previewing import by_hand, previews, rehearsal, samples, trials
+from agentd.watch.previewing import by_hand, mistakes, previews, rehearsal, samples, trials
 from agentd.watch.queries import loops_page
 from agentd.watch.rows import Event, EventState, Loop, LoopState
 from agentd.watch.spec import LoopSpec, Mention, Tag
@@ -223,6 +223,7 @@ async def replay_loop(runtime: Runtime, name: str, given: Replay) -> list[Replay
     db, loop = runtime.db, runtime.db.named(Loop, name)
     changes = given.model_dump(exclude={"limit"}, exclude_unset=True)
     changed = drafts.draft(runtime, drafts.changed(db, loop, changes), loop)
+    mistakes.refuse_wildcards([each for each in changed.mentions if each not in loop.mentions])
     pairs = await previews.replay(runtime, loop, changed, given.limit)
     return [{**views.event(db, new), "was": old.state} for old, new in pairs]
 

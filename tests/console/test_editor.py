@@ -403,6 +403,7 @@ async def test_words_match_as_the_hint_says_and_a_star_is_refused(owner, site):
         html = (await owner.ask("POST", "/new-loop/preview", form | {"mentions": words})).html
         assert outcome in html
     assert "no wildcard" in (await owner.ask("POST", "/new-loop", form | {"mentions": "-ad*"})).html
+    assert "wildcard" in (await owner.ask("POST", "/loops/hello/replay", {"mentions": "ad*"})).html
 
 
 async def test_a_reminder_says_only_its_new_words(agent, owner, page):

@@ -61,13 +61,19 @@ def _require_mentions(loop: Loop) -> None:
     for each in loop.mentions:
         if re.search(r"[^\W\d],-?[^\W\d]", each):
             raise Invalid(f"mentions: {each!r} would be one phrase; give each word on its own")
+    refuse_wildcards(loop.mentions)
+    if loop.mentions and loop.kind == "schedule":
+        raise Invalid("mentions: a schedule says the same each time; leave that out")
+
+
+def refuse_wildcards(mentions: Sequence[str]) -> None:
+    """A star is a letter like any other, as in "A*"."""
+    for each in mentions:
         if re.search(r"[^\W\d]{2}\*|\*[^\W\d]{2}", each):
             raise Invalid(
                 f"mentions: the star in {each!r} is no wildcard; leave it out, and give each "
                 "form of the word, such as road, roadworks"
             )
-    if loop.mentions and loop.kind == "schedule":
-        raise Invalid("mentions: a schedule says the same each time; leave that out")
 
 
 def _require_count(loop: Loop, events: Sequence[Event]) -> None:
