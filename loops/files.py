@@ -104,7 +104,7 @@ class Files(Kind):
     @classmethod
     def as_message(cls, item: Item) -> Message:
         """The title names the file, so the text need not."""
-        path, name = item.data["path"], item.title.partition(": ")[2]
+        path, name = item.data.get("path", ""), item.title.partition(": ")[2]
         if (folder := path.removesuffix(f"/{name}")) == path:
             return super().as_message(item)
         lead = "From" if item.data["type"] == "deleted" else f"{_size(item.data['size'])}, in"

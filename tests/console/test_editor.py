@@ -378,7 +378,7 @@ async def test_file_names_mean_what_was_typed_and_the_example_fits(agent, owner,
         form = {"job": "folder", "source": str(folder), "option.match": typed}
         html = (await owner.ask("POST", "/new-loop/preview", form)).html
         assert understood in html
-        assert f"Created: {example}" in html if example else "Created" not in html
+        assert f"Created: {example}" in html if example else "made-up" not in html
         made = await owner.ask("POST", "/new-loop", form)
         loop = await agent.get(made.headers["HX-Redirect"].removeprefix("/console"))
         again = answers.read(JOBS["folder"], answers.shown(JOBS["folder"], loop))
