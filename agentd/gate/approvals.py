@@ -4,13 +4,14 @@ import hashlib
 import json
 from dataclasses import replace
 from datetime import timedelta
+from itertools import pairwise
 from typing import Any
 
 from agentd.core.effects import Need
 from agentd.core.errors import Conflict
 from agentd.core.messages import Fact, Message
 from agentd.gate import requests
-from agentd.gate.queries import latest_approval, pending_approvals_of
+from agentd.gate.queries import approvals_for, latest_approval, pending_approvals_of
 from agentd.gate.rows import Action, ActionState, Approval, ApprovalState
 from agentd.messaging.rows import ChatMessage, Notification
 from agentd.runs.rows import Run
@@ -20,6 +21,8 @@ from agentd.support.text import one_line, printable
 REMINDER = timedelta(days=1)
 LONGEST_SUMMARY = 1000
 MOST_REVIEWED = 10
+_LAPSED = "Your earlier yes no longer holds"
+_EXPIRED, _CHANGED = "it has expired", "its target has changed"
 _NOT_DONE = "Approved, but not done"
 _AFTER_A_YES: dict[ActionState, str] = {
     "done": "Approved and done",
@@ -57,9 +60,9 @@ def obtain(tx: Tx, action: Action, need: Need, lifetime: timedelta, note: str = 
     if approval and approval.state == "approved":
         if approval.fingerprint == wanted and tx.now < approval.expires:
             return True
-        why = "it has expired" if approval.fingerprint == wanted else "its target has changed"
+        why = _EXPIRED if approval.fingerprint == wanted else _CHANGED
         tx.set(approval, "void", why, state="void")
-        note = f"Your earlier yes no longer holds: {why}. {note}".strip()
+        note = f"{_LAPSED}: {why}. {note}".strip()
     if not approval or approval.state != "pending":
         _ask(tx, action, need, lifetime, note)
 
@@ -96,6 +99,16 @@ def why_not_done(db: Db, approval: Approval) -> str:
     action = db.get(Action, approval.action)
     is_unwanted = standing(db, approval) in (_NOT_DONE, "Withdrawn")
     return action.failure if is_unwanted and action.state in ("failed", "denied") else ""
+
+
+def repeats(db: Db, approval: Approval) -> list[tuple[int, int, str]]:
+    """Each time that its action was asked about anew: the old request, the new one, and why."""
+    asked = sorted(approvals_for(db, approval.action), key=lambda each: each.id)
+    return [
+        (old.id, new.id, f"{_LAPSED}: {_CHANGED if new.created < old.expires else _EXPIRED}")
+        for old, new in pairwise(asked)
+        if old.state == "void"
+    ]
 
 
 def standing(db: Db, approval: Approval) -> str:

@@ -94,6 +94,21 @@ async def test_a_correction_is_approved_only_as_it_was_shown(agent, model, owner
     assert "no longer open" in await owner.read(path)
 
 
+async def test_a_request_that_comes_back_says_why(agent, model, owner, folder):
+    model.script(call("write_file", path=str(log := folder / "a.txt"), content="One"))
+    await agent.chat("Change it")
+    why = "Your earlier yes no longer holds: its target has changed"
+    assert why not in await owner.read("/review")
+
+    log.write_text("Mine")
+    await post(owner, f"/do/approvals/{(await pending(agent))[0]['id']}/approve")
+    await agent.settle()
+
+    assert f"{why}. Nothing was done" in await owner.read("/review")
+    chat = words(await owner.read("/chat"))
+    assert re.search(f"Withdrawn.*{why}, so you were asked again.*{why}. Nothing was done", chat)
+
+
 async def test_nested_arguments_are_fields_too(agent, model, owner, site):
     url, headers = site.serve("/in", "Thanks"), {"X-One": "1", "X-Two": "2"}
     model.script(call("http_request", url=url, method="POST", headers=headers))

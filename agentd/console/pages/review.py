@@ -39,13 +39,17 @@ def decisions(db: Db, most: int, task: Task | None = None) -> Json:
 
 def card(db: Db, approval: Approval) -> Json:
     """A request with what it had read, or once it is decided, with what became of it."""
-    view = views.approval(db, approval)
+    view, repeats = views.approval(db, approval), approvals.repeats(db, approval)
     if approval.state == "pending":
-        return {**view, "origins": origins.of_approval(db, approval)}
+        again = next((why for _, new, why in repeats if new == approval.id), "")
+        return {**view, "origins": origins.of_approval(db, approval), "again": again}
+    lapse = next((why for old, _, why in repeats if old == approval.id), "")
     return {
         **view,
         "outcome": approvals.standing(db, approval),
-        "why": approvals.why_not_done(db, approval),
+        "why": f"{lapse}, so you were asked again"
+        if lapse
+        else approvals.why_not_done(db, approval),
         "note": db.get(Action, approval.action).comment,
     }
 
