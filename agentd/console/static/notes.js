@@ -34,3 +34,38 @@ on("updated", () => {
   }
 });
 restore();
+
+// A correction is kept until it is approved or cancelled, and its request's card says so.
+const correction = () => $("#correcting")?.dataset.correction;
+const corrected = () => [...document.querySelectorAll("#arguments [name]:not([type=hidden], [data-draft])")];
+const holds = (field) => (field.type === "checkbox" ? "checked" : "value");
+
+function restoreCorrection() {
+  const kept = JSON.parse(sessionStorage.getItem(correction())) ?? {};
+  for (const field of corrected()) {
+    if (!(field.name in kept) || field[holds(field)] === kept[field.name]) continue;
+    field[holds(field)] = kept[field.name];
+    field.closest("details")?.setAttribute("open", "");
+  }
+}
+
+function pointToCorrections() {
+  for (const note of document.querySelectorAll(".note[data-correction]")) note.hidden = !sessionStorage.getItem(note.dataset.correction);
+}
+
+on("input", ({ target }) => {
+  if (!corrected().includes(target)) return;
+  sessionStorage.setItem(correction(), JSON.stringify(Object.fromEntries(corrected().map((field) => [field.name, field[holds(field)]]))));
+});
+on("click", ({ target }) => target.matches("#drop-correction") && sessionStorage.removeItem(correction()));
+// The result is a step in the browser's history, so that Back leads to the form.
+on("htmx:afterSwap", () => {
+  if (!correction()) return;
+  if (!$("#correcting form")) sessionStorage.removeItem(correction());
+  if ($("#change-again") && !history.state?.result) history.pushState({ result: true }, "");
+  if (!$("#change-again") && history.state?.result) history.back();
+});
+addEventListener("popstate", () => $("#change-again")?.requestSubmit());
+on("updated", pointToCorrections);
+restoreCorrection();
+pointToCorrections();
