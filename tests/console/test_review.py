@@ -115,6 +115,26 @@ async def test_a_request_that_comes_back_says_why(agent, model, owner, folder):
     assert re.search(f"Withdrawn.*{why}, so you were asked again.*{why}. Nothing was done", chat)
 
 
+@pytest.mark.parametrize(("scope", "who"), [("", "agentd"), ("/tasks/job", "Task job")])
+async def test_a_yes_during_a_pause_waits_for_resume(agent, model, owner, folder, scope, who):
+    model.script(call("write_file", path=str(folder / "a.txt"), content="One"), FINISH)
+    await begin(agent)
+    await agent.post(f"{scope}/pause")
+    assert 'data-done="Approved, waits for Resume"' in await owner.read("/review")
+    await post(owner, f"/do/approvals/{(await pending(agent))[0]['id']}/approve")
+    await agent.settle()
+
+    assert not (folder / "a.txt").exists()
+    for path in ("", "/review"):
+        shown = words(await owner.read(path))
+        assert f"it waits for Resume. {who} is paused" in shown
+        assert "Nothing needs you" not in shown
+    await agent.post(f"{scope}/resume")
+    await agent.settle()
+    assert (folder / "a.txt").exists()
+    assert "Nothing needs you" in await owner.read("/review")
+
+
 async def test_nested_arguments_are_fields_too(agent, model, owner, site):
     url, headers = site.serve("/in", "Thanks"), {"X-One": "1", "X-Two": "2"}
     model.script(call("http_request", url=url, method="POST", headers=headers))

@@ -7,7 +7,12 @@ from agentd.core.fields import validated
 from agentd.gate import approvals, origins, views
 from agentd.gate.action_queries import actions_page
 from agentd.gate.operations import approve, decide, get_approval, preview_approval
-from agentd.gate.queries import pending_approvals, pending_approvals_of
+from agentd.gate.queries import (
+    current_mode,
+    pending_approvals,
+    pending_approvals_of,
+    unused_approvals,
+)
 from agentd.gate.rows import Action, Approval
 from agentd.messaging.phone import without_commands
 from agentd.runs import amending
@@ -39,7 +44,8 @@ def decisions(db: Db, most: int, task: Task | None = None) -> Json:
 
 def card(db: Db, approval: Approval) -> Json:
     """A request with what it had read, or once it is decided, with what became of it."""
-    view, repeats = views.approval(db, approval), approvals.repeats(db, approval)
+    view = {**views.approval(db, approval), "paused": _paused(db, approval)}
+    repeats = approvals.repeats(db, approval)
     if approval.state == "pending":
         again = next((why for _, new, why in repeats if new == approval.id), "")
         return {**view, "origins": origins.of_approval(db, approval), "again": again}
@@ -52,6 +58,21 @@ def card(db: Db, approval: Approval) -> Json:
         else approvals.why_not_done(db, approval),
         "note": db.get(Action, approval.action).comment,
     }
+
+
+def held(db: Db) -> list[Json]:
+    """What was approved, and waits for Resume."""
+    return [card(db, each) for each in unused_approvals(db) if _paused(db, each)]
+
+
+def _paused(db: Db, approval: Approval) -> Json | None:
+    """What must be resumed before a yes takes effect: a Task, the whole agent, or both."""
+    is_open = approval.state in ("pending", "approved")
+    if not is_open or db.get(Action, approval.action).state != "intended":
+        return None
+    task, agent = db.maybe(Task, approval.task), current_mode(db) != "running"
+    task = task if task and task.paused else None
+    return {"task": task, "agent": agent} if task or agent else None
 
 
 def _stall(db: Db, task: Task) -> Json:
@@ -74,7 +95,8 @@ def _stall(db: Db, task: Task) -> Json:
 async def review(db: Db, query: Query) -> Json:
     """A longer page, and not a next one, since the first ones go as they are decided."""
     most = validated(Page, {"cursor": query.get("cursor")}).cursor or LONGEST_LIST
-    return {"waiting": decisions(db, most), "longer": {"next": most + LONGEST_LIST}}
+    longer = {"next": most + LONGEST_LIST}
+    return {"waiting": decisions(db, most), "held": held(db), "longer": longer}
 
 
 @action("/review/several", uses=[decide])
@@ -107,8 +129,8 @@ async def again(runtime: Runtime, form: Form, id: int) -> Part:
 async def approve_corrected(runtime: Runtime, ask: Ask, query: Query, form: Form, id: int) -> Part:
     changes, seen = _changes(runtime, id, form), query.get("seen", "nothing")
     note = form.get(".note", "")
-    approved = await ask(approve, id=id, arguments=changes, fingerprint=seen, comment=note)
-    return Part("review/approved", {"request": approved})
+    await ask(approve, id=id, arguments=changes, fingerprint=seen, comment=note)
+    return Part("review/approved", {"request": card(runtime.db, runtime.db.get(Approval, id))})
 
 
 def _fields(runtime: Runtime, id: int) -> tuple[list[inputs.Input], Json]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from agentd.console import loop_words, reading_list
-from agentd.console.pages.review import decisions
+from agentd.console.pages.review import decisions, held
 from agentd.console.routes import Ask, page
 from agentd.core.settings import Settings
 from agentd.maintenance.operations import status
@@ -34,6 +34,7 @@ async def today(db: Db, settings: Settings, now: datetime, ask: Ask) -> Json:
     return state | {
         "steps": steps,
         "is_new": not (steps["watching"] or tasks),
+        "held": held(db),
         "waiting": decisions(db, MOST_ASKED),
         "alerts": [reading_list.card(db, settings, now, row) for row in asking],
         "news": [reading_list.card(db, settings, now, row) for row in latest[:MOST_LISTED]],
