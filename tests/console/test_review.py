@@ -274,6 +274,21 @@ async def test_an_undo_and_a_rollback_show_what_goes(agent, model, owner, folder
     assert (log.read_text(), plan.read_text()) == ("Old\n", "Monday\n")
 
 
+async def test_a_rollback_promises_only_what_can_be_undone(agent, model, owner, folder):
+    id = await begin(agent, start=False)
+    await agent.post("/grants", task="job", kind="folder", name=str(folder))
+    model.script(*(call("write_file", path=str(folder / n), content="One") for n in "ab"), FINISH)
+    await agent.post("/tasks/job/resume")
+    await agent.settle()
+    (folder / "a").write_text("Mine")
+
+    shown = words(await owner.read(f"/tasks/{id}/rollback"))
+    assert re.search("not possible now.*Roll back what can be undone", shown)
+    report = (await post(owner, f"/tasks/{id}/rollback")).html
+    assert "Partly undone" in report and "has changed since" in report
+    assert "(action" not in report
+
+
 async def test_a_task_is_created_edited_snoozed_and_exported(agent, model, page):
     await page.goto(f"{agent.url}/console/new-task")
     await page.get_by_label("What should it do?").fill("Plan the trip to Köln in May")

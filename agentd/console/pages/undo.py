@@ -1,5 +1,7 @@
 """Taking changes back, after seeing what would go."""
 
+import re
+
 from agentd.console import timeline
 from agentd.console.routes import Ask, Part, Query, action, addressed, page, paged
 from agentd.core.fields import validated
@@ -38,4 +40,5 @@ async def rollback(db: Db, ask: Ask, query: Query, name: str) -> Json:
 @action("/tasks/{id}/rollback", uses=[roll_task_back])
 async def roll_back(ask: Ask, id: int) -> Part:
     report = await ask(roll_task_back, name=f"#{id}")
-    return Part("undo/report", report | {"back": f"/console/tasks/{id}"})
+    left = [re.sub(r" \(action \d+\):", ":", line) for line in report["left"]]  # ids serve commands
+    return Part("undo/report", report | {"left": left, "back": f"/console/tasks/{id}"})
