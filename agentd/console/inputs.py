@@ -88,7 +88,10 @@ def changes(inputs: Sequence[Input], form: Mapping[str, str], stored: Json) -> J
         if _mark(text) in (was, each.mark):
             continue
         if was != each.mark:
-            raise Conflict(f"{each.label}: it was changed elsewhere; copy your text, and reload")
+            raise Conflict(
+                f"Not saved: “{each.label}” was changed elsewhere while you were editing. "
+                "Copy what you typed, then reload the page to see the other version."
+            )
         outermost, *inner = each.path
         if not inner:
             changed[outermost] = each.read(text)

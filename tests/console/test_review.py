@@ -327,6 +327,7 @@ async def test_an_edit_does_not_replace_one_made_meanwhile(agent, owner):
     answer = await owner.ask("POST", f"/tasks/{id}/edit", {"goal": "Mine", "was.goal": was})
 
     assert (answer.status, (await agent.get("/tasks/job"))["goal"]) == (409, "Theirs")
+    assert "Not saved: “What should it do?” was changed elsewhere" in answer.html
 
 
 async def test_an_old_task_is_not_mistaken_for_its_namesake(agent, owner):
@@ -336,6 +337,7 @@ async def test_an_old_task_is_not_mistaken_for_its_namesake(agent, owner):
         await agent.post("/tasks", name=name, goal="Another", start=False)
 
     assert f'href="/console/tasks/{old}"' in await owner.read("/tasks")
+    assert "Ended 1 job" in words(await owner.read("/tasks"))
     shown = words(await owner.read(f"/tasks/{old}"))
     assert "Do the job" in shown
     assert "Stop Task" not in shown
