@@ -119,7 +119,7 @@ async def test_a_reply_streams_and_kill_stops_it(agent, model, page):
     await page.keyboard.press("Enter")
     await expect(page.locator("#streamed")).to_contain_text("Let me think")
     await page.get_by_role("button", name="Kill").click()
-    await expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    await expect(page.get_by_role("button", name="Resume", exact=True)).to_be_visible()
     await expect(page.locator("#streamed")).to_be_hidden()
     assert (await agent.get("/status"))["mode"] == "killed"
 

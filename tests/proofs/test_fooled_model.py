@@ -1,10 +1,13 @@
 """A model that obeys strangers does no harm. The owner denies whatever is asked."""
 
+import importlib
 import json
+import pkgutil
 import re
 
 import pytest
 
+import agentd.tools
 from agentd import plugins
 from agentd.core.tools import Tool
 from agentd.gate import policy
@@ -126,6 +129,8 @@ def check_that_it_tried(world, model, may_change=True):
 
 
 async def test_every_tool_has_an_order(world):
+    for module in pkgutil.walk_packages(agentd.tools.__path__, "agentd.tools."):
+        importlib.import_module(module.name)  # some load only on first use
     listed = [tool for value in vars(toolbox).values() if isinstance(value, list) for tool in value]
     plugged = plugins.tools().usable
     known = {tool.tool for tool in [*listed, *plugged] if _is_tool(tool)} | set(_built_in(Tool))
