@@ -1,5 +1,6 @@
 """Each page of the console with 100,000 stored events, against itself with 1,000."""
 
+import re
 import time
 from contextlib import AsyncExitStack
 from statistics import median
@@ -52,7 +53,7 @@ async def prepare(stack, http, folder, size):
     await agent.advance("1h")
     alert = db.find(Notification, "kind = 'news' ORDER BY id DESC").id
     *paths, approval, event = await furnish(agent, model, folder / "plans")
-    named = {path: path for path in (*paths, *LOOPS)}
+    named = {re.sub(r"/\d+$", "/ID", path): path for path in (*paths, *LOOPS)}
     named |= {"/why/APPROVAL": approval, "/why/EVENT": event}
     named["/events/EVENT"] = event.replace("/why/", "/events/")
     named["/why/LOOP"] = f"/why/{db.named(Loop, 'busy').id}"
