@@ -40,6 +40,11 @@ def for_console(sentence: str) -> str:
     return plain(without_commands(sentence))
 
 
+def _advice(sentence: str) -> str:
+    """A finding of set-up's, which calls a setting what its form does."""
+    return plain(sentence).replace("context_tokens", "the model\u2019s window")
+
+
 def _compared(text: str) -> Iterator[tuple[str, str]]:
     """Each line with its look. A diff in the text loses its notation, and none of its content."""
     old = new = 0  # the lines that the hunk still has of each side
@@ -86,6 +91,7 @@ _templates.filters.update(
     sentence=lambda text: text[:1].upper() + text[1:],
     plain=plain,
     for_console=for_console,
+    advice=_advice,
     reason=loop_words.reason,
     compared=_compared,
     when=_when,

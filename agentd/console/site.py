@@ -29,12 +29,11 @@ from agentd.tasks.workspaces import workspace
 STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 HEARTBEAT, CALM = 20, 0.5  # seconds
 _SHOWN = (
-    "grant token pin extension device login "
-    "agent.mode alarm task.state task.progress task.next_step loop.state loop.last_check "
-    "task.questions task.budget task.goal task.resume_at grant "
-    "event.state run.state action.state approval.state grant.revoked rule device.folders message "
-    "notification notification.life usage memory line.owner login.expires "
-    "notification.read notification.state example"
+    "agent.mode alarm usage extension memory example message line.owner "
+    "task.state task.progress task.next_step task.questions task.budget task.goal task.resume_at "
+    "loop.state loop.last_check event.state run.state action.state approval.state "
+    "notification notification.life notification.read notification.state "
+    "grant grant.revoked rule token pin device device.folders login login.expires"
 )
 View = Callable[..., Awaitable[web.StreamResponse]]
 
@@ -98,8 +97,7 @@ async def _page(
 ) -> web.Response:
     shown = await call(runtime, gather, ask=partial(_ask, runtime), query=request.query, **parts)
     if isinstance(shown, routes.Download):
-        saved = {"Content-Disposition": f'attachment; filename="{shown.name}"'}
-        return web.Response(body=shown.content, headers=saved)
+        return web.Response(body=shown.content, headers=files.as_download(shown.name))
     return _html(
         runtime,
         routes.template_of(gather),
