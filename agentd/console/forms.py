@@ -12,7 +12,7 @@ from agentd.documents.recipes import slug
 from agentd.operation import Operation
 from agentd.shapes import Json
 from agentd.support.bounded_json import parse_json
-from agentd.support.field_help import Entry, entry
+from agentd.support.field_help import bare, entry
 from agentd.support.text import with_point
 
 LONGEST_TABLE = 5000
@@ -29,11 +29,11 @@ def fields(operation: Operation[..., Any], form: Mapping[str, str]) -> Json:
     declared = operation.given.model_fields if operation.given else {}
     given = {}
     for name in dict(form):
-        how = entry(declared[name].annotation) if name in declared else "text"
+        kind = declared[name].annotation if name in declared else str
         values = [value for key, value in form.items() if key == name]  # ticked boxes share a name
-        text = ("\n".join(values) if how == "list" else values[-1]).strip()
+        text = ("\n".join(values) if entry(kind) == "list" else values[-1]).strip()
         if text or (operation.method == "PATCH" and name in declared):
-            given[name] = _read(name, how, text)
+            given[name] = _read(name, kind, text)
         elif operation.method == "PATCH":
             given[name] = None
     return given
@@ -45,8 +45,9 @@ def as_name(typed: str) -> str:
     return typed if not typed or re.fullmatch(NAME, typed) else slug(typed)
 
 
-def _read(name: str, how: Entry, text: str) -> Any:
-    if name == "usd":
+def _read(name: str, kind: Any, text: str) -> Any:
+    how = entry(kind)
+    if bare(kind) is float:
         return with_point(text.removeprefix("$"))
     if how == "table":
         return _table(name, text)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agentd.console.hiding import Scrub, in_field
 from agentd.core.errors import Conflict, Invalid
 from agentd.shapes import Json
 from agentd.support.bounded_json import parse_json
@@ -78,14 +79,14 @@ class Input:
         return text.replace("\n", "\r\n") if "\r\n" in str(self.value) else text
 
 
-def changes(inputs: Sequence[Input], form: Mapping[str, str], stored: Json) -> Json:
+def changes(inputs: Sequence[Input], form: Mapping[str, str], stored: Json, scrub: Scrub) -> Json:
     """The new values by their outermost names. What else `stored` has under those is kept."""
     changed: Json = {}
     for each in inputs:
         if each.name not in form and f"was.{each.name}" not in form:
             continue
         text, was = _unix(form.get(each.name, "")), form.get(f"was.{each.name}", each.mark)
-        if _mark(text) in (was, each.mark):
+        if _mark(text) in (was, each.mark) or text == in_field(each.text, scrub):
             continue
         if was != each.mark:
             raise Conflict(

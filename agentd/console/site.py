@@ -14,7 +14,7 @@ from aiohttp import web
 from yarl import URL
 
 from agentd.api import server
-from agentd.console import files, forewarning, forms, guard, pages, routes
+from agentd.console import files, forewarning, forms, guard, hiding, pages, routes
 from agentd.console.frame import frame
 from agentd.console.render import render
 from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized
@@ -130,6 +130,7 @@ async def _act(
 
 
 async def _ask(runtime: Runtime, operation: Operation[..., Any], /, **fields: Any) -> Any:
+    hiding.require_whole(fields)
     await forewarning.before(runtime, operation, fields)
     path = {name: fields.pop(name) for name in [*fields] if f"{{{name}}}" in operation.path}
     return await operation.perform(runtime, fields, **path)
@@ -141,15 +142,16 @@ def _changed() -> web.Response:
 
 async def _file(runtime: Runtime, request: web.Request, name: str) -> web.StreamResponse:
     """Always a download, since the model may have written it."""
-    folder = workspace(runtime.home, runtime.db.named(Task, name))
+    folder = workspace(runtime.home, routes.addressed(runtime.db, Task, name))
     path = files.find(folder, request.query.get("path", ""))
     return web.FileResponse(path, headers=files.as_download(path.name))
 
 
 async def _export(runtime: Runtime, request: web.Request, name: str) -> web.Response:
-    packed = await _ask(runtime, export_task, name=name)
+    task = routes.addressed(runtime.db, Task, name)
+    packed = await _ask(runtime, export_task, name=f"#{task.id}")
     archive = await asyncio.to_thread(files.taken, Path(packed["file"]), packed["left_out"])
-    headers = files.as_download(f"{runtime.db.named(Task, name).name}.zip")
+    headers = files.as_download(f"{task.name}.zip")
     return web.Response(body=archive, headers=headers)
 
 
@@ -183,7 +185,8 @@ async def _form(request: web.Request) -> routes.Form:
 
 
 def _html(runtime: Runtime, template: str, /, **values: Any) -> web.Response:
-    body = render(runtime.settings, runtime.now(), template, **values).encode(errors="replace")
+    page = render(runtime.settings, runtime.now(), template, **values)
+    body = hiding.in_page(page, runtime.secrets.scrub).encode(errors="replace")
     return web.Response(body=body, content_type="text/html", charset="utf-8")
 
 

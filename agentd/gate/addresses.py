@@ -82,6 +82,14 @@ def _wrote(action: Action, needle: str) -> bool:
     return needle in json.dumps(json.loads(action.arguments or "{}"), ensure_ascii=False)
 
 
+def sending(references: Iterable[str], urls: Iterable[str]) -> str:
+    """The clause by which a request for approval says where secrets would go."""
+    names = " and ".join(each.removeprefix("secret:") for each in references)
+    if hosts := " and ".join(dict.fromkeys(map(host_of, urls))):
+        return f", which sends your secret {names} to {hosts}"
+    return f", which uses your secret {names}"
+
+
 def host_of(url: str) -> str:
     """The host, with its port where that is not the scheme's own."""
     try:

@@ -51,7 +51,7 @@ def count_pending_approvals(db: Db) -> int:
 
 
 def unused_approvals(db: Db) -> list[Approval]:
-    unstarted = "(SELECT state FROM action WHERE id = approval.action) = 'intended'"
+    unstarted = "action IN (SELECT id FROM action WHERE state = 'intended')"
     return db.all(Approval, f"state = 'approved' AND {unstarted}")
 
 

@@ -8,6 +8,8 @@ from agentd.store.db import Db, Tx
 from agentd.tasks.queries import lineage
 from agentd.tasks.rows import Task
 
+ASSUMED_PRICE = 2  # dollars for a million unpriced tokens, as the default daily caps have it
+
 
 class Exhausted(AgentdError):
     code, status = "over_budget", 429
@@ -21,6 +23,12 @@ def require_room(tx: Tx, task: Task | None) -> None:
     for each in lineage(tx, task):
         if limit := _reached(each, tx.now):
             raise Exhausted(each, limit)
+
+
+def dollars(task: Task) -> float:
+    """What counts against its limit in dollars: unpriced tokens too, unless tokens have a limit."""
+    assumed = 0 if "tokens" in task.budget else task.unpriced * ASSUMED_PRICE / 1e6
+    return round(task.usd + assumed, 12)
 
 
 def pays(db: Db, task: Task | None, priced: bool) -> bool:
@@ -52,14 +60,16 @@ def _charge(tx: Tx, usage: Usage, sign: int) -> None:
             task,
             usd=round(task.usd + sign * (usage.usd or 0), 12),  # or $4 could come to 3.999...
             tokens=task.tokens + sign * tokens,
+            unpriced=task.unpriced + (sign * tokens if usage.usd is None else 0),
             steps=task.steps + sign if usage.run and tokens else task.steps,
         )
 
 
 def _reached(task: Task, now: datetime) -> str:
     budget = task.budget
-    if "usd" in budget and task.usd >= budget["usd"]:
-        return f"its budget of ${budget['usd']:.2f}"
+    if "usd" in budget and dollars(task) >= budget["usd"]:
+        assumed = f", counting ${ASSUMED_PRICE} for a million tokens of unknown price"
+        return f"its budget of ${budget['usd']:.2f}{assumed if task.usd < budget['usd'] else ''}"
     for unit in ("tokens", "steps"):
         if unit in budget and getattr(task, unit) >= budget[unit]:
             return f"its budget of {budget[unit]:,} {unit}"

@@ -1,6 +1,7 @@
 """Take known secrets out of text, however a library may have spelled them."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterator
@@ -44,6 +45,9 @@ def _spellings(value: str) -> Iterator[str]:
         yield printable(value)
     yield from (value, repr(value)[1:-1], repr(raw)[2:-1])
     yield from (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+    escaped = html.escape(value)
+    yield from (escaped, html.escape(value, quote=False), escaped.replace("&#x27;", "&#39;"))
+    yield escaped.replace("&#x27;", "&#39;").replace("&quot;", "&#34;")  # as Jinja and Go write it
     yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
     yield quote_plus(raw, safe="/?:@!$'()*,")  # as yarl leaves a query
     for encode in (base64.b64encode, base64.urlsafe_b64encode):

@@ -24,14 +24,15 @@ class Edit(NamedTuple):
         editing.save(home, self._applied)
 
     def _applied(self, text: str) -> str:
-        given = {key: value for key, value in self.keys.items() if value}
+        # A price of 0 is a value: it says that the model is free.
+        given = {key: v for key, v in self.keys.items() if v or isinstance(v, float)}
         document: Any = tomlkit.parse(text)
         if self.name in document.get(self.section, ()):
             table = document[self.section][self.name]
             for key, value in self.keys.items():
                 if value == "":
                     table.pop(key, None)
-                elif value and table.get(key) != value:
+                elif key in given and table.get(key) != value:
                     table[key] = value
         elif isinstance(document.get(self.section), InlineTable):
             document[self.section][self.name] = given

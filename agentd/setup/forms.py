@@ -35,12 +35,22 @@ _MAIL_WORDS = {
 
 class Forms(Steps):
     def model(
-        self, provider: str, model: str, api_base: str, api_key: str, context_tokens: int | None
+        self,
+        provider: str,
+        model: str,
+        api_base: str,
+        api_key: str,
+        context_tokens: int | None,
+        **prices: float | None,
     ) -> None:
+        stated = {name: usd for name, usd in prices.items() if usd is not None}
+        if len(stated) == 1:
+            raise Invalid("give the price of both input and output, or of neither")
         key, old = self._held("model", api_key), self.settings.models.get("main")
         if provider == "other":
             self._require_no_new_server(model, api_base)
-            self.save_model(self.model_edit(model, api_base, key))
+            edit = self.model_edit(model, api_base, key)
+            self.save_model(edit._replace(keys={**edit.keys, **stated}))
             return
         if provider == "local" and not api_base:
             raise Invalid("give the server's address")
@@ -53,7 +63,7 @@ class Forms(Steps):
         name = f"{usual.partition('/')[0]}/{model}" if model else self.chosen(usual, api_base, key)
         edit = self.model_edit(name, api_base, key)
         window = {"context_tokens": context_tokens or ""} if provider == "local" else {}
-        self.save_model(edit._replace(keys={**edit.keys, **window}))
+        self.save_model(edit._replace(keys={**edit.keys, **window, **stated}))
 
     def _require_no_new_server(self, model: str, api_base: str) -> None:
         """Some of litellm's providers find credentials on this computer by themselves."""

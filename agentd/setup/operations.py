@@ -42,6 +42,10 @@ class NewModel(Strict):
     api_base: Text = ""
     api_key: Typed = Field("", description=_KEPT)
     context_tokens: int | None = Field(None, ge=4000, description="if a `local` server states none")
+    usd_per_million_input: float | None = Field(
+        None, ge=0, description="give both prices or neither"
+    )
+    usd_per_million_output: float | None = Field(None, ge=0, description="default: as it is")
 
 
 class NewMail(Strict):

@@ -35,7 +35,7 @@ def described(model: type[BaseModel]) -> dict[str, dict[str, Any]]:
         helps = [each for each in field.metadata if isinstance(each, Help)]
         if not helps:
             raise TypeError(f"{model.__name__}.{name} has no Help; add one to its Annotated")
-        kind = _bare(field.annotation)
+        kind = bare(field.annotation)
         fields[name] = asdict(helps[0]) | {
             "entry": entry(kind),
             "choices": list(get_args(kind)) if get_origin(kind) is Literal else [],
@@ -45,7 +45,7 @@ def described(model: type[BaseModel]) -> dict[str, dict[str, Any]]:
 
 
 def entry(annotation: Any) -> Entry:
-    kind = _bare(annotation)
+    kind = bare(annotation)
     if get_origin(kind) is list:
         return "objects" if entry(get_args(kind)[0]) == "table" else "list"
     if get_origin(kind) is dict or hasattr(kind, "model_fields") or is_typeddict(kind):
@@ -53,7 +53,7 @@ def entry(annotation: Any) -> Entry:
     return "switch" if kind is bool else "text"
 
 
-def _bare(annotation: Any) -> Any:
+def bare(annotation: Any) -> Any:
     """Without its constraints and its None."""
     while get_origin(annotation) in (Annotated, Union, UnionType):
         annotation = get_args(annotation)[0]

@@ -9,7 +9,7 @@ from agentd.core.settings import Settings
 from agentd.messaging import alarms
 from agentd.messaging.queries import alarm_keyed
 from agentd.models import figures
-from agentd.models.allowances import Exhausted
+from agentd.models.allowances import ASSUMED_PRICE, Exhausted, dollars
 from agentd.models.queries import was_priced
 from agentd.runs import lifecycle
 from agentd.runs.queries import runs_over_budget
@@ -39,7 +39,8 @@ def columns(settings: Settings, now: datetime, budget: Budget | None) -> dict[st
 
 
 def spent(task: Task) -> list[str]:
-    used = {"usd": f"${task.usd:.2f}", "tokens": f"{task.tokens:,}", "steps": f"{task.steps:,}"}
+    usd = f"{'an assumed ' if dollars(task) > task.usd else ''}${dollars(task):.2f}"
+    used = {"usd": usd, "tokens": f"{task.tokens:,}", "steps": f"{task.steps:,}"}
     return [f"{used[u]} of {_LIMITS[u].format(task.budget[u])}" for u in used if u in task.budget]
 
 
@@ -51,7 +52,7 @@ def wording(task: Task) -> str:
 
 
 def unpriced(db: Db, settings: Settings, model: str = "") -> list[str]:
-    """Those of a Task's models that dollars cannot bound. A price may come with each answer."""
+    """Those of a Task's models that have no known price. A price may come with each answer."""
     roles = [model] if model else ["planner", "worker"]
     used = (settings.models.get(role) or settings.models.get("main") for role in roles)
     unlisted = (e.model for e in used if e and figures.cost(figures.prices(e), 1, 1) is None)
@@ -59,12 +60,13 @@ def unpriced(db: Db, settings: Settings, model: str = "") -> list[str]:
 
 
 def warning(db: Db, settings: Settings, budget: dict[str, Any], model: str) -> str:
-    """For a budget that does less than it seems to."""
+    """For a budget whose dollars rest on an assumed price."""
     if "usd" not in budget or "tokens" in budget or not (names := unpriced(db, settings, model)):
         return ""
     return (
-        f"The limit in dollars cannot stop it, because the price of {' and '.join(names)} "
-        "is not known. Give it a limit in tokens too."
+        f"The price of {' and '.join(names)} is not known, so a million tokens count as "
+        f"${ASSUMED_PRICE} against the limit in dollars. The real cost may be higher. "
+        "State the price, or give it a limit in tokens."
     )
 
 
@@ -102,9 +104,9 @@ def extend(tx: Tx, settings: Settings, task: Task, more: Budget) -> None:
     added = added or {unit: n for unit, n in task.budget.items() if unit != "deadline"}
     if not added:
         raise Invalid("it has no budget to double; name an amount, such as --usd 5")
+    used = {"usd": dollars(task), "tokens": task.tokens, "steps": task.steps}
     raised = {
-        u: n if u == "deadline" else task.budget.get(u, getattr(task, u)) + n
-        for u, n in added.items()
+        u: n if u == "deadline" else task.budget.get(u, used[u]) + n for u, n in added.items()
     }
     tx.set(
         task,

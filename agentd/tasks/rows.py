@@ -63,6 +63,7 @@ class Task(Row):
     overdue: bool = False
     usd: float = 0  # this, tokens and steps: what it and its children have used
     tokens: int = 0
+    unpriced: int = 0  # those of the tokens that have no known price
     steps: int = 0
     parent: int | None = None
     awaits: list[int] = field(default_factory=list)  # the Tasks whose end starts its next Run

@@ -50,7 +50,7 @@ class BriefTaskView(RowView):
     progress: dict[str, int]
     branch: str | None
     budget_used: str
-    budget_warning: str  # why a limit of it has no effect
+    budget_warning: str  # why a limit of it is not exact
     parent: str | None
     parent_id: int | None
     children: list[str]

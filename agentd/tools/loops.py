@@ -18,6 +18,7 @@ from agentd.devices import sharing
 from agentd.gate import addresses, grants
 from agentd.messaging import routing
 from agentd.runs import taint
+from agentd.secrets import entrusting
 from agentd.store.db import Db, Tx
 from agentd.support.text import outline
 from agentd.support.units import parse_rate
@@ -199,7 +200,11 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
     loop.private_hosts = addresses.private_hosts(db, call.task, reach.urls)
     if old and old.source == loop.source:
         loop.private_hosts = old.private_hosts
-    entrusted = _entrusted(kind, loop.source) if moved else ""
+    entrusted = _entrusted(kind, loop.source, reach) if moved else ""
+    for step in loop.do:
+        if names := [route.reference for route in entrusting.of_call(step["arguments"])]:
+            url = step["arguments"].get("url")
+            entrusted += addresses.sending(names, [str(url)] if url else [])
     for path in reach.paths if moved else ():
         if loop.kind != "repo":
             sharing.require(runtime, kind.remote() or sharing.LOCAL, path, "read")
@@ -209,8 +214,10 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
         entrusted += ", no longer through its proxy"
     if guests := routing.guests_of(runtime.settings, loop):  # any change may change what they get
         entrusted += f", telling someone else ({', '.join(guests)})"
-    runs = "runs that" if reach.command == loop.source else f"does `{reach.command}`"
-    runs = f"Each check {runs}, outside the sandbox" if moved and reach.command else ""
+    runs = f"does `{reach.command}`, outside the sandbox"
+    if reach.command == loop.source:
+        runs = "runs that outside the sandbox with your rights, and can read your secrets"
+    runs = f"Each check {runs}" if moved and reach.command else ""
     detail, brief = _terms(db, loop, runs, exact=bool(loop.do or guests)), ""
     if guests:
         told = f"It {describe.telling(runtime.settings, loop)}."
@@ -298,14 +305,13 @@ def _reach(kind: Kind, context: Context) -> Reach:
     return reach
 
 
-def _entrusted(kind: Kind, source: str) -> str:
+def _entrusted(kind: Kind, source: str, reach: Reach) -> str:
     """Which secrets would go where, and by which way. Only the owner decides that."""
-    names = ", ".join(kind.references())
-    said = f", using a secret ({names})" if names else ""
+    names = list(kind.references())
+    urls = kind.homes(source) if isinstance(kind, Fetching) else reach.urls
+    said = addresses.sending(names, urls) if names else ""
     if isinstance(kind, Fetching):
         if names:
-            hosts = dict.fromkeys(map(addresses.host_of, kind.homes(source)))
-            said += f" that is sent to {', '.join(hosts)}"
             said += f", trusting the CA in {kind.ca_file}" * bool(kind.ca_file)
         said += f", through the proxy {kind.proxy}" * bool(kind.proxy)
     return said

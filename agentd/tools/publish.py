@@ -42,7 +42,7 @@ class Publish(Tool[Scope]):
         if not (call.run.taint or call.run.loop):
             await self._services(call).http.resolve(host)
         targets = (grants.canonical(Target("host", host)),)
-        summary += f", with the password {self.password}" if self.password else ""
+        summary += addresses.sending([self.password], [self.url]) if self.password else ""
         summary += f", trusting {self.ca_file}" if self.ca_file else ""
         effect: Effect = "authority" if self.password or self.ca_file else "change"
         return Need(effect, summary, self.payload, targets)

@@ -374,18 +374,18 @@ async def test_no_list_ends_silently(agent, model, owner):
     assert len(set(await gathered("/review", r">(t\d+)<", "Show more"))) == 35
 
 
-async def test_a_new_task_gets_the_note_and_says_that_dollars_cannot_stop_it(agent, model, owner):
+async def test_a_new_task_gets_the_note_and_says_that_its_price_is_assumed(agent, model, owner):
     assert "price is not known" in await owner.read("/new-task")
     job = {"name": "job", "goal": "Plan", "budget": {"usd": 0.01}, "start": False}
     model.script(call("create_task", **job), say("Made."))
     await agent.chat("Plan it")
     [asked] = await pending(agent)
-    assert "dollars cannot stop it" in asked["detail"]
+    assert "tokens count as $2" in asked["detail"]
     await post(owner, f"/do/approvals/{asked['id']}/approve", comment="Keep it cheap")
     await agent.settle()
     shown = words(await owner.read("/tasks/job"))
-    assert all(each in shown for each in ("dollars cannot stop it", "Not started", "Start now"))
-    assert "dollars cannot stop it" in (await agent.get("/tasks/job"))["budget_warning"]
+    assert all(each in shown for each in ("tokens count as $2", "Not started", "Start now"))
+    assert "tokens count as $2" in (await agent.get("/tasks/job"))["budget_warning"]
 
     await agent.request("PATCH", "/tasks/job", {"budget": {"usd": 0.01, "tokens": 10**6}})
     assert not (await agent.get("/tasks/job"))["budget_warning"]
@@ -403,3 +403,21 @@ async def test_a_half_typed_answer_outlives_its_question(agent, model, page):
     await agent.post("/tasks/job/tell", text="Yes")
     await expect(page.get_by_label("What you had typed")).to_have_value("No, Mil")
     await expect(page.locator("dd strong")).to_have_text("Roma")
+
+
+async def test_dollars_stop_a_task_whose_model_has_no_price(agent, model, owner):
+    model.script(call("write_file", path="a.md", content="A"), WAIT)
+    await agent.post("/tasks", name="job", goal="Plan", budget={"usd": 0.0001})
+    await agent.settle()
+    shown = words(await owner.read("/review"))
+    assert len(model.requests) == 1 and "used up its budget" in shown and "an assumed $" in shown
+    await post(owner, "/do/tasks/job/extend", usd="$0,50")
+    await agent.settle()
+    assert len(model.requests) == 2
+
+
+async def test_a_tasks_downloads_go_by_id_before_name(agent, owner):
+    first = await agent.post("/tasks", name="first", goal="Plan", start=False)
+    await agent.post("/tasks", name=str(first["id"]), goal="Plan", start=False)
+    answer = await owner.ask("GET", f"/tasks/{first['id']}/export")
+    assert "first.zip" in answer.headers["Content-Disposition"]

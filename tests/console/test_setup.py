@@ -282,3 +282,14 @@ def test_the_check_up_tells_the_owners_time(tmp_path, monkeypatch):
     (home := Home.find()).config.write_text('timezone = "Asia/Tokyo"')
     found = {each["check"]: each for each in Doctor(home, 30, {}, False).examine("computer")}
     assert " JST" in found["clock"]["detail"]
+
+
+async def test_a_models_price_can_be_stated(agent, owner):
+    async with ScriptedModel() as new:
+        form = {"provider": "local", "model": "scripted", "api_base": new.url}
+        form["usd_per_million_input"] = "0"
+        assert "both input and output" in (await send(owner, "/setup/model", **form)).html
+        new.script(*PROOF)
+        await send(owner, "/setup/model", **form, usd_per_million_output="$1,50")
+    assert "keeps $0 and $1.5." in await owner.read("/setup/model")
+    assert "price is not known" not in await owner.read("/new-task")

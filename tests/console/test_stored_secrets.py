@@ -1,6 +1,7 @@
 """No form shows a stored secret, or sends it to a new address."""
 
 import base64
+import html
 import json
 import subprocess
 
@@ -8,6 +9,8 @@ import pytest
 import tomlkit
 import trustme
 
+from agentd.gate import requests
+from agentd.gate.rows import Approval
 from tests.support.model import call, say
 from tests.support.mosquitto import Mosquitto
 from tests.support.web import Site, rss
@@ -156,7 +159,7 @@ async def test_a_command_can_still_be_asked_for_in_chat_and_approved(agent, owne
     model.script(call("create_loop", name="up", kind="command", source="echo 1"), say("Done."))
     await owner.ask("POST", "/chat", json.dumps({"text": "Watch it"}))
     [approval] = await agent.items("/approvals?state=pending")
-    assert "outside the sandbox" in await owner.read("/review")
+    assert "with your rights, and can read your secrets" in await owner.read("/review")
     await edit(owner, f"/approvals/{approval['id']}/approve")
     await agent.settle()
     assert (await agent.get("/loops/up"))["value"] == 1
@@ -169,3 +172,59 @@ def _code(repo):
 
 def _toml(**values):
     return tomlkit.dumps(values)
+
+
+@pytest.mark.parametrize("way", ["source", "action"])
+async def test_a_request_says_where_it_sends_a_secret(agent, owner, model, site, way):
+    login, url = {"password": "secret:key"}, f"mqtt://me@{site.host}/door"
+    publish = {"url": url, "payload": "open", **login}
+    do = [{"tool": "publish", "arguments": publish}]
+    calls = {
+        "source": call("create_loop", name="door", kind="mqtt", source=url, options=login),
+        "action": call("create_loop", name="door", kind="webhook", do=do),
+    }
+    model.script(calls[way], say("Done."))
+    await agent.chat(f"Use {url}")
+    [approval], said = agent.runtime.db.every(Approval), f"sends your secret key to {site.host}"
+    assert said in await owner.read("/review")
+    assert said in requests.message(agent.runtime.db, approval, "Asks").title
+
+
+async def test_no_page_shows_a_secret_that_a_webhook_repeats(agent, owner):
+    url = (await agent.post("/loops", name="hook", kind="webhook", batch="0s"))["url"]
+    odd = "tail<&'\">of-a-key"
+    for name, value in {"odd": odd, "address": url, "word": "console"}.items():
+        await agent.runtime.secrets.set(name, value)
+    said = {"title": f"{KEY} {odd}", "url": f"https://example.org/?k={KEY}", "x": html.escape(odd)}
+    await agent.send(url, json=said)
+    await agent.settle()
+    event = (await agent.items("/events?loop=hook"))[0]
+    for path in ("/alerts", "/loops/hook", f"/why/{event['id']}"):
+        page = await owner.read(path)
+        assert "[secret]" in page and KEY not in page and "of-a-key" not in page
+        assert 'href="/console/loops"' in page
+    assert url in await owner.read("/loops/hook")
+
+
+async def test_a_form_never_stores_what_stands_for_a_secret(agent, owner):
+    goal = "Log in with stored-later"
+    task = await agent.post("/tasks", name="job", goal=goal, start=False)
+    await agent.runtime.secrets.set("later", "stored-later")
+    path, shown = f"/tasks/{task['id']}/edit", "Log in with [hidden secret]"
+    assert f">{shown}</textarea>" in await owner.read(path)
+    assert (await owner.ask("POST", path, {"goal": shown, "done_when": "In"})).status == 200
+    assert "Type the value" in (await owner.ask("POST", path, {"goal": f"{shown} now"})).html
+    stored = await agent.get("/tasks/job")
+    assert (stored["goal"], stored["done_when"]) == (goal, "In")
+
+
+async def test_a_loop_keeps_a_hidden_secret_when_the_rest_is_edited(agent, page, site):
+    source = site.serve("/feed", rss("Old")) + f"?key={KEY}"
+    await agent.post("/loops", name="keyed", kind="feed", source=source, mentions=["a"])
+    await page.goto(f"{agent.url}/console/loops/keyed/edit")
+    assert KEY not in await page.content()
+    await page.locator("[name=mentions]").fill("postgres")
+    await page.get_by_role("button", name="Save").click()
+    await page.wait_for_url(lambda url: not url.endswith("/edit"))
+    loop = await agent.get("/loops/keyed")
+    assert (loop["source"], loop["mentions"]) == (source, ["postgres"])

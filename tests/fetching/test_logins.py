@@ -202,7 +202,7 @@ async def test_the_owner_is_asked_where_a_secret_would_go(agent, site, model):
     model.script(call("create_loop", name="x", kind="feed", source=url, options=options), say("Ok"))
     await agent.chat(f"Watch {url}")
     (asked,) = await agent.items("/approvals?state=pending")
-    assert f"(secret:api) that is sent to {site.host}" in str(asked)
+    assert f"sends your secret api to {site.host}" in str(asked)
     assert not site.requests
 
 

@@ -116,7 +116,8 @@ async def test_a_long_command_is_shown_to_its_end(agent, model):
     model.script(call("create_loop", name="c", kind="command", source=command, about="The time"))
     await agent.chat("Watch the time")
 
-    assert "\n  rm notes\nEach check runs that, outside the sandbox." in shown(agent).text
+    rights = "outside the sandbox with your rights, and can read your secrets"
+    assert f"\n  rm notes\nEach check runs that {rights}." in shown(agent).text
 
 
 @pytest.mark.parametrize(("verb", "lead"), [("approve", "Approved and done"), ("deny", "Denied")])

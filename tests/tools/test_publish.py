@@ -198,3 +198,11 @@ async def test_a_template_may_name_the_fields_of_a_message_to_come(agent, broker
     )
     await broker.publish("heat", '{"heat": 31}')
     assert "31 degrees" in (await until(agent.told))[0]
+
+
+async def test_the_request_says_where_the_password_goes(agent, publish, broker):
+    await agent.runtime.secrets.set("key", "the-stored-key")
+    url = broker.url("lamp").replace("//", "//me@")
+    await publish(url, verdict="deny", password="secret:key")
+    [asked] = await agent.items("/approvals")
+    assert f"sends your secret key to 127.0.0.1:{broker.port}" in asked["summary"]

@@ -9,6 +9,8 @@ from agentd.console.inputs import Input, Kind
 from agentd.console.routes import Ask, Form, Go, action, addressed, page
 from agentd.core.errors import Invalid
 from agentd.core.settings import Settings
+from agentd.models.allowances import ASSUMED_PRICE
+from agentd.secrets.store import Secrets
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.tasks import budgets, tasks
@@ -70,7 +72,10 @@ def _fields(
         if kind == "text" and "\n" in (value or ""):
             kind = "prose"
         if name == "budget.usd" and budgets.unpriced(db, settings, stored.get("model", "")):
-            hint = "Your model's price is not known, so this cannot stop it. Set Most tokens too."
+            hint = (
+                f"Your model's price is not known, so a million tokens count as ${ASSUMED_PRICE}, "
+                "unless you set Most tokens. You can state the price in Set-up, under Model."
+            )
         emptied = None if inner or kind == "time" else ""
         path = tuple(name.split("."))
         return Input(path, label, kind, value, hint, choices.get(name, {}), group, emptied)
@@ -84,8 +89,8 @@ async def new(db: Db, settings: Settings) -> Json:
 
 
 @action("/new-task", uses=[create_task])
-async def create(db: Db, settings: Settings, ask: Ask, form: Form) -> Go:
-    given = inputs.changes(_fields(db, settings, {}), form, {})
+async def create(db: Db, settings: Settings, secrets: Secrets, ask: Ask, form: Form) -> Go:
+    given = inputs.changes(_fields(db, settings, {}), form, {}, secrets.scrub)
     if not given.get("goal"):
         raise Invalid("say what the Task should do")
     usual = naming.from_words(given["goal"]) or "task"
@@ -101,9 +106,11 @@ async def edit(db: Db, settings: Settings, name: str) -> Json:
 
 
 @action("/tasks/{id}/edit", uses=[change_task])
-async def save(db: Db, settings: Settings, ask: Ask, form: Form, id: int) -> Go:
+async def save(db: Db, settings: Settings, secrets: Secrets, ask: Ask, form: Form, id: int) -> Go:
     stored = tasks.written(db, task := db.get(Task, id))
-    changes = inputs.changes(_fields(db, settings, stored, task.deadline), form, stored)
+    changes = inputs.changes(
+        _fields(db, settings, stored, task.deadline), form, stored, secrets.scrub
+    )
     if "code" in changes and not any(changes["code"].values()):
         changes["code"] = None
     if changes:

@@ -142,4 +142,4 @@ def _fields(runtime: Runtime, id: int) -> tuple[list[inputs.Input], Json]:
 
 def _changes(runtime: Runtime, id: int, form: Form) -> Json:
     fields, given = _fields(runtime, id)
-    return inputs.changes(fields, form, given)
+    return inputs.changes(fields, form, given, runtime.secrets.scrub)

@@ -47,6 +47,9 @@ async def model(settings: Settings, query: Query) -> Json:
         "name": name if kept else usual.default.partition("/")[2] if usual else "",
         "address": (kept and kept.api_base) or (providers.OLLAMA if provider == "local" else ""),
         "window": kept.context_tokens if kept and "context_tokens" in kept.model_fields_set else "",
+        "prices": (kept.usd_per_million_input, kept.usd_per_million_output)
+        if kept
+        else (None, None),
         "has_key": bool(kept and kept.api_key),
     }
 

@@ -22,7 +22,9 @@ async def book(runtime: Runtime, run: Run, task: Task) -> tuple[Usage, float]:
         task = tx.get(Task, task.id)
         allowances.require_room(tx, task)
         line = lineage(tx, task)
-        usd = [each.budget["usd"] - each.usd for each in line if "usd" in each.budget]
+        usd = [
+            each.budget["usd"] - allowances.dollars(each) for each in line if "usd" in each.budget
+        ]
         tokens = [each.budget["tokens"] - each.tokens for each in line if "tokens" in each.budget]
         purse: Purse | budget.OverBudget = "allowance"
         if not allowances.pays(tx, task, priced):

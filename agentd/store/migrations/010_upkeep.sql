@@ -1,0 +1,4 @@
+-- A Task that is under way starts at 0, so that an upgrade does not park it.
+ALTER TABLE task ADD COLUMN unpriced INTEGER NOT NULL DEFAULT 0;
+
+CREATE INDEX action_intended ON action (id) WHERE state = 'intended';
