@@ -10,6 +10,7 @@ from agentd.messaging.queries import open_alerts_of
 from agentd.shapes import Json
 from agentd.store.db import Db
 from agentd.support.text import plural
+from agentd.support.units import spell_duration
 from agentd.tasks.waits import condition
 from agentd.watch.conditions import filters, reasons
 from agentd.watch.event_queries import count_undelivered
@@ -29,7 +30,15 @@ ITEMS = {
     "li": "Entries of a list",
     "tr": "Rows of a table",
 }
-_UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
+PART, RENDER = "Part of the page", "The page needs a browser to show its content"
+# Whole phrases, since the same word in backticks may be the name of a command.
+_LABELLED = {
+    r"set `render`": f"tick “{RENDER}”",
+    r"turn `render` off": f"untick “{RENDER}”",
+    r"`render` needs": "showing a page in a browser needs",
+    r"`select` the words": f"set “{PART}” to the words",
+    r"\b(set|check|simplify|narrow|give|without|often)(?: the option)? `select`": rf"\1 “{PART}”",
+}
 _EXAMPLE = (
     "an example that came with agentd, and may be ended: it tells you what is sent to its address"
 )
@@ -84,7 +93,7 @@ def watches(loop: Loop) -> str:
     plain = replace(
         loop,
         watching=re.sub(r"https?://(www\.)?", "", source),
-        lasting=loop.lasting and span(loop.lasting),
+        lasting=loop.lasting and spell_duration(loop.lasting),
         silence=None if loop.repeats_silence else loop.silence,
     )
     words = condition(plain, exact=False)
@@ -99,8 +108,9 @@ def watches(loop: Loop) -> str:
         words = words.replace(f"({brief})", f"if {wanted}")
     if not loop.repeats_silence:
         return words
-    due = loop.silence_words or f"at least every {span(loop.silence or '')}"
-    return f"{words}, expected {due}" + (f" (or {span(loop.grace)} late)" if loop.grace else "")
+    due = loop.silence_words or f"at least every {spell_duration(loop.silence or '')}"
+    late = f" (or {spell_duration(loop.grace)} late)" if loop.grace else ""
+    return f"{words}, expected {due}{late}"
 
 
 def reason(event: Json) -> str:
@@ -110,14 +120,11 @@ def reason(event: Json) -> str:
     return reasons.in_words(event["reason"], Event(loop=0, **parts))
 
 
-def span(duration: str) -> str:
-    """`2h 5m` is "2 hours 5 minutes"."""
-    spelt = re.sub(
-        r"(?<![\d.])(\d+)([smhdw])(?![a-z])",
-        lambda part: f"{plural(int(part[1]), _UNITS[part[2]])} ",
-        duration,
-    )
-    return " ".join(spelt.split())
+def with_labels(advice: str) -> str:
+    """Advice about a page's options, by what the Loop's form calls them."""
+    for pattern, words in _LABELLED.items():
+        advice = re.sub(pattern, words, advice)
+    return advice
 
 
 def number(value: float) -> str:

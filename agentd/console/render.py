@@ -17,7 +17,8 @@ from agentd.messaging.attention import MORNING
 from agentd.messaging.phone import without_commands
 from agentd.support.markup.markdown import read
 from agentd.support.markup.spans import as_html, with_links
-from agentd.support.text import one_line, plural, ticked
+from agentd.support.text import one_line, plural, sentence, ticked
+from agentd.support.units import spell_duration
 
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
 _SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
@@ -30,19 +31,19 @@ def is_web_address(url: str) -> bool:
     return bool(re.match(r"https?://", url, re.IGNORECASE))
 
 
-def plain(sentence: str) -> str:
-    """A sentence of the daemon's, without the backticks that it has for a terminal."""
-    return re.sub(r"`([^`\n]+)`", r"“\1”", sentence)
+def plain(said: str) -> str:
+    """A sentence of the daemon's, with no backticks, and with controls in place of options."""
+    return re.sub(r"`([^`\n]+)`", r"“\1”", loop_words.with_labels(said))
 
 
-def for_console(sentence: str) -> str:
+def for_console(said: str) -> str:
     """`plain`, and without advice to run a command."""
-    return plain(without_commands(sentence))
+    return plain(without_commands(said))
 
 
-def _advice(sentence: str) -> str:
+def _advice(said: str) -> str:
     """A finding of set-up's, which calls a setting what its form does."""
-    return plain(sentence).replace("context_tokens", "the model\u2019s window")
+    return plain(said).replace("context_tokens", "the model\u2019s window")
 
 
 def _compared(text: str) -> Iterator[tuple[str, str]]:
@@ -88,7 +89,7 @@ _templates.filters.update(
     shown=lambda message: Markup(as_html(with_links(message.spans))),
     pretty=partial(json.dumps, indent=2, ensure_ascii=False),
     label=lambda name: name.replace("_", " ").capitalize(),
-    sentence=lambda text: text[:1].upper() + text[1:],
+    sentence=sentence,
     plain=plain,
     for_console=for_console,
     advice=_advice,
@@ -101,7 +102,9 @@ _templates.filters.update(
     plural=plural,
 )
 _templates.tests.update(web_address=is_web_address, contains=str.__contains__)
-_templates.globals.update(bars=charts.bars, MORNING=f"{MORNING:%H:%M}")
+_templates.globals.update(
+    bars=charts.bars, spell_duration=spell_duration, MORNING=f"{MORNING:%H:%M}"
+)
 
 
 def render(settings: Settings, now: datetime, template: str, /, **values: Any) -> str:

@@ -12,6 +12,13 @@ from agentd.core.errors import Permanent, Transient
 from agentd.support import charsets
 
 MAX_BODY = 10 * 2**20
+_MEANINGS = {
+    400: "it did not understand the request",
+    403: "it refuses access",
+    404: "nothing is at that address",
+    429: "it is asked too often",
+    500: "it has trouble of its own",  # and so for all above
+}
 REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_RETRY_AFTER = timedelta(days=1)
 _LOGIN = "the options `user` and `password`"
@@ -45,6 +52,8 @@ class Response:
         if self.status < 400:
             return
         message = f"{urlsplit(self.url).hostname} answered {self.status}"
+        if meaning := _MEANINGS.get(min(self.status, 500)):
+            message += f" ({meaning})"
         if self.advice:
             message += f"; {self.advice}"
             if self.status == 401:

@@ -27,7 +27,7 @@ _WORDING = {
     "site": "read from {}",
     "host": "send requests to {}",
     "recipient": "send mail to {}",
-    "mailbox": "file and draft mail in {}",
+    "mailbox": "file and draft mail in the account “{}”",
     "calendar": "add, change and cancel events in calendar {}",
     "command": "run `{}`",
     "tool": "call the MCP tool {}",

@@ -43,10 +43,14 @@ def listed(db: Db, settings: Settings) -> Iterator[PermissionView]:
         yield _item("loop", summary, revoke=f"agentd loop end {loop.name}") | {"loop_id": loop.id}
     for name, account in settings.mail.items():
         sending = "" if account.drafts_only or not account.smtp else ", and ask to send"
-        yield _item("account", f"read mail in {name}{sending}", revoke=f"edit [mail.{name}]")
+        yield _item(
+            "account", f"read mail in the account “{name}”{sending}", revoke=f"edit [mail.{name}]"
+        )
     for name, calendar in settings.calendars.items():
         writing = ", and ask to change it" if calendar.password else ""
-        yield _item("account", f"read calendar {name}{writing}", revoke=f"edit [calendars.{name}]")
+        yield _item(
+            "account", f"read the calendar “{name}”{writing}", revoke=f"edit [calendars.{name}]"
+        )
     for name, forge in settings.forges.items():
         yield _item("account", f"read on {forge.url}", revoke=f"edit [forges.{name}]")
     for name, server in settings.mcp.items():

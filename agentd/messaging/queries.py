@@ -237,6 +237,15 @@ def open_alerts(db: Db, most: int = ALL) -> list[Notification]:
     return db.all(Notification, f"{_OPEN} ORDER BY +id DESC LIMIT ?", most)[::-1]
 
 
+def firing_alerts(db: Db, most: int) -> list[Notification]:
+    """The open ones that are not snoozed, newest first."""
+    return db.all(Notification, f"{_OPEN} AND life = 'firing' ORDER BY +id DESC LIMIT ?", most)
+
+
+def count_firing_alerts(db: Db) -> int:
+    return db.count(Notification, f"{_OPEN} AND life = 'firing'")
+
+
 def count_open_alerts(db: Db) -> int:
     return db.count(Notification, _OPEN)
 

@@ -176,3 +176,8 @@ def drop_photos(tx: Tx, run: int) -> None:
 
 def drop_all_openings(tx: Tx) -> None:
     tx.sql("DELETE FROM opening")
+
+
+def has_started(db: Db, task: int) -> bool:
+    """The model has worked on it. A Run that only waits for its turn does not count."""
+    return db.exists(Run, "task = ? AND EXISTS (SELECT 1 FROM step WHERE run = run.id)", task)

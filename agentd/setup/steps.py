@@ -20,7 +20,7 @@ from agentd.setup.asking import Unattended
 from agentd.setup.chats import CHATS, Form
 from agentd.setup.editing import Edit
 from agentd.setup.providers import Offered
-from agentd.support.text import one_line
+from agentd.support.text import one_line, sentence
 
 Proof = Callable[[Services], Awaitable[str]]
 SMALLEST_WINDOW = 4000
@@ -96,7 +96,7 @@ class Steps:
             model = self.tried(edit).models["main"]
         for name, found in providers.findings(model, offered, settings).items():
             fix = f" Fix: {found.fix}." if found.fix else ""
-            self.say(f"{name.capitalize()}: {found.detail}.{fix}")
+            self.say(f"{sentence(name)}: {found.detail}.{fix}")
         self.save(edit)
 
     def mail_name(self, address: str) -> str:

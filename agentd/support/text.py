@@ -95,3 +95,8 @@ def _entry(lead: str, value: Any) -> str:
 def with_point(number: str) -> str:
     """A comma is a decimal sign, unless it could as well set off thousands."""
     return re.sub(r",(?=\d\d?$)|(?<=^0),", ".", number.strip())
+
+
+def sentence(text: str) -> str:
+    """With a capital, unless it begins with an address or a model's name."""
+    return text if re.match(r"\S*([/@]|:\S)", text) else text[:1].upper() + text[1:]

@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from agentd.core.errors import Invalid
-from agentd.support.text import one_line
+from agentd.support.text import one_line, plural
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+_NAMES = {"w": "week", "d": "day", "h": "hour", "m": "minute", "s": "second"}
 _UNIT = r"(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)"
 _PART = rf"(\d{{1,9}}(?:\.\d{{1,9}})?) ?{_UNIT},? ?(?:and )?"
 # Python would take any character for the T, and years that overflow in another zone.
@@ -39,6 +40,16 @@ def show_duration(span: timedelta) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return " ".join(parts[:2]).strip() or "0s"
+
+
+def spell_duration(text: str) -> str:
+    """`2h 5m` is "2 hours 5 minutes". Other words stay."""
+    spelt = re.sub(
+        r"(?<![\d.])(\d+)([smhdw])(?![a-z])",
+        lambda part: f"{plural(int(part[1]), _NAMES[part[2]])} ",
+        text,
+    )
+    return " ".join(spelt.split())
 
 
 class Rate(NamedTuple):

@@ -12,6 +12,7 @@ from agentd.messaging import phone, routing
 from agentd.messaging.life import stages
 from agentd.messaging.queries import alarms_matching, open_alerts, snooze_of
 from agentd.messaging.rows import Notification
+from agentd.runs.queries import has_started
 from agentd.store.db import Db
 from agentd.support.text import one_line
 from agentd.tasks import budgets, plans
@@ -159,6 +160,12 @@ def actions(loop: Loop) -> str:
     return ", then ".join(map(worded, loop.do))
 
 
+def standing(db: Db, task: Task) -> str:
+    """Its state, unless that would ask for a review of work that has not begun."""
+    is_fine = task.state == "needs_review" and not (task.trouble or task.overdue)
+    return "not_started" if is_fine and not has_started(db, task.id) else task.state
+
+
 def task(db: Db, settings: Settings, task: Task, exact: bool = True) -> str:
     if task.outcome:
         return f"Task {task.name} has stopped ({task.outcome})."
@@ -166,7 +173,7 @@ def task(db: Db, settings: Settings, task: Task, exact: bool = True) -> str:
         return f"Task {task.name} is snoozed until {settings.local(task.resume_at)}."
     waited = waiting_for(db, settings, task, exact=exact)
     reasons = "; ".join(dict.fromkeys(waited)) or "nothing, so nothing will wake it"
-    text = f"Task {task.name} ({task.state.replace('_', ' ')}) waits for {reasons}."
+    text = f"Task {task.name} ({standing(db, task).replace('_', ' ')}) waits for {reasons}."
     if not exact and (rest := waiting_for(db, settings, task, ["run"], exact)) != waited:
         later = f", and also waits for {'; '.join(dict.fromkeys(rest))}" if rest else ""
         text = f"Task {task.name} is at work{later}."

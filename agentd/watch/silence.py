@@ -10,7 +10,7 @@ from agentd.core.errors import Invalid
 from agentd.core.settings import Settings
 from agentd.messaging.faults import incidents
 from agentd.store.db import Db, Tx
-from agentd.support.units import iso_time, parse_duration
+from agentd.support.units import iso_time, parse_duration, spell_duration
 from agentd.tasks.waits import silence_span, silence_time
 from agentd.watch import alerts, outages
 from agentd.watch.conditions import firing
@@ -200,7 +200,7 @@ def _raise(tx: Tx, loop: Loop, event: Event) -> None:
 
 def alert(db: Db, loop: Loop, now: datetime) -> Event:
     """The event that says that nothing has come."""
-    title = f"Nothing has come {silence_span(loop, 'by')}"
+    title = f"Nothing has come {spell_duration(silence_span(loop, 'by'))}"
     if loop.begun_at:
         title = f"The job started on {silence_time(loop, loop.begun_at)} and did not finish"
     return Event(

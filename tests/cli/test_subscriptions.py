@@ -86,7 +86,7 @@ async def test_a_long_list_is_summed_up_and_an_odd_entry_keeps_out_no_other(agen
     assert ran.out.splitlines() == [
         "31 feeds: 31 created.",
         "Saved, but failing: 1. `agentd loop list` shows each.",
-        "  dead: 127.0.0.1 answered 404",
+        "  dead: 127.0.0.1 answered 404 (nothing is at that address)",
     ]
     assert "line 1: skipped" in ran.err
 

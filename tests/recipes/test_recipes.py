@@ -147,7 +147,7 @@ async def test_home_server(agent, apply, tmp_path, monkeypatch):
     [full] = await agent.told()
     assert "101" in full
     await agent.advance("15m")
-    assert "Nothing has come for 1h" in (await agent.told())[1]
+    assert "Nothing has come for 1 hour" in (await agent.told())[1]
 
 
 async def test_meeting_prep(agent, apply, model, site):

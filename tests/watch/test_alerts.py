@@ -369,7 +369,7 @@ async def test_silence_and_its_end_name_no_command(agent, tmp_path):
     await agent.advance("61m")
     file.write_text("2")
     await poll(agent, "check")
-    assert await agent.told() == ["check: Nothing has come for 1h", "check: Heard again: 1 → 2"]
+    assert await agent.told() == ["check: Nothing has come for 1 hour", "check: Heard again: 1 → 2"]
 
 
 async def test_a_briefing_words_events_as_alerts_do(agent):

@@ -25,7 +25,7 @@ async def test_a_missing_backup_is_told_once_and_so_is_its_return(agent, hook):
     await send("Backup done")
     await agent.advance("27h")
 
-    missing = "in: Nothing has come for 26h"
+    missing = "in: Nothing has come for 26 hours"
     assert await headlines(agent) == [missing, "in: Heard again: Backup done", missing]
 
 
@@ -91,7 +91,7 @@ async def test_a_deadline_that_waited_for_the_judge_outlasts_a_change(agent, mod
     await agent.advance("2h")
     await agent.call("PATCH", "/loops/in", {"then": "record"})
     await agent.advance("1m")
-    assert "in: Nothing has come for 1h" in await headlines(agent)
+    assert "in: Nothing has come for 1 hour" in await headlines(agent)
 
 
 async def test_a_wait_that_is_over_holds_no_task_once_its_loop_only_records(agent, hook):

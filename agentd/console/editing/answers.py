@@ -17,7 +17,7 @@ from agentd.core.errors import Invalid
 from agentd.documents import reading, writing
 from agentd.shapes import Json
 from agentd.support.field_help import described
-from agentd.support.text import plural
+from agentd.support.text import plural, sentence
 from agentd.support.units import parse_rate, show_duration
 from agentd.watch import wakes
 from agentd.watch.conditions import filters
@@ -158,7 +158,7 @@ def pointed(job: Job, problem: str) -> str:
 def worded(job: Job, problem: str) -> str:
     name, _, rest = pointed(job, problem).partition(": ")
     label = labels(job).get(name)
-    return f"{label}: {rest}" if label else problem[:1].upper() + problem[1:]
+    return f"{label}: {rest}" if label else sentence(problem)
 
 
 def usual_interval(job: Job) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from agentd.console.editing import clauses
 from agentd.console.editing.clauses import Clause
-from agentd.console.loop_words import ITEMS, WORD_MATCHING
+from agentd.console.loop_words import ITEMS, PART, RENDER, WORD_MATCHING
 from agentd.core.errors import NotFound
 
 Type = Literal[
@@ -65,10 +65,8 @@ MENTIONS = Question(
     "postgres, sqlite",
     "words",
 )
-_PART = Question(
-    "option.select", "Part of the page", "Pick one below. Left empty, agentd finds it by itself."
-)
-_RENDER = Question("option.render", "The page needs a browser to show its content", type="checkbox")
+_PART = Question("option.select", PART, "Pick one below. Left empty, agentd finds it by itself.")
+_RENDER = Question("option.render", RENDER, type="checkbox")
 _VARIANT = Question("option.variant", "Size or colour", "If the shop has several.", "XL")
 _RULE = (
     Question("field", "Only if this field"),
@@ -174,6 +172,7 @@ _ALL = (
             ),
             _PART,
             _VARIANT,
+            _RENDER,
         ),
         clauses.Limit("below", "<"),
         login=True,
@@ -184,7 +183,7 @@ _ALL = (
         "page",
         "Back in stock",
         "When a sold-out product can be bought again.",
-        (_PRODUCT, _VARIANT),
+        (_PRODUCT, _VARIANT, _RENDER),
         clauses.Fixed("event.data.in_stock"),
         login=True,
         web=True,
@@ -198,6 +197,7 @@ _ALL = (
             _PAGE,
             replace(_PART, hint="Pick the number below."),
             Question("above", "Tell me when it is above", "", "100", "number", required=True),
+            _RENDER,
         ),
         clauses.Limit("above", ">"),
         login=True,

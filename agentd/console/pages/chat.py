@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from functools import partial
 
-from agentd.console import remedies
+from agentd.console import reading_list, remedies
 from agentd.console.pages.review import card
 from agentd.console.routes import Ask, Query, page, paged
 from agentd.core.channels import MAX_FILE
@@ -51,7 +51,7 @@ async def chat(db: Db, settings: Settings, now: datetime, ask: Ask, query: Query
     pending = sum(each["state"] == "pending" for each in cards.values())
     return {
         "entries": entries,
-        "alerts": {row.id: phone.for_console(row) for row in alerts},
+        "alerts": {row.id: reading_list.headlined(db, row) for row in alerts},
         "remedies": {row.id: remedies.of(db, row) for row in alerts},
         "sent": {entry["id"]: _sent(entry["quoted"]) for entry in said["items"]},
         "older": more and shown[0]["id"],

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 
 from agentd import plugins
 from agentd.console.editing import answers, clauses, file_names, jobs
@@ -150,7 +151,8 @@ async def save(ask: Ask, db: Db, form: Form) -> Go:
         raise Invalid(f"{question.name}: this is needed")
     try:
         if not (loop := _edited(db, values)):
-            made = await ask(create_loop, **_whole(db, job, values)[0])
+            titled = await _titled(ask, db, job, values)
+            made = await ask(create_loop, **_whole(db, job, titled)[0])
             return Go(f"/console/loops/{made['id']}")
         if changes := _changes(old := drafts.written(db, loop), job, values):
             if "keep-about" not in values and (gone := answers.dropped_words(old, changes)):
@@ -162,6 +164,18 @@ async def save(ask: Ask, db: Db, form: Form) -> Go:
     except Invalid as error:
         raise Invalid(answers.pointed(job, str(error))) from None
     return Go(f"/console/loops/{loop.id}")
+
+
+async def _titled(ask: Ask, db: Db, job: Job, values: Answers) -> Answers:
+    """With the source's own title, as the preview would have filled it in had it come in time."""
+    fields = _whole(db, job, values)[0]
+    if not values.get("early") or values.get("about") or _why_not_yet(fields, []):
+        return values
+    with suppress(AgentdError):  # creating it says what is wrong
+        fields.pop("ask", None)
+        found = await ask(preview, **fields)
+        return {**values, "about": one_line(found["title"], LONGEST_TITLE)}
+    return values
 
 
 async def _editor(ask: Ask, db: Db, settings: Settings, job: Job, values: Answers) -> Json:

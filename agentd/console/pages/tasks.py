@@ -31,7 +31,8 @@ async def tasks(db: Db, settings: Settings, query: Query) -> Json:
 
     def card(task: Task) -> Json:
         progress = {state: task.progress.get(state, 0) for state in ("done", "stuck", "pending")}
-        return vars(task) | {"progress": progress, "waits": _waits(db, settings, task)}
+        words = {"waits": _waits(db, settings, task), "standing": describe.standing(db, task)}
+        return vars(task) | words | {"progress": progress}
 
     def column(state: str) -> Json:
         given = validated(TaskQuery, paged(query) | {"state": state})
@@ -55,6 +56,7 @@ async def task(db: Db, settings: Settings, ask: Ask, name: str) -> Json:
     unusable = {each.id: grants.obstacle(db, each) for each in grants.of(db, row.id)}
     return {
         "task": view | {"deadline": row.deadline},
+        "standing": describe.standing(db, row),
         "waiting": decisions(db, sys.maxsize, row),
         "waits": [without_commands(each) for each in waits],
         "budget": ", ".join(budgets.spent(row)),

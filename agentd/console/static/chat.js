@@ -1,4 +1,5 @@
 // The chat: sending, the streamed reply, and keeping to the end of the page.
+import { land } from "./focus.js";
 import { textOf } from "./live.js";
 
 const composer = $("#composer");
@@ -165,6 +166,13 @@ for (const [name, source] of [["paste", "clipboardData"], ["drop", "dataTransfer
     attach(event[source].files);
   });
 }
+on("click", (event) => {
+  const { last } = event.target.dataset;
+  const newest = last && event.target.matches(".skip") && [...document.querySelectorAll(last)].pop();
+  if (!newest) return;
+  event.preventDefault();
+  land(newest, {});
+});
 on("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 on("updating", () => (following = atEnd()));
 on("updated", () => {

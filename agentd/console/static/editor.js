@@ -1,4 +1,5 @@
 // The Loop form's preview and its picker, and the upload of a file of Loops.
+import { keepFocus } from "./focus.js";
 import { steady } from "./steady.js";
 
 const PAUSE = 600; // ms without typing before the preview is asked for
@@ -23,11 +24,12 @@ async function fill(box, path, more = {}) {
     .then((response) => (response.status < 500 || response.headers.has("Content-Security-Policy")) && response.text())
     .catch(() => false);
   if (signal.aborted || !box.isConnected) return false;
-  const settle = steady();
+  const [settle, refocus] = [steady(), keepFocus()];
   if (answer === false) box.replaceChildren(badNote(UNREACHABLE));
   else box.innerHTML = answer;
   box.removeAttribute("aria-busy");
   markPart();
+  refocus(box);
   settle();
   return true;
 }
@@ -108,6 +110,11 @@ on("htmx:afterSwap", ({ target }) => {
   if (target.id !== "editor") return;
   if (document.activeElement === document.body) $("#draft :is([aria-pressed=true], [name=source])")?.focus();
   begin();
+});
+// Create was pressed before the preview could fill in the source's title, so the daemon does that.
+on("htmx:configRequest", ({ detail: { path, parameters } }) => {
+  if (path !== "/console/new-loop" || $("#draft [name=about]").dataset.typed) return;
+  if ($("#preview").hasAttribute("aria-busy")) parameters.early = "yes";
 });
 on("rezoned", () => $("#draft") && preview());
 

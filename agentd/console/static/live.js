@@ -1,4 +1,5 @@
 // Keeps the page up to date: the daemon says that something changed, and the page is fetched again.
+import { keepFocus } from "./focus.js";
 import { idOf, morph, remember } from "./morph.js";
 import { steady } from "./steady.js";
 
@@ -62,7 +63,7 @@ function place(page, item) {
 function show(next) {
   if (!next.querySelector("#main")) return complain((trouble = UNREACHABLE)); // a proxy's sign-in page
   const leaving = [...held].map(({ item }) => item).filter((item) => place(shown, item) !== place(next, item));
-  const settle = steady();
+  const [settle, refocus] = [steady(), keepFocus()];
   for (const part of ["#switches", "nav"]) morph($(part), next.querySelector(part));
   for (const item of leaving) if (!place(next, item)) htmx.trigger(item, "leaving");
   if (!leaving.length) {
@@ -74,6 +75,7 @@ function show(next) {
     if (changed) htmx.trigger(document.body, "updated");
   }
   htmx.process(document.body);
+  refocus();
   settle();
 }
 

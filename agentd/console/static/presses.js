@@ -1,4 +1,5 @@
 // What becomes of a press: progress, one request only, and then "done" or the error, in place.
+import { keepFocus } from "./focus.js";
 import { fromProxy, hold, textOf, update } from "./live.js";
 import { edited, forget } from "./morph.js";
 import "./notes.js";
@@ -9,7 +10,7 @@ const NO_ANSWER = "agentd cannot be reached, so this may not have been done. Try
 const presses = new WeakMap(); // a request → its press
 const marks = new Map(); // the words shown over a control that worked → { control, lift }
 const problems = new WeakMap(); // a form or control → its error
-let settle;
+let settle, refocus;
 
 function begin({ detail: { elt, xhr, requestConfig } }) {
   const event = requestConfig.triggeringEvent;
@@ -23,6 +24,8 @@ function begin({ detail: { elt, xhr, requestConfig } }) {
     if (control.closest("main")) lifts.push(hold(item));
     lifts.push(...rivals.filter((each) => each.id !== "kill").map((each) => block(each)));
     control.setAttribute("aria-busy", true);
+    // Safari gives a tapped button no focus.
+    if (document.activeElement.matches("body, main")) control.focus({ preventScroll: true });
     clearProblem(form ?? elt);
   }
   const sent = form && (elt === form || control?.type === "submit") && edited.delete(form);
@@ -135,7 +138,8 @@ on("htmx:configRequest", ({ detail }) => {
 });
 on("htmx:beforeSend", begin);
 on("htmx:afterRequest", end);
-on("htmx:beforeSwap", () => (settle = steady()));
+on("htmx:beforeSwap", () => ([settle, refocus] = [steady(), keepFocus()]));
+on("htmx:afterSettle", ({ target }) => refocus(target)); // by then an autofocus has had its turn
 on("htmx:afterSwap", ({ target }) => {
   forget(target);
   settle();

@@ -139,7 +139,7 @@ async def test_each_channel_has_its_own_key_for_a_message(agent, phones, phone):
 async def test_a_silence_is_not_headed_by_what_did_not_happen(agent, phone):
     await loop(agent, "backup", about="The backup ran", silence="10m")
     await agent.advance("11m")
-    assert phone.texts == ["backup: Nothing has come for 10m\nAbout: The backup ran"]
+    assert phone.texts == ["backup: Nothing has come for 10 minutes\nAbout: The backup ran"]
 
 
 async def test_the_end_of_what_a_say_told_is_an_all_clear(agent, phone):
