@@ -18,7 +18,7 @@ ABANDONED_AFTER = 90 * 86_400
 class Snapshots:
     def __init__(self, context: Context, folder: str) -> None:
         self._folder = context.services.cache / folder
-        self._loop = _digest(ascii((context.name, context.source)).encode())
+        self._loop = _digest(ascii((context.key, context.source)).encode())
 
     def load(self, digest: str) -> bytes | None:
         """None if the cache was emptied or damaged."""

@@ -51,5 +51,5 @@ def _require_in_scope(db: Db, token: Token, request: web.Request) -> None:
         pinned = db.get(Loop, token.loop)
         if pinned.state == "ended":
             raise Refused(f"this token's Loop, {pinned.name}, has ended; create a new token")
-        if pinned.name != request.match_info["name"]:
+        if not (meant := db.last_named(Loop, request.match_info["name"])) or meant.id != pinned.id:
             raise Refused(f"this token may only send to Loop {pinned.name}")

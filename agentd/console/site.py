@@ -129,11 +129,18 @@ async def _act(
             return _changed()
 
 
-async def _ask(runtime: Runtime, operation: Operation[..., Any], /, **fields: Any) -> Any:
-    hiding.require_whole(fields)
+async def _ask(
+    runtime: Runtime,
+    operation: Operation[..., Any],
+    body: dict[str, Any] | None = None,
+    /,
+    **fields: Any,
+) -> Any:
+    """`body` is for fields that may be called like a part of the path."""
+    hiding.require_whole(fields | (body or {}))
     await forewarning.before(runtime, operation, fields)
     path = {name: fields.pop(name) for name in [*fields] if f"{{{name}}}" in operation.path}
-    return await operation.perform(runtime, fields, **path)
+    return await operation.perform(runtime, fields | (body or {}), **path)
 
 
 def _changed() -> web.Response:

@@ -69,6 +69,13 @@ class Context:
     limit: int = 50  # with no checkpoint: how many of the latest items are wanted in full
     wants: frozenset[str] = frozenset()  # the keys of `data` that the Loop's filter names
     numbers: frozenset[str] = frozenset()  # those of them that it takes for numbers
+    former_names: Sequence[str] = ()
+    filed_as: str = ""
+
+    @property
+    def key(self) -> str:
+        """Name caches and sessions by this, which outlasts a rename."""
+        return self.filed_as or self.name
 
 
 @dataclass(frozen=True)

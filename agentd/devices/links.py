@@ -177,7 +177,7 @@ def resume(tx: Tx, device: Device) -> None:
 
 
 def _watch(do: Literal["check", "listen"], loop: Loop) -> Watch:
-    return Watch(do=do, name=loop.name, path=loop.source, options=loop.options, since=loop.since)
+    return Watch(do=do, name=loop.key, path=loop.source, options=loop.options, since=loop.since)
 
 
 class RemoteComputer:

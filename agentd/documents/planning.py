@@ -154,6 +154,8 @@ class Planner:
     async def _loop(self, fields: Json, declared: list[Any]) -> LoopPlan:
         spec = validated(LoopSpec, fields)
         old = self.db.last_named(Loop, spec.name)
+        if old and old.name != spec.name:  # or there would be two of it
+            raise Invalid(f"name: Loop {spec.name} was renamed; write {old.name}, or a new name")
         if (task := self.tasks.get(spec.task or "")) and task.is_over:
             return LoopPlan(spec, old, None, [])
         if old and old.state == "ended":

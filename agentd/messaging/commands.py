@@ -111,9 +111,9 @@ def _repair(runtime: Runtime, tx: Tx, name: str) -> str:
 
 
 def _loop_name(tx: Tx, given: str) -> str:
-    """A button gives #ID where the name is too long for it."""
+    """A button gives #ID where the name is too long for it, and may be older than a rename."""
     if not re.fullmatch(r"#[0-9]{1,15}", given):
-        return given
+        return loop.name if (loop := tx.last_named(Loop, given)) else given
     loop = tx.maybe(Loop, int(given[1:]))
     if not loop or loop.state == "ended":
         raise Invalid("that Loop has ended")

@@ -37,7 +37,7 @@ def routes(runtime: Runtime, loop: Loop) -> Iterator[Route]:
     if kind.takes_webhooks() and (signing := getattr(kind, "secret", None)):
         kind = kind.model_copy(update={"secret": None})  # it checks signatures, and is never sent
         if not signing.startswith("secret:"):  # but a sender could test guesses at any file
-            yield Route(signing, entrusting.way([], signs=loop.name))
+            yield Route(signing, entrusting.way([], signs=loop.key))
     if not (references := kind.references()):
         return
     urls = kind.reach(sources.context_of(runtime, loop)).urls

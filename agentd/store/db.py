@@ -58,8 +58,18 @@ class Db:
         raise NotFound(f"there is no {noun} named {name!r}; `agentd {noun.lower()} list` shows all")
 
     def last_named(self, kind: type[R], name: str) -> R | None:
-        """A name can be used again once its bearer has ended, so the newest one is meant."""
-        return self.find(kind, "name = ? ORDER BY id DESC", name)
+        """A name can be used again once its bearer has ended, so the newest one is meant.
+
+        One that was renamed answers to its former names too, until another takes them.
+        """
+        last = self.find(kind, "name = ? ORDER BY id DESC", name)
+        if "former_names" not in kind.__dataclass_fields__:
+            return last
+        if live := self.find(kind, "name = ? AND state != 'ended'", name):
+            return live  # by a rename, it may be older than one that has ended
+        where = "former_names != '[]' AND state IN ('active', 'failing', 'paused')"
+        found = [*self.all(kind, f"{where} AND instr(former_names, ?)", f'"{name}"'), last]
+        return max(filter(None, found), key=lambda row: row.id, default=None)
 
     def name_of(self, kind: type[Row], id: int | None) -> str | None:
         query = f'SELECT name FROM "{table(kind).name}" WHERE id = ?'

@@ -95,6 +95,8 @@ class ChangeLoop(RowTool):
         if isinstance(options := changes.get("options"), dict):
             merged = (self._old.options | _unfolded(options)).items()
             changes["options"] = {name: value for name, value in merged if value not in (None, "")}
+        if changes.pop("name", self.name) not in (self.name, self._old.name):
+            raise Invalid("name: only the owner renames a Loop, under Edit on its console page")
         spec = drafts.changed(db, self._old, changes)
         self._new = drafts.draft(call.runtime, spec, self._old)
         _require_polling(self._new, changes.get("every"))

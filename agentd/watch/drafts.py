@@ -21,7 +21,7 @@ from agentd.store.db import Db, Tx
 from agentd.support.units import parse_duration, show_duration
 from agentd.tasks.rows import Task
 from agentd.watch import alerts, loops, silence, sources, wakes
-from agentd.watch.conditions import filters, mentions
+from agentd.watch.conditions import filters, mentions, renaming
 from agentd.watch.doing import calls, feedback
 from agentd.watch.queries import live_loops_of_kind
 from agentd.watch.rows import Loop
@@ -55,6 +55,7 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
     loop = replace(
         Loop(**as_written, watching="", since=runtime.now(), listens=kind.listens),
         source=(spec.source or "").strip(),
+        filed_as=renaming.filed_as(runtime.db, spec.name, old),
         when=spec.when or "",
         reads=filters.loops_named(spec.when or ""),
         ask=spec.ask or "",
@@ -144,9 +145,8 @@ def written(db: Db, loop: Loop) -> dict[str, Any]:
 
 
 def changed(db: Db, loop: Loop, changes: dict[str, Any]) -> LoopSpec:
-    for fixed in ("name", "kind"):
-        if changes.get(fixed, getattr(loop, fixed)) != getattr(loop, fixed):
-            raise Invalid(f"{fixed}: it cannot be changed; end this Loop and create another")
+    if changes.get("kind", loop.kind) != loop.kind:
+        raise Invalid("kind: it cannot be changed; end this Loop and create another")
     fields = written(db, loop)
     # A default follows the field that it came from.
     if changes.keys() & {"task", "silence"} and loop.then == _usual(

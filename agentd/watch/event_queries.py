@@ -293,3 +293,11 @@ def examples_behind(db: Db, notification: int) -> list[Example]:
 
 def examples_page(db: Db, span: Span, loop: int | None) -> list[Example]:
     return db.page(Example, span, ("loop = ?", loop))
+
+
+def has_titles_from_name(db: Db, loop: int, name: str) -> bool:
+    """Whether one of a webhook's latest events is a ping, which has no title of its own."""
+    query = """SELECT 1
+        FROM (SELECT title, data FROM event WHERE loop = ? ORDER BY id DESC LIMIT 50)
+        WHERE title GLOB ? OR json_extract(data, '$.ping') IS NOT NULL"""
+    return bool(db.value(query, loop, f"* {name}"))

@@ -17,7 +17,7 @@ from agentd.support.text import one_line
 from agentd.support.units import require_future
 from agentd.tasks.rows import Task
 from agentd.watch import checks, intake, silence, sources
-from agentd.watch.conditions import firing, readings
+from agentd.watch.conditions import firing, readings, renaming
 from agentd.watch.ending import forget, forget_states, retire
 from agentd.watch.event_queries import shelve_undelivered
 from agentd.watch.queries import forget_wakes, has_told_state, live_loop
@@ -70,6 +70,9 @@ def change(tx: Tx, loop: Loop, new: Loop, first: Baseline | None) -> None:
     changes = {f: getattr(new, f) for f in fields if getattr(new, f) != getattr(loop, f)}
     if not changes:
         return
+    if "name" in changes:
+        require_free_name(tx, new.name)
+        renaming.follow(tx, loop, new)
     was_repeating = loop.repeats_silence
     had_state, owed_an_end = loop.has_state, has_told_state(tx, loop.id)
     if "times" in changes and new.times and new.times <= loop.fired:

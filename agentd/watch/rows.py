@@ -59,6 +59,8 @@ class Loop(LoopFields, Row):
 
     watching: str  # what it waits for, in its kind's words
     since: datetime  # when it began to watch this source
+    former_names: list[str] = field(default_factory=list)  # it still answers to them
+    filed_as: str = ""  # its `key`, if that is not its name
     hook: str | None = None  # the unguessable part of its URL
     private_hosts: list[str] | None = None  # the private hosts it may reach; None for all
     listens: bool = False
@@ -95,6 +97,11 @@ class Loop(LoopFields, Row):
     briefed: int = 0  # its last briefing covered the events before this id
     release_at: datetime | None = None  # when its undelivered events are next looked at
     backlog: int = 0  # their size in bytes
+
+    @property
+    def key(self) -> str:
+        """What its caches and sessions go by. A rename does not change it."""
+        return self.filed_as or self.name
 
     @property
     def value(self) -> Any:

@@ -46,7 +46,16 @@ def context_of(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Cont
         return intake.seen(runtime.db, loop, key)
 
     return Context(
-        services, loop.name, loop.source, loop.since, seen, limit, wants, numbers=numbers
+        services,
+        loop.name,
+        loop.source,
+        loop.since,
+        seen,
+        limit,
+        wants,
+        numbers,
+        loop.former_names,
+        loop.filed_as,
     )
 
 

@@ -76,7 +76,7 @@ async def change_tag(runtime: Runtime, tag: str, given: TagChanges) -> list[Loop
 async def change_all(runtime: Runtime, olds: list[Loop], given: TagChanges) -> list[Loop]:
     if "tags" in given.changes:
         raise Invalid("tags: that would take each Loop's other tags; use add_tags or remove_tags")
-    if own := given.changes.keys() & {"source", "options"}:
+    if own := given.changes.keys() & {"name", "source", "options"}:
         raise Invalid(f"{min(own)}: each Loop has its own; change them one by one")
     turns = asyncio.Semaphore(TRIALS_AT_ONCE)
 

@@ -28,7 +28,7 @@ async def check_repository(context: Context, last: Checkpoint | None, globs: lis
     if last and (not listed or (snapshot.digest(refs), globs) == (last["digest"], last["globs"])):
         return Found(checkpoint=last)
 
-    name = hashlib.sha256(f"{context.name} {context.source}".encode()).hexdigest()[:32]
+    name = hashlib.sha256(f"{context.key} {context.source}".encode()).hexdigest()[:32]
     folder = services.cache.absolute() / "git" / name
     mirror = Mirror(remote, folder / ("commits.git" if last else "preview.git"))
     if last:

@@ -100,7 +100,7 @@ class Subscription:
         context = self.context
         owner = (
             str(context.services.cache),
-            context.name,
+            context.key,
             context.source,
             f"{context.created:%F %T}",
         )

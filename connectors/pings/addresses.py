@@ -22,7 +22,7 @@ def below(context: Context, delivery: Delivery, signed: bool) -> Reply:
         if path == "message" and delivery.method == "POST":
             return gotify.read(delivery, now)
         fields = ntfy.parameters(delivery.query) | ntfy.parameters(delivery.headers)
-        if topic := _topic(context.name, path, delivery, bool(fields)):
+        if topic := _topic(context, path, delivery, bool(fields)):
             return ntfy.reply(ntfy.read(topic, fields, delivery.body), now)
     raise NotFound(
         "nothing is at this path below the Loop's URL; use /start, /fail, /log, /0 to /255, "
@@ -30,17 +30,18 @@ def below(context: Context, delivery: Delivery, signed: bool) -> Reply:
     )
 
 
-def _topic(name: str, path: str, delivery: Delivery, has_fields: bool) -> str:
+def _topic(context: Context, path: str, delivery: Delivery, has_fields: bool) -> str:
     """Any word could be a topic, /fial too. So it must be the Loop's name, or clearly for ntfy."""
     topic, _, verb = path.partition("/")
     if path in ntfy.VERBS:
-        return name
+        return context.name
     if verb in ntfy.VERBS:
         return topic if _TOPIC.fullmatch(topic) else ""
     if verb or delivery.method == "GET":  # ntfy's clients subscribe with a GET
         return ""
     is_for_ntfy = has_fields or (delivery.body and ntfy.is_its_program(delivery))
-    return topic if topic == name or (is_for_ntfy and _TOPIC.fullmatch(topic)) else ""
+    is_own = topic in (context.name, *context.former_names)
+    return topic if is_own or (is_for_ntfy and _TOPIC.fullmatch(topic)) else ""
 
 
 def published(context: Context, delivery: Delivery) -> Reply | None:

@@ -160,6 +160,8 @@ async def test_a_memory_is_dated_in_the_owners_zone(run, agent):
 async def test_setting_one_option_keeps_the_others(run, agent):
     await run("watch", "in 20m", "--option", "text=42", "--option", "late=30m")
     await run("loop", "set", "schedule", "--option", "late=1h")
+    await run("loop", "set", "hello", "--name", "door")
+    assert (await agent.get("/loops/door"))["name"] == "door"
     assert (await agent.get("/loops/schedule"))["options"] == {"text": "42", "late": "1h"}
 
 

@@ -415,3 +415,13 @@ async def test_a_reminder_says_only_its_new_words(agent, owner, page):
         await save(page, "bins")
     await agent.advance("6m")
     assert (await agent.told())[0].startswith("Glass\n")
+
+
+@pytest.mark.parametrize("size", ["phone"])
+async def test_a_loop_is_renamed(agent, page):
+    old = await agent.get("/loops/hello")
+    await page.goto(f"{agent.url}/console/loops/hello/edit")
+    await page.get_by_label("Name", exact=True).fill("Front door")
+    await page.get_by_role("button", name="Save").click()
+    await expect(page.get_by_role("heading", name="front-door", exact=True)).to_be_visible()
+    assert (await agent.get("/loops/front-door"))["url"] == old["url"]

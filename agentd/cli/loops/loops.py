@@ -27,6 +27,7 @@ def define_loop(parser: ArgumentParser) -> None:
     drafts.add_fields(add)
     change = tags.add(group, "set", _set, "change a Loop; an empty value restores the default")
     tags.add_edits(change)
+    change.add_argument("--name", dest="new_name", metavar="NAME", help="what to call it instead")
     change.add_argument("--source", help="what to watch instead")
     drafts.add_fields(change)
     add_until(tags.add(group, "pause", _pause, "pause or snooze a Loop"))
@@ -76,6 +77,8 @@ def _set(args: Namespace) -> None:
     changes = drafts.given(args, loop["options"])
     if args.add_tag or args.remove_tag:
         changes["tags"] = tags.edited(args, changes.get("tags", loop["tags"]) or [])
+    if args.new_name is not None:
+        changes["name"] = args.new_name
     if args.source is not None:
         changes["source"] = drafts.located(args.source, loop["kind"])
     if not changes:

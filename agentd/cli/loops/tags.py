@@ -83,6 +83,8 @@ def _on_all(args: Namespace, verb: str, tag: str) -> None:
 
 def _changes(args: Namespace) -> Json:
     changes = drafts.given(args) | ({} if args.source is None else {"source": args.source})
+    if args.new_name is not None:
+        raise Failure("--name is for one Loop; name that one in place of --tag", USAGE)
     if "tags" in changes:
         raise Failure("--tags is for one Loop; with --tag, use --add-tag or --remove-tag", USAGE)
     if not (changes or args.add_tag or args.remove_tag):

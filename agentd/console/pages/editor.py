@@ -160,7 +160,7 @@ async def save(ask: Ask, db: Db, form: Form) -> Go:
                     f"about: it heads each alert, and still says “{min(gone)}”. "
                     "Change it, or tick “Keep these words”."
                 )
-            await ask(change_loop, **changes | {"name": f"#{loop.id}"})
+            await ask(change_loop, changes, name=f"#{loop.id}")
     except Invalid as error:
         raise Invalid(answers.pointed(job, str(error))) from None
     return Go(f"/console/loops/{loop.id}")
@@ -237,11 +237,15 @@ def _changes(written: Json, job: Job, values: Answers) -> Json:
     if not isinstance(was, dict) or not isinstance(was.get("options", {}), dict):
         raise Invalid("the form is damaged; reload the page")
     changes = answers.changes(written, was, answers.read(job, values))
+    if "name" in changes:
+        changes["name"] = as_name(changes["name"] or "")
+        if not changes["name"]:
+            raise Invalid("name: write one with some of the letters a to z, or digits")
     return changes | _new_heading(written, written | changes)
 
 
 def _new_heading(old: Json, new: Json) -> Json:
-    """A reminder that was headed by its own words is headed by the new ones. Its name must stay."""
+    """A reminder that was headed by its own words is headed by the new ones."""
     was, now = (each["options"].get("text", "") for each in (old, new))
     if old["kind"] != "schedule" or was == now or old["about"] != new["about"]:
         return {}

@@ -137,6 +137,16 @@ def loops_named(when: str) -> list[str]:
     return sorted({bare.literals[int(n)] for n in re.findall(r'\bloops\["(\d+)"\]', bare.text)})
 
 
+def with_loop_renamed(when: str, old: str, new: str) -> str:
+    """In either spelling, and not within a text."""
+
+    def renamed(found: re.Match[str]) -> str:
+        is_meant = (found[5] or found[7]) == old
+        return f"loops{found[0].removeprefix('loops').replace(old, new)}" if is_meant else found[0]
+
+    return re.sub(rf"""(?s){_LOOP.pattern}|(?<![\w.])loops\[(["'])([\w-]+)\6\]""", renamed, when)
+
+
 def evaluate(when: str, event: Event, values: Values = NO_VALUES) -> bool | Failure:
     texts = {f"event.{name}": getattr(event, name) for name in (*TEXTS, "time")}
     return _evaluate(when, texts, event.data, values)

@@ -11,7 +11,7 @@ from agentd.watch.rows import Loop
 
 def refuse(runtime: Runtime, loop: Loop) -> None:
     """Also where it comes back through other Loops. What cannot be seen here meets `wakes`."""
-    others = [other for other in loops_with_do(runtime.db) if other.name != loop.name]
+    others = [other for other in loops_with_do(runtime.db) if other.key != loop.key]
     chains = [[loop]]
     for chain in chains:  # it grows as it is read
         if _feeds(runtime, chain[-1], loop):
