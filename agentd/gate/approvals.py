@@ -16,7 +16,7 @@ from agentd.gate.rows import Action, ActionState, Approval, ApprovalState
 from agentd.messaging.rows import ChatMessage, Notification
 from agentd.runs.rows import Run
 from agentd.store.db import Db, Tx
-from agentd.support.text import one_line, printable
+from agentd.support.text import address_doubts, one_line, printable
 
 REMINDER = timedelta(days=1)
 LONGEST_SUMMARY = 1000
@@ -44,11 +44,15 @@ def terms(action: Action, need: Need) -> dict[str, Any]:
     summary, detail = printable(need.summary or action.tool), printable(need.detail)
     if len(summary) > LONGEST_SUMMARY and not need.heading and summary not in detail:
         detail = f"{summary}\n\n{detail}".strip()
+    brief = printable(need.brief)
+    if doubts := address_doubts(each.name for each in need.targets if each.kind == "recipient"):
+        lead = printable("\n".join(doubts))
+        detail, brief = f"{lead}\n\n{detail}".strip(), brief and f"{lead}\n\n{brief}"
     return {
         "summary": one_line(summary, LONGEST_SUMMARY),
         "heading": one_line(printable(need.heading), LONGEST_SUMMARY),
         "detail": detail,
-        "brief": printable(need.brief),
+        "brief": brief,
         "fingerprint": fingerprint(action, need),
         "targets": [list(target) for target in need.targets if grantable],
     }

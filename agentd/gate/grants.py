@@ -16,6 +16,7 @@ from agentd.gate.network import origin, parse_url
 from agentd.gate.queries import count_uses, grants_given_to
 from agentd.gate.rows import Action, Grant
 from agentd.store.db import Db, Tx
+from agentd.support.text import address_doubts
 from agentd.support.units import parse_rate
 from agentd.tasks.queries import lineage, open_children
 from agentd.tasks.rows import Task
@@ -42,6 +43,8 @@ def of(db: Db, task: int | None) -> list[Grant]:
 
 def wording(target: Target | Grant) -> str:
     text = _WORDING[target.kind].format(target.name)
+    if target.kind == "recipient" and address_doubts([target.name]):
+        text += " (which has no ending such as .com or .org)"
     if isinstance(target, Grant):
         text += f", at most {target.rate}" if target.rate else ""
         text += f", until {target.expires:%Y-%m-%d %H:%M} UTC" if target.expires else ""

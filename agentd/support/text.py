@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 # Control codes (a terminal obeys them) and bidirectional overrides (they disguise what is shown).
@@ -100,3 +100,10 @@ def with_point(number: str) -> str:
 def sentence(text: str) -> str:
     """With a capital, unless it begins with an address or a model's name."""
     return text if re.match(r"\S*([/@]|:\S)", text) else text[:1].upper() + text[1:]
+
+
+def address_doubts(addresses: Iterable[str]) -> list[str]:
+    """A warning for each mail address that only a local server could deliver to."""
+    found = (re.search(r"[^\s<]{,64}@([\w-]+)(\.\w?)?(?=>?$)", each.strip()) for each in addresses)
+    odd = dict.fromkeys(each[0] for each in found if each and each[1].lower() != "localhost")
+    return [f"Check the address {each}: it has no ending such as .com or .org." for each in odd]

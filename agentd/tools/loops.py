@@ -28,6 +28,7 @@ from agentd.tasks.waits import condition
 from agentd.tools.scope import RowTool, Scope
 from agentd.watch import drafts, loops, sources, wakes
 from agentd.watch.briefings.gathering import has_agenda
+from agentd.watch.doing import calls
 from agentd.watch.previewing import previews, samples, trials
 from agentd.watch.queries import loops_reading
 from agentd.watch.rows import Event, Loop
@@ -221,6 +222,7 @@ def _need(call: Scope, loop: Loop, old: Loop | None = None) -> Need:
         runs = "runs that outside the sandbox with your rights, and can read your secrets"
     runs = f"Each check {runs}" if moved and reach.command else ""
     detail, brief = _terms(db, loop, runs, exact=bool(loop.do or guests)), ""
+    detail = "\n".join([*calls.doubts(loop), detail])
     if guests:
         told = f"It {describe.telling(runtime.settings, loop)}."
         detail = f"{told}\n{detail}"

@@ -9,7 +9,7 @@ from agentd.core.errors import Conflict, Invalid, Permanent
 from agentd.core.services import Services
 from agentd.core.tools import Warned
 from agentd.support.confined import confined
-from agentd.support.text import plural
+from agentd.support.text import address_doubts, plural
 from connectors.calendars import entries, reading
 from connectors.calendars.agenda import DAY, midnight, show_period
 from connectors.calendars.editing import Draft, Editor
@@ -174,6 +174,7 @@ def _facts(wish: Wish, old: Appointment | None, draft: Draft, zone: tzinfo) -> l
         lines.append(f"This removes {plural(draft.dropped, 'date')} that had been changed singly.")
     if wish.invite:
         lines.append(f"Invites: {', '.join(wish.invite)}")
+        lines += address_doubts(wish.invite)
     if others := [each for each in draft.attendees if each not in map(str.lower, wish.invite)]:
         lines.append(f"Its attendees may be told: {', '.join(others)}")
     return lines

@@ -63,6 +63,11 @@ async def test_a_mail_is_corrected_seen_and_then_approved(agent, model, mailing,
     await to.fill("nobody")
     await press("Show the result")
     await expect(page.get_by_role("alert")).to_contain_text("nobody")
+    await to.fill("root@localhost, bob@example.org, ann@example")
+    await press("Show the result")
+    await expect(page.locator("pre")).to_contain_text("Check the address ann@example: it has no")
+    assert (await page.locator("pre").inner_text()).count("Check the address") == 1
+    await press("Change again")
     await to.fill("bob@example.org, ann@example.org")
     await press("Show the result")
     await expect(page.locator("pre")).to_contain_text("To: bob@example.org, ann@example.org")
@@ -83,6 +88,19 @@ async def test_a_mail_is_corrected_seen_and_then_approved(agent, model, mailing,
     changed = {"to": ["bob@example.org", "ann@example.org"], "subject": "New plans"}
     assert (approval["state"], approval["arguments"]) == ("approved", MAIL | changed)
     assert agent.runtime.db.get(Action, approval["action"]).comment == "Be brief"
+
+
+async def test_a_mistyped_recipient_is_pointed_out_in_a_loop_and_a_grant(agent, model, mailing):
+    mail = MAIL | {"cc": ["Ann <ann@example>"]}
+    do = [{"tool": "send_email", "arguments": mail}]
+    loop = await agent.post("/loops", name="relay", kind="webhook", do=do)
+    assert "Check the address ann@example:" in str(loop["sample"])
+
+    model.script(call("send_email", **mail))
+    await begin(agent)
+    [request] = await pending(agent)
+    assert request["detail"].startswith("Check the address ann@example:")
+    assert ["no ending" in each for each in request["always"]] == [False, True]
 
 
 async def test_a_correction_is_approved_only_as_it_was_shown(agent, model, owner, folder):

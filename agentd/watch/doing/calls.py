@@ -14,7 +14,7 @@ from agentd.core.tools import Fill, Tool
 from agentd.gate.rows import Action
 from agentd.runs import lifecycle
 from agentd.store.db import Tx
-from agentd.support.text import texts_in
+from agentd.support.text import address_doubts, texts_in
 from agentd.support.units import parse_duration
 from agentd.tools import unattended
 from agentd.tools.scope import Scope
@@ -52,6 +52,12 @@ def check(settings: Settings, loop: Loop) -> None:
                 if not re.match(start, text.strip()):
                     raise Invalid(f"{place}: {name} must begin with {fixed}")
                 alerts.check(f"{place}.{name}", text)
+
+
+def doubts(loop: Loop) -> list[str]:
+    """About its recipients, since no card shows them when it acts."""
+    named = [step["arguments"].get(key) for step in loop.do for key in ("to", "cc")]
+    return address_doubts(texts_in(named))
 
 
 def arguments(

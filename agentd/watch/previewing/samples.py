@@ -214,7 +214,9 @@ def blind_spot(runtime: Runtime, loop: Loop) -> str:
 
 
 def _warning(runtime: Runtime, loop: Loop) -> str:
-    return " ".join(filter(None, [_exposed_key(loop), blind_spot(runtime, loop)]))
+    return " ".join(
+        filter(None, [_exposed_key(loop), *calls.doubts(loop), blind_spot(runtime, loop)])
+    )
 
 
 def _exposed_key(loop: Loop) -> str:
