@@ -12,7 +12,7 @@ from agentd.core.errors import Invalid
 from agentd.core.messages import Message
 from agentd.core.settings import Settings
 from agentd.gate.rows import Action
-from agentd.messaging import phone, views
+from agentd.messaging import views
 from agentd.messaging.life import stages
 from agentd.messaging.queries import returned_alerts, run_that_caused
 from agentd.messaging.rows import Notification
@@ -58,13 +58,15 @@ def card(db: Db, settings: Settings, now: datetime, row: Notification) -> Json:
         "events": len(fired),  # none, one or several
         "source": db.get(Loop, fired[0].loop) if fired else None,
         "examples": examples_behind(db, row.id) if fired else [],
+        "details": message.details,
+        "has_passed": remedies.has_passed(db, row),
         "is_over": bool(stages.why_over(db, row)),
     }
 
 
 def headlined(db: Db, alert: Notification) -> Message:
     """News of one article leads with its headline, and names its Loop below that."""
-    message, fired = phone.for_console(alert), fired_behind(db, alert.id, 2)
+    message, fired = remedies.worded(db, alert), fired_behind(db, alert.id, 2)
     loop = db.get(Loop, fired[0].loop) if len(fired) == 1 else None
     if not loop or not plugins.traits(loop.kind).told_by_title:
         return message

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from agentd.core.messages import Message
 from agentd.devices.rows import Device
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Action
-from agentd.messaging import alarms
+from agentd.messaging import alarms, phone
+from agentd.messaging.life import stages
 from agentd.messaging.queries import alarm_keyed
 from agentd.messaging.rows import Notification
 from agentd.shapes import Json
@@ -30,6 +32,22 @@ def of(db: Db, told: Notification) -> dict[str, Control]:
     if loop and told.alarm == str(alarms.of_wakes(loop)) and count_undelivered(db, loop.id):
         found["Release them now"] = Control(f"/loops/%23{loop.id}/release")
     return {label: control for label, control in found.items() if control}
+
+
+def has_passed(db: Db, told: Notification) -> bool:
+    """It tells of a fault of agentd's own, and that is over."""
+    if told.kind != "health" or told.recovery:
+        return False
+    loop = db.maybe(Loop, told.loop)
+    if loop and told.alarm == str(alarms.of_wakes(loop)):  # a hold raises no alarm
+        return not count_undelivered(db, loop.id)
+    return bool(stages.why_over(db, told))
+
+
+def worded(db: Db, told: Notification) -> Message:
+    """Its advice lasts as long as its controls do."""
+    said = phone.for_console(told)
+    return phone.without_advice(said) if has_passed(db, told) else said
 
 
 def _control(db: Db, told: Notification, loop: Loop | None, word: str) -> Control | None:

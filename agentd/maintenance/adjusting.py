@@ -131,16 +131,15 @@ async def carry_out_all(runtime: Runtime, plans: list[Plan], cause: int | None =
         update={key: getattr(saved, key) for key in keys}
     )
     async with runtime.store.write(cause) as tx:
-        day = budget.today(tx, runtime.settings, tx.now)
-        if any(each.raises_cap for each in plans) and not day.spent.reaches(day.cap):
-            alarms.clear(tx, budget.ALARM)
-            alarms.clear(tx, budget.JUDGE_ALARM)
         try_again(runtime, tx, keys)
 
 
 def try_again(runtime: Runtime, tx: Tx, changed: list[str]) -> None:
     """These top-level keys have changed, so whatever waited or failed may now go on."""
     runtime.routes.forgive()
+    if "budget" in changed and not budget.today(tx, runtime.settings, tx.now).reached:
+        alarms.clear(tx, budget.ALARM)
+        alarms.clear(tx, budget.JUDGE_ALARM)
     lifecycle.retry_delayed(tx)
     channels.register(tx, runtime.settings)
     for loop in failing_loops(tx):

@@ -78,6 +78,24 @@ def for_console(told: Notification) -> Message:
     return said if told.kind == "news" else replace(said, plain=without_commands(said.plain))
 
 
+def without_advice(said: Message) -> Message:
+    """Of a fault that is over, each line's cause. All that was said is kept in its details."""
+
+    def cause(line: str) -> str:
+        kept = ""
+        for clause in _CLAUSE.split(line):
+            kept = f"{kept} {clause}".strip()
+            if kept.count("(") <= kept.count(")") and kept.count('"') % 2 == 0:
+                break
+        return re.sub(r";$", ".", kept)
+
+    plain = "\n".join(map(cause, said.plain.split("\n")))
+    if plain == said.plain:
+        return said
+    details = f"It said then: {said.plain}\n\n{said.details}".strip()
+    return replace(said, plain=plain, details=details)
+
+
 def without_commands(text: str) -> str:
     """For the console, which has controls in their place. A line's first clause holds the cause."""
 

@@ -7,7 +7,9 @@ from playwright.async_api import expect
 from agentd.console import remedies
 from agentd.core.messages import Button, Message
 from agentd.devices.rows import Device
+from agentd.messaging import alarms
 from agentd.messaging.rows import Notification
+from agentd.models import budget
 from tests.loops.test_page_prices import UNCLEAR, Shop, boots
 from tests.support.owner import FINISH, fire, shared, start, states, write
 
@@ -207,3 +209,24 @@ async def test_buttons_for_a_device_a_pause_and_a_task_work_once(agent, owner):
 async def test_a_loop_for_stock_shows_it_with_the_price(agent, owner, site):
     await Shop(agent, site).watch(boots(89), when="event.data.in_stock")
     assert "89.00 EUR, in stock" in await owner.read("/loops")
+
+
+async def test_a_fault_that_is_over_no_longer_advises(agent, owner):
+    async def shown():
+        return re.sub(r"(?s)<details.*?</details>", "", await owner.read("/alerts"))
+
+    await agent.call("PATCH", "/settings", {"settings": [{"name": "daily_usd", "value": "0"}]})
+    async with agent.runtime.store.write() as tx:
+        budget.purse(tx, agent.runtime.settings, "main")
+        alarms.sound(tx, "other", "It cannot be loaded (a; b), so it is missing; mend it. Retry.")
+    before = await shown()
+    assert "To go on now" in before and "mend it" in before and ">Over<" not in before
+
+    await agent.call("PATCH", "/settings", {"settings": [{"name": "daily_usd", "value": "5"}]})
+    async with agent.runtime.store.write() as tx:
+        alarms.clear(tx, "other")
+    after = await shown()
+    assert "is reached." in after and "(a; b), so it is missing." in after
+    assert after.count(">Over<") == 2
+    assert not re.search("To go on now|work waits|mend it|Retry", after)
+    assert "It said then" in await owner.read("/alerts")
