@@ -18,6 +18,9 @@ from agentd.support.text import with_point
 LONGEST_TABLE = 5000
 _SUFFIXES = {"POST": "", "DELETE": "/remove", "PATCH": "/edit"}
 
+# Latin letters that are no plain letter with an accent.
+_SPELT = str.maketrans({"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "þ": "th"})
+
 
 def offered() -> dict[str, Operation[..., Any]]:
     changes = [each for each in OPERATIONS if each.method != "GET" and not each.not_in_console]
@@ -42,7 +45,9 @@ def fields(operation: Operation[..., Any], form: Mapping[str, str]) -> Json:
 def as_name(typed: str) -> str:
     """Words such as "My calendar" become my-calendar. What is a name already stays as it is."""
     typed = typed.strip()
-    return typed if not typed or re.fullmatch(NAME, typed) else slug(typed)
+    return (
+        typed if not typed or re.fullmatch(NAME, typed) else slug(typed.lower().translate(_SPELT))
+    )
 
 
 def _read(name: str, kind: Any, text: str) -> Any:

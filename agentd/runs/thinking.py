@@ -182,7 +182,7 @@ def _failed(
     elif run.task and isinstance(error, OverBudget):
         _delay(tx, run, "the daily cap to reset", error.resets)
     elif run.task and isinstance(error, Permanent) and not isinstance(error, Rejected):
-        _delay(tx, run, f"a model that works ({why})", None)
+        _delay(tx, run, f"a model that works: {why}", None)
         if "main" not in runtime.settings.models:  # the router reports only models that exist
             alarms.sound(tx, alarms.of_model("main"), f"Tasks cannot run: {why}.")
     else:

@@ -6,9 +6,11 @@ import aiohttp
 import pytest
 from playwright.async_api import expect
 
+from agentd.console.forms import as_name
 from tests.console.helpers import furnish
 from tests.support.model import hang
 from tests.support.owner import shared, write
+from tests.support.web import rss
 
 expect.set_options(timeout=30_000)
 GAPS = (120, 250, 400)  # ms between the two taps of a double tap
@@ -50,6 +52,29 @@ async def test_a_double_tap_decides_once_and_says_so(agent, model, page, tmp_pat
             await expect(page.locator(".worked")).to_have_count(0)
             pending -= 1
             assert len(await agent.items("/approvals?state=pending")) == pending
+
+
+async def test_a_double_tap_leaves_the_first_answer(agent, page, site):
+    await agent.post("/loops", name="f", kind="feed", source=site.serve("/f", rss("A")))
+    await page.goto(f"{agent.url}/console/loops/f")
+    site.serve("/f", rss("Fresh", "A"))
+    await page.evaluate("""on("htmx:afterRequest", ({detail}) => {
+        window.answers = (window.answers ?? 0) + 1;
+        if (answers == 1) setTimeout(() => {
+            const tap = new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1});
+            detail.elt.dispatchEvent(tap);
+            window.sent = detail.elt.hasAttribute("aria-busy");
+        });
+    })""")
+    await button(page, "Check now").click()
+    await expect(page.locator("#found")).to_contain_text("1 new event")
+    await page.wait_for_function("() => window.sent !== undefined")
+    assert not await page.evaluate("sent")
+
+
+def test_a_name_is_spelt_out_in_plain_letters():
+    assert as_name("Pflanzen gießen") == "pflanzen-giessen"
+    assert as_name("Øl på Łódź") == "ol-pa-lodz"
 
 
 async def test_a_double_tap_revokes_once_and_pauses(agent, page):

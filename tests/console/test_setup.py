@@ -291,5 +291,5 @@ async def test_a_models_price_can_be_stated(agent, owner):
         assert "both input and output" in (await send(owner, "/setup/model", **form)).html
         new.script(*PROOF)
         await send(owner, "/setup/model", **form, usd_per_million_output="$1,50")
-    assert "keeps $0 and $1.5." in await owner.read("/setup/model")
+    assert "are now $0 and $1.5." in await owner.read("/setup/model")
     assert "price is not known" not in await owner.read("/new-task")

@@ -83,7 +83,10 @@ async def _prove(operation: Operation[..., Any], ask: Ask, form: Form) -> Part:
     if "name" in given:
         given["name"] = forms.as_name(given["name"])
     proved = await ask(operation, **given)
-    return Part("setup/proved", {**proved, "is_chat": operation is operations.set_channel})
+    is_chat = operation is operations.set_channel
+    # A topic that has just been made is a secret, and is told this once.
+    tells_topic = is_chat and given.get("kind") == "ntfy"
+    return Part("setup/proved", {**proved, "is_chat": is_chat, "tells_topic": tells_topic})
 
 
 for _each in (

@@ -3,7 +3,7 @@ import { keepFocus } from "./focus.js";
 import { fromProxy, hold, textOf, update } from "./live.js";
 import { edited, forget } from "./morph.js";
 import "./notes.js";
-import { block, steady } from "./steady.js";
+import { block, blockTaps, steady } from "./steady.js";
 
 const READING = { done: 2000, problem: 5000 }; // ms for which an item stays, so that it can be read
 const NO_ANSWER = "agentd cannot be reached, so this may not have been done. Try again in a moment.";
@@ -42,6 +42,8 @@ function end({ detail: { xhr, target } }) {
   if (xhr.status === 401) return location.reload();
   control?.removeAttribute("aria-busy");
   for (const lift of lifts) lift();
+  // An answer may be quicker than a double tap, whose second answer would replace it.
+  if (control && xhr.status === 200) blockTaps(control);
   // After a conflict the owner has been told, so the form may take the newer version.
   if (sent && ![204, 409].includes(xhr.status)) edited.add(form);
   if (xhr.status === 204) {

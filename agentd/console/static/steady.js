@@ -14,6 +14,10 @@ export function block(control, { keys = true } = {}) {
   return () => reasons.delete(reason) && !reasons.size && control.removeAttribute("aria-disabled");
 }
 
+export function blockTaps(control) {
+  setTimeout(block(control, { keys: false }), MOMENT);
+}
+
 function survey() {
   const seen = new Map();
   for (const control of document.querySelectorAll(CONTROLS)) {
@@ -48,5 +52,5 @@ function ignoreIfBlocked(event) {
 on("click", ignoreIfBlocked, { capture: true });
 // The second tap on whatever opened this page must not act on it.
 for (const control of survey().keys()) {
-  if (control.matches("button[hx-post], [hx-post] button")) setTimeout(block(control, { keys: false }), MOMENT);
+  if (control.matches("button[hx-post], [hx-post] button")) blockTaps(control);
 }
