@@ -41,6 +41,9 @@ def has_passed(db: Db, told: Notification) -> bool:
     loop = db.maybe(Loop, told.loop)
     if loop and told.alarm == str(alarms.of_wakes(loop)):  # a hold raises no alarm
         return not count_undelivered(db, loop.id)
+    alarm = alarm_keyed(db, told.alarm)
+    if alarm and alarm.expires and alarm.id > told.id:  # a cap that is reached again is told again
+        return True
     return bool(stages.why_over(db, told))
 
 
@@ -59,7 +62,7 @@ def _control(db: Db, told: Notification, loop: Loop | None, word: str) -> Contro
             return Control(f"/loops/%23{loop.id}/resume")
         case ["/resume"] if current_mode(db) != "running":
             return Control("/resume")
-        case ["/extend"] if alarm_keyed(db, told.alarm):
+        case ["/extend"] if told.alarm and not has_passed(db, told):
             return Control("/budget/extend")
         case ["/continue" | "/more" | "/cancel" as command, id]:
             return _of_task(db, db.maybe(Task, int(id)), command)

@@ -1,8 +1,10 @@
 """What a Task has done, in plain words. The rows' own are for a model or a terminal."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from agentd.core.errors import Invalid
 from agentd.gate import deeds
 from agentd.gate.action_queries import actions_page
 from agentd.gate.queries import latest_approval, was_undone
@@ -17,6 +19,7 @@ from agentd.store.queries import changes_page
 from agentd.store.rows import Journal
 from agentd.tasks.rows import Task
 from agentd.tasks.tasks import WAITS
+from agentd.tools import toolbox
 
 _OUTCOMES = {
     "intended": "not started yet",
@@ -62,6 +65,8 @@ class Entry(NamedTuple):
     text: str
     outcome: str = ""
     can_undo: bool = False
+    written: str = ""  # tells apart several changes to one file
+    task: str = ""
 
 
 def page(db: Db, task: Task, most: int, before: int | None = None) -> Json:
@@ -108,4 +113,12 @@ def of_action(db: Db, action: Action) -> Entry:
         outcome = words.get(approval.state, "not approved, so not done")
     elif was_undone(db, action.id):
         outcome = "undone"
-    return Entry(action.id, action.created, text, outcome, undoing.can_undo(db, action))
+    can_undo, task = undoing.can_undo(db, action), db.name_of(Task, action.task) or ""
+    return Entry(action.id, action.created, text, outcome, can_undo, _written(action), task)
+
+
+def _written(action: Action) -> str:
+    with suppress(Invalid):
+        if action.file and action.reaches_outside:
+            return str(toolbox.arguments_of(action).get("content", ""))
+    return ""

@@ -230,3 +230,9 @@ async def test_a_fault_that_is_over_no_longer_advises(agent, owner):
     assert after.count(">Over<") == 2
     assert not re.search("To go on now|work waits|mend it|Retry", after)
     assert "It said then" in await owner.read("/alerts")
+
+    await agent.call("PATCH", "/settings", {"settings": [{"name": "daily_usd", "value": "0"}]})
+    async with agent.runtime.store.write() as tx:
+        budget.purse(tx, agent.runtime.settings, "main")
+    again = await shown()
+    assert (again.count("To go on now"), again.count(">Over<")) == (1, 2)

@@ -305,3 +305,12 @@ def test_empty_fields_are_left_out():
 def test_a_computer_in_utc_says_so_plainly(monkeypatch):
     monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Etc/UTC")
     assert Settings().timezone == "UTC"
+
+
+async def test_a_check_of_a_failing_site_is_no_good_news(agent, owner, site):
+    source = site.serve("/", "ok")
+    await agent.post("/loops", name="site", kind="probe", source=source, options={"failures": 2})
+    site.serve("/", "no", 502)
+    doubt, down = [(await owner.ask("POST", "/loops/site/check")).html for _ in range(2)]
+    assert 'class="note"' in doubt and "1 of 2" in doubt and "nothing new" not in doubt
+    assert 'class="note bad"' in down and "502" in down and "Match" not in down

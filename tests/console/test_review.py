@@ -276,7 +276,9 @@ async def test_an_undo_and_a_rollback_show_what_goes(agent, model, owner, folder
     await agent.chat("Undo that line")
     assert (await pending(agent))[0]["detail"].endswith(f"Takes this out of {log}:\nMilk")
 
-    newest = re.search(r"/console(/review/changes/\d+)", await owner.read("/review/changes"))[1]
+    changes = await owner.read("/review/changes")
+    assert re.search(r"Friday.* · job.*Tuesday.* · job", words(changes), re.DOTALL)
+    newest = re.search(r"/console(/review/changes/\d+)", changes)[1]
     assert re.search(r"(?s)Removes \S+new.txt.*<del[^>]*>Fresh", await owner.read(newest))
     (folder / "new.txt").write_text("Mine\n")
     shown = words(await owner.read(newest))

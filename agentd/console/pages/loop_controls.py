@@ -19,8 +19,12 @@ async def check(db: Db, settings: Settings, ask: Ask, name: str) -> Part:
     watch = await ask(operations.poll_loop, name=name)
     latest = await ask(operations.list_events, loop=f"#{watch['id']}", limit=LONGEST_LIST + 1)
     new = [each for each in latest["items"] if each["id"] > before]
-    shown = {**watch, "current": loop_words.current(settings, db.get(Loop, watch["id"]))}
-    return Part("loops/checked", {"watch": shown, "new": new, "most": LONGEST_LIST})
+    loop = db.get(Loop, watch["id"])
+    shown = {**watch, "current": loop_words.current(settings, loop)}
+    _, colour = loop_words.standing(db, loop)
+    return Part(
+        "loops/checked", {"watch": shown, "colour": colour, "new": new, "most": LONGEST_LIST}
+    )
 
 
 @action("/loops/{name}/fire", uses=[operations.fire_loop])
