@@ -116,7 +116,7 @@ class Files(Kind):
     def listen(self, context: Context) -> AsyncIterator[None]:
         from connectors.folders.hints import hints
 
-        return hints(Path(context.source), self._selection())
+        return hints(context, self._selection())
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
         settle = self._settle()

@@ -12,8 +12,9 @@ from agentd.core.effects import MAX_TRACED, file_trace
 from agentd.core.errors import Transient
 from agentd.core.kinds import Checkpoint, Context, Found, Item
 from agentd.support.text import plural, printable
+from connectors.folders import trails
 from connectors.folders.index import Files, Index
-from connectors.folders.scan import Listing, Selection, Version, Volume, scan, sha256
+from connectors.folders.scan import Listing, Selection, Version, Volume, lineage, scan, sha256
 
 MAX_EVENTS = 1000
 MAX_VOLUMES = 50
@@ -25,8 +26,8 @@ _UNKNOWN = Version(-1, 0)
 
 class Comparison:
     def __init__(self, context: Context, selection: Selection, checkpoint: Checkpoint | None):
-        self._context, self._selection, self._index = context, selection, Index(context)
-        self._checkpoint = checkpoint or {}
+        self._context, self._selection, self._checkpoint = context, selection, checkpoint or {}
+        self._index = Index(context, self._checkpoint)
         self._number = self._checkpoint.get("number", -1) + 1  # makes a repeated change a new one
         # A Loop from a release that reported every save may rely on that.
         self._by_content = checkpoint.get("by_content", False) if checkpoint else True
@@ -38,75 +39,95 @@ class Comparison:
         listing = await self._scan()
         files = listing.files
         latest = heapq.nlargest(self._context.limit, files, key=lambda path: files[path].modified)
-        await asyncio.to_thread(self._learn_contents, files)
-        digest = await asyncio.to_thread(self._index.save, files, None)
+        await asyncio.to_thread(self._begin_index, files)
         return Found(
             [self._item("created", path, files[path]) for path in latest],
-            self._next(digest, files, listing),
-            _keys(files, files),
-            current=_summary(files),
+            self._next(listing),
+            self._keys(files),
+            current=self._summary(),
         )
 
     async def changes(self, settle: timedelta) -> Found:
-        digest, listing = self._checkpoint["index"], await self._scan()
-        stored = await asyncio.to_thread(self._index.load, digest)
-        files = await self._recall(listing) if stored is None else stored
-        self._require_mounted(files, listing)
-        earlier, paths = listing, _differing(files, listing)
+        trail = trails.of(self._context)
+        stirred = trail.take(self._checkpoint)
+        is_lost = not await asyncio.to_thread(self._index.load)
+        earlier = listing = await self._scan(None if is_lost else stirred)
+        if is_lost:
+            await self._recall(listing)
+        paths = await asyncio.to_thread(self._differing, listing)
         if paths and settle:
             await asyncio.sleep(settle.total_seconds())
-            listing = await self._scan()
-            self._require_mounted(files, listing)
-            paths = _differing(files, listing)
+            listing = await self._scan(set(paths) if len(paths) <= trails.MOST_PATHS else None)
+            paths = await asyncio.to_thread(self._differing, listing)
         settled = [path for path in paths if earlier.files.get(path) == listing.files.get(path)]
 
-        items = self._uncounted(files) if stored is None else []
-        reported = await asyncio.to_thread(self._report, settled, files, listing)
+        items = self._uncounted() if is_lost else []
+        reported = await asyncio.to_thread(self._report, settled, listing)
         items += filter(None, reported.values())
-        if reported or stored is None:
-            digest = await asyncio.to_thread(self._index.save, files, digest)
-        now = self._context.services.now()
+        if reported or is_lost:
+            await asyncio.to_thread(self._index.save)
+        checkpoint, now = self._next(listing, moved=bool(items)), self._context.services.now()
+        trail.go_on(checkpoint, [path for path in paths if path not in reported])
         again = now + RETRY_UNSETTLED if len(settled) < len(paths) else None
         return Found(
             items,
-            self._next(digest, files, listing, moved=bool(items)),
-            _keys(reported, files),
+            checkpoint,
+            self._keys(reported),
             again=now if len(reported) < len(settled) else again,
-            current=_summary(listing.files),
+            current=self._summary(),
         )
 
-    async def _scan(self) -> Listing:
-        return await asyncio.to_thread(scan, self._root, self._selection, self._only)
+    async def _scan(self, within: set[str] | None = None) -> Listing:
+        """All of it, even so, if a volume on the way is not as it was."""
+        listing = await asyncio.to_thread(scan, self._root, self._selection, self._only, within)
+        if within is None:
+            return listing
+        for prefix, fields in self._checkpoint["volumes"].items():
+            is_above = any(path.startswith(prefix) for path in within)
+            if not (is_above or within.intersection(lineage(prefix))):
+                listing.volumes[prefix] = Volume(*fields)
+            elif listing.volumes.get(prefix) != Volume(*fields):
+                return await self._scan()
+        return listing
 
-    def _learn_contents(self, files: Files) -> None:
-        """Of the files that were written last, as those are the likeliest to be saved again."""
+    def _begin_index(self, files: Files) -> None:
+        """With the contents of the files that were written last, which are the likeliest to be
+        saved again."""
+        for path, version in files.items():
+            self._index.put(path, version)
         left = MAX_FIRST_READ
         for path in heapq.nlargest(MAX_FIRST_FILES, files, key=lambda path: files[path].modified):
             if 0 < (size := files[path].size) <= min(MAX_TRACED, left):
-                self._index.contents[path] = sha256(self._root, path, size)
+                self._index.put(path, files[path], sha256(self._root, path, size))
                 left -= size
+        self._index.save()
 
-    async def _recall(self, listing: Listing) -> Files:
+    async def _recall(self, listing: Listing) -> None:
         """Rebuild a lost index from the host's keys, as far as its files are still there."""
-        files, seen = {}, self._context.seen
+        seen = self._context.seen
         for count, (path, version) in enumerate(listing.files.items()):
             if seen(_version_key(path, version)):
-                files[path] = version
+                self._index.put(path, version)
             elif seen(_path_key(path)):
-                files[path] = _UNKNOWN
+                self._index.put(path, _UNKNOWN)
             if count % 500 == 0:
                 await asyncio.sleep(0)
-        return files
 
-    def _uncounted(self, recalled: Files) -> list[Item]:
-        if (count := self._checkpoint["count"] - len(recalled)) <= 0:
+    def _uncounted(self) -> list[Item]:
+        if (count := self._checkpoint["count"] - len(self._index)) <= 0:
             return []
         title = f"Deleted: {plural(count, 'file')} in {self._root}"
         text = "The names are not known, because the cache was emptied."
         data = self._data("deleted", "", 0)
         return [Item([self._key("deleted", "")], title, text, data=data)]
 
-    def _require_mounted(self, files: Files, listing: Listing) -> None:
+    def _differing(self, listing: Listing) -> list[str]:
+        self._require_mounted(listing)
+        files, hidden = self._index.within(listing.within), tuple(listing.unreadable)
+        gone = [path for path in files if path not in listing.files and not path.startswith(hidden)]
+        return sorted(gone + [p for p, version in listing.files.items() if files.get(p) != version])
+
+    def _require_mounted(self, listing: Listing) -> None:
         """An unmounted folder looks like one that was emptied, but for what lies behind it."""
         for prefix, fields in self._checkpoint["volumes"].items():
             before, now = Volume(*fields), listing.volumes.get(prefix)
@@ -115,32 +136,32 @@ class Comparison:
             present = [path for path in listing.files if path.startswith(prefix)]
             unmounted = before.mounted and not (now and now.mounted)
             # A program may have written to the bare mount point, so strays do not count there.
-            if not (any(path in files for path in present) if unmounted else present):
+            if not (any(path in self._index for path in present) if unmounted else present):
                 raise Transient(
                     f"{self._root / prefix} was unmounted, or replaced by an empty folder; "
                     "mount it, or create the Loop anew if its files are gone for good"
                 )
 
-    def _report(self, paths: list[str], files: Files, listing: Listing) -> dict[str, Item | None]:
-        """Make events of as many `paths` as one check can take, and bring `files` up to them.
+    def _report(self, paths: list[str], listing: Listing) -> dict[str, Item | None]:
+        """Make events of as many `paths` as one check can take, and bring the index up to them.
 
         A file that was saved with the same content gets None.
         """
-        items, read, contents = dict[str, Item | None](), 0, self._index.contents
+        items, read, index = dict[str, Item | None](), 0, self._index
         for path in paths[:MAX_EVENTS]:
-            before = contents.pop(path, None)
+            before = index.digest(path)
             if (version := listing.files.get(path)) is None:
-                items[path] = self._item("deleted", path, files.pop(path), before)
+                items[path] = self._item("deleted", path, index.version(path), before)
+                index.remove(path)
                 continue
             digest = ""
             if version.size <= MAX_TRACED:
                 digest, read = sha256(self._root, path, version.size), read + version.size
-            if self._by_content and version.size:  # all that an empty file can tell is its time
-                contents[path] = digest
-            type = "changed" if path in files else "created"
+            type = "changed" if path in index else "created"
             item = self._item(type, path, version, before, digest)
             items[path] = None if digest == before else item
-            files[path] = version
+            # All that an empty file can tell is its time.
+            index.put(path, version, digest if self._by_content and version.size else "")
             if read > MAX_READ:
                 break
         return items
@@ -167,27 +188,23 @@ class Comparison:
         real = printable(str(self._root / path))
         return {"type": type, "path": real, "name": printable(path), "size": size}
 
-    def _next(self, digest: str, files: Files, listing: Listing, moved: bool = True) -> Checkpoint:
+    def _next(self, listing: Listing, moved: bool = True) -> Checkpoint:
         # A volume without files has nothing to lose.
-        held = (v for v in listing.volumes.items() if any(p.startswith(v[0]) for p in files))
+        held = (v for v in listing.volumes.items() if any(p.startswith(v[0]) for p in self._index))
         return {
             "number": self._number if moved else self._number - 1,
             "single": self._single,
             "by_content": self._by_content,
-            "index": digest,
-            "count": len(files),
+            **self._index.checkpoint(),
             "volumes": {prefix: list(volume) for prefix, volume in islice(held, MAX_VOLUMES)},
         }
 
+    def _keys(self, paths: Iterable[str]) -> list[str]:
+        versions = ((path, self._index.version(path)) for path in paths if path in self._index)
+        return [key for p, version in versions for key in (_path_key(p), _version_key(p, version))]
 
-def _differing(files: Files, listing: Listing) -> list[str]:
-    hidden = tuple(listing.unreadable)
-    gone = [path for path in files if path not in listing.files and not path.startswith(hidden)]
-    return sorted(gone + [p for p, version in listing.files.items() if files.get(p) != version])
-
-
-def _keys(paths: Iterable[str], files: Files) -> list[str]:
-    return [key for p in paths if p in files for key in (_path_key(p), _version_key(p, files[p]))]
+    def _summary(self) -> str:
+        return f"{plural(len(self._index), 'file')}, {plural(self._index.size(), 'byte')}"
 
 
 def _path_key(path: str) -> str:
@@ -203,7 +220,3 @@ def _time(version: Version) -> datetime | None:
         return datetime.fromtimestamp(version.modified / 1e9, UTC)
     except (ValueError, OverflowError):
         return None
-
-
-def _summary(files: Files) -> str:
-    return f"{plural(len(files), 'file')}, {plural(sum(v.size for v in files.values()), 'byte')}"

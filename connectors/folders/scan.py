@@ -8,9 +8,10 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Listing:
     files: dict[str, Version] = field(default_factory=dict)
     volumes: dict[str, Volume] = field(default_factory=dict)  # the root, and mounts inside it
     unreadable: list[str] = field(default_factory=list)
+    within: Collection[str] | None = None  # the files and folders that were looked at, if not all
 
 
 class Selection:
@@ -62,15 +64,19 @@ class Selection:
         return _fits(self._match, path)
 
 
-def scan(root: Path, selection: Selection, only: str = "") -> Listing:
-    """List the regular files under the real path `root`, or `only` the one of that name."""
-    listing, visited = Listing(), 0
+def scan(
+    root: Path, selection: Selection, only: str = "", within: Collection[str] | None = None
+) -> Listing:
+    """List the regular files under the real path `root`: `only` the one of that name, or those at
+    and below the paths `within` it, or all."""
+    listing, visited = Listing(within=within), 0
+    ways = {"": {only}} if only else _ways(within or ())
 
     def walk(folder: int, prefix: str, device: int) -> None:
         nonlocal visited
         if prefix.count("/") > MAX_DEPTH:
             raise TooLarge(f"{root} is over {MAX_DEPTH} folders deep; `ignore` the deep part")
-        for name in [only] if only else os.listdir(folder):
+        for name in ways.get(prefix) or os.listdir(folder):
             path = prefix + name
             if not only and selection.ignores(path):
                 continue
@@ -80,8 +86,10 @@ def scan(root: Path, selection: Selection, only: str = "") -> Listing:
                 )
             try:
                 info = os.lstat(name, dir_fd=folder)
-                if stat.S_ISREG(info.st_mode) and (only or selection.matches(path)):
-                    listing.files[path] = Version(info.st_size, info.st_mtime_ns)
+                is_on_the_way = f"{path}/" in ways  # as a file, it is none of those asked for
+                if stat.S_ISREG(info.st_mode) and not is_on_the_way:
+                    if only or selection.matches(path):
+                        listing.files[path] = Version(info.st_size, info.st_mtime_ns)
                 elif stat.S_ISDIR(info.st_mode) and selection.recursive and not only:
                     if info.st_dev != device:
                         listing.volumes[f"{path}/"] = Volume(info.st_dev, info.st_ino, True)
@@ -106,6 +114,23 @@ def scan(root: Path, selection: Selection, only: str = "") -> Listing:
             f"cannot read {root}: {error.strerror}; check that it is there and mounted"
         ) from None
     return listing
+
+
+def lineage(path: str) -> list[str]:
+    """The folders above it, and itself."""
+    return list(accumulate(path.split("/"), "{}/{}".format))
+
+
+def _ways(paths: Collection[str]) -> dict[str, set[str]]:
+    """For each folder above these paths, the names in it that lead to them."""
+    ways: dict[str, set[str]] = {}
+    for path in paths:
+        for step in lineage(path):
+            folder, slash, name = step.rpartition("/")
+            ways.setdefault(folder + slash, set()).add(name)
+            if step in paths:
+                break
+    return ways
 
 
 def sha256(root: Path, path: str, size: int) -> str:

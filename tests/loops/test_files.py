@@ -4,12 +4,13 @@ import json
 import os
 import shutil
 from contextlib import aclosing
+from datetime import timedelta
 
 import pytest
 
 from agentd.core.effects import file_trace
 from agentd.core.errors import Invalid, TooLarge, Transient
-from connectors.folders import changes, scan
+from connectors.folders import changes, scan, trails
 from loops.files import Files
 from tests.support.owner import WAIT, act, shared, start, write
 from tests.support.plugins import Watcher, make_services
@@ -276,3 +277,87 @@ async def test_a_loop_from_before_contents_were_compared_reports_every_save(
     for _ in range(2):
         save(folder / "a", "a")
         assert await news(watcher) == ["Changed: a"]
+
+
+@pytest.fixture
+async def hinted(watch, folder):
+    """A watcher with a listener, and what gives it hints."""
+    for name in ("one", "two/deep"):
+        (folder / name).mkdir(parents=True)
+        for number in range(100):
+            (folder / name / str(number)).write_text("text")
+    watcher = await watch()
+    with trails.kept(watcher.context) as trail:
+        assert await news(watcher) == []
+        yield watcher, trail.add
+
+
+async def test_a_hint_has_only_its_paths_scanned_and_little_written(hinted, folder, tmp_path):
+    watcher, hint = hinted
+    base = watcher.checkpoint["index"]
+    (folder / "one/1").write_text("other text")
+    (folder / "one/2").unlink()
+    (folder / "one/3").unlink()
+    hint(["one/1", "one/2", "gone/already"])
+    assert await news(watcher) == ["Changed: one/1", "Deleted: one/2"]
+    assert watcher.found.current == "201 files, 804 bytes"
+    assert await news(watcher) == ["Deleted: one/3"]
+    assert watcher.checkpoint["index"] == base
+    assert sum(each.stat().st_size for each in (tmp_path / "cache/file-changes").iterdir()) < 500
+    shutil.rmtree(tmp_path / "cache/file-changes")
+    assert await news(watcher) == []
+
+
+async def test_a_hint_at_a_folder_covers_all_below_it(hinted, folder):
+    watcher, hint = hinted
+    (folder / "two").rename(folder / "three")
+    (folder / "two").write_text("now a file")
+    hint(["two", "two/deep/7", "three"])
+    assert sorted(await news(watcher)) == sorted(
+        [f"Created: three/deep/{number}" for number in range(100)]
+        + [f"Deleted: two/deep/{number}" for number in range(100)]
+        + ["Created: two"]
+    )
+    hint(["two/deep/7"])
+    assert await news(watcher) == []
+    assert await news(watcher) == []
+
+
+async def test_hints_that_an_uncommitted_check_took_are_not_lost(hinted, folder):
+    watcher, hint = hinted
+    for name in "ab":
+        (folder / name).unlink()
+    hint(["a"])
+    await watcher.kind.check(watcher.context, watcher.checkpoint)
+    hint(["b"])
+    assert await news(watcher) == ["Deleted: a", "Deleted: b"]
+
+
+async def test_steady_hints_do_not_put_off_the_whole_scan(hinted, folder, monkeypatch):
+    watcher, hint = hinted
+    monkeypatch.setattr(trails, "WHOLE_SCAN_EVERY", timedelta(0))
+    (folder / "a").unlink()
+    hint(["b"])
+    assert await news(watcher) == ["Deleted: a"]
+
+
+async def test_a_hint_in_an_unmounted_folder_is_no_deletion(hinted, folder, tmp_path):
+    watcher, hint = hinted
+    folder.rename(tmp_path / "away")
+    folder.mkdir()
+    hint(["a"])
+    with pytest.raises(Transient, match="unmounted"):
+        await watcher.check()
+
+
+async def test_the_listener_names_the_paths_to_scan(watch, folder, tmp_path):
+    os.link(folder / "b", tmp_path / "outside")
+    watcher = await watch()
+    async with aclosing(watcher.kind.listen(watcher.context)) as hints:
+        await anext(hints)
+        assert await news(watcher) == []
+        (tmp_path / "outside").write_text("unheard")
+        (folder / "a").rename(folder / "c")
+        await anext(hints)
+        assert await news(watcher) == ["Deleted: a", "Created: c"]
+        assert await news(watcher) == ["Changed: b"]
