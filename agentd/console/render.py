@@ -25,6 +25,12 @@ _SYSTEMS = ("Android", "iPhone", "iPad", "Windows", "Mac", "Linux")
 _SIDES = re.compile(r"(?m)^--- (now\n\+{3} after|pinned\n\+{3} now)\n(?=@@ )")
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@(.*)")
 _LOOKS = {"+": "added", "-": "removed", " ": "same"}
+_SETTINGS = {
+    "api_key": "the key",
+    "context_tokens": "the model\u2019s window",
+    "usd_per_million_input": "the price of input",
+    "usd_per_million_output": "the price of output",
+}
 
 
 def is_web_address(url: str) -> bool:
@@ -43,7 +49,7 @@ def for_console(said: str) -> str:
 
 def _advice(said: str) -> str:
     """A finding of set-up's, which calls a setting what its form does."""
-    return plain(said).replace("context_tokens", "the model\u2019s window")
+    return re.sub(r"\w+", lambda word: _SETTINGS.get(word[0], word[0]), plain(said))
 
 
 def _compared(text: str) -> Iterator[tuple[str, str]]:

@@ -26,12 +26,6 @@ Proof = Callable[[Services], Awaitable[str]]
 SMALLEST_WINDOW = 4000
 SMALL_MODEL = {"prompt": "lean", "temperature": 0.2}
 # What is true of one model on one server.
-_IN_WORDS = {
-    "api_key": "the key",
-    "api_base": "the address",
-    "usd_per_million_input": "the prices",
-    "usd_per_million_output": "the prices",
-}
 _FIGURES = (
     *("usd_per_million_input", "usd_per_million_output"),
     *("usd_per_million_cache_read", "usd_per_million_cache_write"),
@@ -87,8 +81,7 @@ class Steps:
         old, settings = self.settings.models.get("main"), self.tried(edit)
         model = settings.models["main"]
         if old and (dropped := sorted(old.model_fields_set - model.model_fields_set)):
-            named = dict.fromkeys(_IN_WORDS.get(key, key) for key in dropped)
-            self.say(f"Leaving out {', '.join(named)}, since the model or its server is another.")
+            self.say(f"Leaving out {', '.join(dropped)}: the model or its server has changed.")
         self.ask.aside(f"Giving {model.model} a job of three steps. This spends a few tokens.")
         self._try(settings, partial(probes.model, model))
         offered: Offered = {}

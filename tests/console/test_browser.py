@@ -89,10 +89,10 @@ async def test_a_loop_is_previewed_while_typing_and_then_created(agent, site, pa
     await expect(page.locator("#preview .bad")).to_be_visible()
     await page.get_by_label("Filter, which").fill('event.title.contains("Release")')
     await expect(page.locator("#preview")).to_contain_text("1 of 2 items would match")
-    await page.get_by_label("Name", exact=True).fill("hello")
+    await page.get_by_label("becomes water-plants").fill("hello")
     await page.get_by_role("button", name="Create Loop").click()
     await expect(page.get_by_role("alert")).to_contain_text("hello")
-    await page.get_by_label("Name", exact=True).fill("news")
+    await page.get_by_label("becomes water-plants").fill("news")
     await page.get_by_role("button", name="Create Loop").click()
     await expect(page.get_by_role("heading", name="news", exact=True)).to_be_visible()
     assert (await agent.get("/loops/news"))["when"] == 'event.title.contains("Release")'

@@ -149,7 +149,7 @@ async def test_a_value_is_picked_from_the_page(agent, owner, site, page):
     await page.get_by_role("button", name="A price drops").click()
     await page.get_by_label("price is below").fill("40")
     await page.locator("#preview").get_by_role("button", name="$52.00").click()
-    await page.get_by_label("Name", exact=True).fill("boots")
+    await page.get_by_label("becomes water-plants").fill("boots")
     await save(page, "boots", "Create Loop")
     loop = await agent.get("/loops/boots")
     assert (loop["options"], loop["value"]) == ({"select": "#two"}, 52)
@@ -421,7 +421,7 @@ async def test_a_reminder_says_only_its_new_words(agent, owner, page):
 async def test_a_loop_is_renamed(agent, page):
     old = await agent.get("/loops/hello")
     await page.goto(f"{agent.url}/console/loops/hello/edit")
-    await page.get_by_label("Name", exact=True).fill("Front door")
+    await page.get_by_label("becomes water-plants").fill("Front door")
     await page.get_by_role("button", name="Save").click()
     await expect(page.get_by_role("heading", name="front-door", exact=True)).to_be_visible()
     assert (await agent.get("/loops/front-door"))["url"] == old["url"]
