@@ -1,72 +1,64 @@
-"""Parse outside input in a short-lived process with limits, since a thread cannot be stopped.
+"""Parse outside input in another process with limits, since a thread cannot be stopped.
 
 The libraries for HTML, feeds and mail all have input that costs the square of its size, and a
 pattern or a calendar's rule can run away on any.
 """
 
 import asyncio
-import contextlib
 import functools
 import math
 import pickle
-import signal
-import sys
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from agentd.core.errors import AgentdError, TooLarge, Transient
-from agentd.support import processes
+from agentd.core.errors import AgentdError, TooLarge
+from agentd.support.confined_lanes import Lane
+from agentd.support.threads import Pool
 
 SMALL = 2**14  # bytes, of which even the square is bearable
+LARGE = 2**20  # bytes, past which work has a lane of its own
 SECONDS = 30  # of processor time, so load does not count; three times as long by the clock
 MEMORY = 2**30
 T = TypeVar("T")
+_THREADS = Pool(4, "parser")  # asyncio's own may all hang on a network share
 
 
 async def confined(
     work: Callable[[], T], size: float = math.inf, advice: str = "", urgent: bool = False
 ) -> T:
-    """Return or raise what `work` does. It must be a `partial` of a module's function.
+    """Return or raise what `work` does. It must be a `partial` of a module's function, and have
+    no effect but its result: it may be begun twice, in a process that other work uses after it.
 
     Where the `size` of its input bounds its cost, small work is spared the process. Past a limit
-    this raises `TooLarge`, with `advice`. Two run at once, besides those that are `urgent`.
+    this raises `TooLarge`, with `advice`. `urgent` is for sending: such work begins at once and
+    only once, in a process of its own that has the daemon's environment.
     """
+    loop = asyncio.get_running_loop()
     if size <= SMALL:
-        return await asyncio.to_thread(work)
-    async with contextlib.nullcontext() if urgent else _turns(asyncio.get_running_loop()):
-        outcome = await _outcome(work)
+        return await loop.run_in_executor(_THREADS, work)
+    from agentd.support import confined_parsers as parsers  # an idle daemon does without
+
+    if urgent:
+        outcome = await parsers.run_apart(work, SECONDS, MEMORY)
+    else:
+        size = len(pickle.dumps(work)) if size == math.inf else size
+        attempt = functools.partial(parsers.run, work, SECONDS, MEMORY)
+        ordinary, large = _lanes(loop)
+        lane = large if size > LARGE else ordinary
+        outcome = await lane.run(attempt, getattr(work, "func", work), size)
     if isinstance(outcome, TimeoutError | MemoryError):
         is_slow = isinstance(outcome, TimeoutError)
         limit = f"{SECONDS} seconds" if is_slow else f"{MEMORY >> 20:,} MiB of memory"
         raise TooLarge(f"reading takes more than {limit}{advice and f'; {advice}'}")
     if isinstance(outcome, AgentdError):
-        raise outcome
+        try:
+            raise outcome
+        finally:
+            del outcome  # or it and this frame hold each other, and the document with them
     return cast(T, outcome)
 
 
 @functools.lru_cache(1)
-def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    """A semaphore serves only one event loop."""
-    return asyncio.Semaphore(2)
-
-
-async def _outcome(work: Callable[[], object]) -> object:
-    command = [sys.executable, "-P", "-m", f"{__name__}_process", str(SECONDS), str(MEMORY)]
-    try:
-        status, answer, complaint = await processes.run(
-            command, seconds=3 * SECONDS, limit=MEMORY // 8, given=pickle.dumps(work)
-        )
-    except TimeoutError as error:
-        return error
-    except TooLarge:
-        return MemoryError()
-    except OSError as error:
-        return Transient(f"the parser did not start: {error.strerror}")
-    if status - 128 in (signal.SIGKILL, signal.SIGXCPU):
-        return TimeoutError()
-    if status - 128 == signal.SIGSEGV:  # how a library in C runs out of memory
-        return MemoryError()
-    if status:
-        reason = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        return Transient(f"the parser crashed: {reason or status}")
-    return pickle.loads(answer)
+def _lanes(loop: asyncio.AbstractEventLoop) -> tuple[Lane, Lane]:
+    """They serve only one event loop."""
+    return Lane(places=2, patience=1), Lane(places=1, patience=2)

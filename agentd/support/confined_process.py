@@ -1,31 +1,70 @@
-"""The other end of `confined`. It starts for every piece of work, so it imports little."""
+"""The other end of `confined`: it does one piece of work after another, each within limits."""
 
 import contextlib
+import gc
 import os
 import pickle
 import resource
+import select
+import signal
+import struct
 import sys
+from io import BufferedReader
+from pathlib import Path
 
-from agentd.core.errors import AgentdError
+from agentd.core.errors import AgentdError, TooLarge, Transient
 
-
-def set_limits(seconds: int, memory: int) -> None:
-    limits = {resource.RLIMIT_CPU: seconds, resource.RLIMIT_AS: memory, resource.RLIMIT_CORE: 0}
-    for what, most in limits.items():
-        with contextlib.suppress(ValueError):  # it is lower already, or macOS has no such limit
-            resource.setrlimit(what, (most, most))
+# The length of the work that follows, its seconds and its memory, and how long to wait for more.
+REQUEST = struct.Struct("QdQd")
+ANSWER = struct.Struct("Q?")  # the length of the outcome, and whether to send more work
+MOST_KEPT = 64 * 2**20  # bytes of memory; only ending gives all of it back
+_OUT_OF_MEMORY = pickle.dumps(MemoryError())  # made while there is memory for it
+# Libraries that keep, or may keep, something of one document that changes how the next is read, as
+# icalendar does its time zones. Work that loads one is the last of its process.
+REMEMBERING = {"icalendar", "pypdf", "PIL", "openpyxl", "docx2python"}
 
 
 def main() -> None:
-    set_limits(*map(int, sys.argv[1:]))
-    output, sys.stdout = sys.stdout.buffer, sys.stderr  # libraries print
-    try:
-        outcome = pickle.load(sys.stdin.buffer)()
-    except (AgentdError, MemoryError) as error:
-        outcome = error.with_traceback(None)  # which lets go of what the work held
-    pickle.dump(outcome, output)
-    output.flush()
+    gc.set_threshold(10_000)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # which ends it, even inside a library in C
+    os.dup2(1, 2)  # libraries print; the daemon reads only why a start failed
+    with open(0, "rb") as requests, open(0, "wb", closefd=False) as answers:
+        while header := requests.read(REQUEST.size):
+            length, seconds, memory, idle = REQUEST.unpack(header)
+            with contextlib.suppress(ValueError):  # it is lower already, or macOS has no such limit
+                ceiling = resource.getrlimit(resource.RLIMIT_AS)[1]
+                resource.setrlimit(resource.RLIMIT_AS, (memory, ceiling))
+            signal.setitimer(signal.ITIMER_PROF, seconds)
+            answer, is_sound = _answer(requests, length)
+            is_fit = is_sound and not REMEMBERING & sys.modules.keys() and _resident() <= MOST_KEPT
+            answers.write(ANSWER.pack(len(answer), is_fit) + answer)
+            answers.flush()
+            del answer
+            if not select.select([requests], [], [], idle)[0]:
+                break
     os._exit(0)  # tidying up is wasted time
+
+
+def _answer(requests: BufferedReader, length: int) -> tuple[bytes, bool]:
+    """The pickled outcome, and whether the work came to an orderly end."""
+    try:
+        try:
+            return pickle.dumps(pickle.loads(requests.read(length))()), True
+        except AgentdError as error:
+            return pickle.dumps(error), not isinstance(error, TooLarge)
+    except MemoryError:
+        return _OUT_OF_MEMORY, False
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}".rstrip(": ").partition("\n")[0][:500]
+        return pickle.dumps(Transient(f"the parser crashed: {reason}")), False
+
+
+def _resident() -> int:
+    """Bytes of memory. Linux's `ru_maxrss` would include the daemon's, from before the `exec`."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from agentd.core.errors import TooLarge
 
 CANNOT_RUN = (126, 127)  # a shell's statuses for a program that it cannot start or find
+LIFELINE: dict[str, Any] = {"stdin": PIPE, "stdout": DEVNULL, "stderr": DEVNULL}
+LIFELINE |= {"env": {}, "start_new_session": True}
 
 
 class Ended(NamedTuple):
@@ -62,14 +64,11 @@ async def run(
 async def lifeline(group: int, stop: Signals = SIGKILL) -> Process:
     """A shell that signals `group` when its input closes, as it does however this process dies.
     A line of input dismisses it."""
-    return await asyncio.create_subprocess_exec(
-        *("/bin/sh", "-c", f"read _ || kill -s {stop.name.removeprefix('SIG')} -- -{group}"),
-        stdin=PIPE,
-        stdout=DEVNULL,
-        stderr=DEVNULL,
-        env={},
-        start_new_session=True,
-    )
+    return await asyncio.create_subprocess_exec(*lifeline_words(group, stop), **LIFELINE)
+
+
+def lifeline_words(group: int, stop: Signals = SIGKILL) -> list[str]:
+    return ["/bin/sh", "-c", f"read _ || kill -s {stop.name.removeprefix('SIG')} -- -{group}"]
 
 
 def end_group(group: int, stop: Signals = SIGKILL) -> None:

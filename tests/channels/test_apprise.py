@@ -11,6 +11,7 @@ from agentd.core.channels import File, Outgoing, Recipient
 from agentd.core.errors import Invalid, Permanent, Transient
 from agentd.core.fields import validated
 from agentd.core.messages import Message
+from agentd.support import confined_parsers
 from connectors.channels import apprise
 from connectors.channels.apprise import Apprise
 from tests.support.dovecot import PASSWORD
@@ -85,13 +86,13 @@ async def test_a_silent_service_meets_the_deadline(send, ntfy, site, monkeypatch
 
 
 async def test_the_url_is_in_no_argument(send, ntfy, monkeypatch):
-    started, start = [], asyncio.create_subprocess_exec
+    started, start = [], confined_parsers.Popen
 
     def record(*arguments, **options):
         started.append(arguments)
         return start(*arguments, **options)
 
-    monkeypatch.setattr(asyncio, "create_subprocess_exec", record)
+    monkeypatch.setattr(confined_parsers, "Popen", record)
     await send([ntfy.url], "Hi")
     assert json.dumps(started).count("confined_process") == 1
     assert "hush" not in json.dumps(started)

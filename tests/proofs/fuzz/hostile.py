@@ -1,8 +1,10 @@
 """Input that is past a limit, or built to be costly. `python -m` runs one format's under caps."""
 
 import asyncio
+import contextlib
 import gzip
 import io
+import resource
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,7 +14,6 @@ import pytest
 from agentd.core.errors import BadConfig, Invalid, TooLarge, Transient
 from agentd.core.http import Response
 from agentd.support import confined
-from agentd.support.confined_process import set_limits
 
 MEMORY, SECONDS = 2**29, 30
 MIB, URL = 2**20, "https://a.example/"
@@ -174,5 +175,8 @@ FORMATS = {
 }
 
 if __name__ == "__main__":
-    set_limits(SECONDS, MEMORY)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+    with contextlib.suppress(ValueError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     FORMATS[sys.argv[1]]()
