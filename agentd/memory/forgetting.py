@@ -27,7 +27,7 @@ from agentd.runs.queries import drop_all_openings, replace_in_steps
 from agentd.runs.rows import Step
 from agentd.store.db import Tx
 from agentd.store.rows import Journal
-from agentd.store.store import Store, rewrite
+from agentd.store.store import Store
 from agentd.support.text import one_line
 
 GONE = "[forgotten]"
@@ -44,8 +44,13 @@ async def forget(store: Store, home: Home, id: int) -> list[int]:
             _erase(tx, row, versions)
         drop_all_openings(tx)  # any may hold it, and each is made anew
         purge_index(tx)
-    await store.flush()
-    _rewrite(home, id)
+    try:
+        await store.rewrite(home.database)
+    except sqlite3.Error as error:
+        raise Transient(
+            f"the memory is gone, but traces remain in the database's file ({error}); "
+            f"run `agentd memory forget {id}` again"
+        ) from None
     return [row.id for row in versions]
 
 
@@ -85,14 +90,3 @@ def _erase_answers(tx: Tx, told: Notification) -> None:
     """Such as the answer to "details", which quotes it."""
     for answer in notifications_following(tx, told.id):
         tx.set(answer, text=GONE, parts={})
-
-
-def _rewrite(home: Home, id: int) -> None:
-    """This holds the event loop, so that no write can begin."""
-    try:
-        rewrite(home.database)
-    except sqlite3.OperationalError as error:
-        raise Transient(
-            f"the memory is gone, but traces remain in the database's file ({error}); "
-            f"run `agentd memory forget {id}` again"
-        ) from None

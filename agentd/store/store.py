@@ -94,6 +94,33 @@ class Store:
         while self._group:
             await self._group.done.wait()
 
+    async def rewrite(self, path: Path) -> None:
+        """Drop the free pages and the write-ahead log, in which deleted text may linger.
+
+        Reading goes on meanwhile, and writes wait as they do for a commit.
+        """
+        await self.flush()
+        group = self._group = _Group()
+        group.closed = True
+        self._committing = asyncio.create_task(self._rewrite(group, path))
+        await group.done.wait()
+        if group.error:
+            raise group.error
+
+    async def _rewrite(self, group: _Group, path: Path) -> None:
+        try:
+            # Not with the writer, which would make its copy of the database in memory.
+            async with aiosqlite.connect(path, isolation_level=None) as connection:
+                await connection.execute("VACUUM")
+                [(busy, *_)] = await connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+            if busy:
+                raise sqlite3.OperationalError("another program is reading it")
+        except sqlite3.Error as error:
+            group.error = error
+        finally:
+            self._group = None
+            group.done.set()
+
     def _damaged(self) -> Unwritable:
         [(_, _, file), *_] = self._writer.execute("PRAGMA database_list")
         return integrity.damaged(Path(file), self._damage)
@@ -204,11 +231,3 @@ async def open_store(
                 yield store
             finally:
                 await store.flush()
-
-
-def rewrite(path: Path) -> None:
-    """Drop the free pages and the write-ahead log, in which deleted text may linger."""
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        connection.execute("VACUUM")
-        if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise sqlite3.OperationalError("another program is reading it")

@@ -1,4 +1,7 @@
+import asyncio
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -122,6 +125,25 @@ async def test_forgetting_leaves_no_bytes(agent, model):
 
     assert not [trace for trace in traces if trace in stored(agent)]
     assert len(await agent.items("/memories?search=tea")) == 1
+
+
+async def test_the_daemon_answers_while_it_rewrites_and_a_write_waits_its_turn(agent, hook):
+    send, memory = await hook(then="record"), await agent.post("/memories", text="xyzzyplugh")
+    with closing(sqlite3.connect(agent.home.database, isolation_level=None)) as other:
+        other.execute("BEGIN")
+        other.execute("SELECT * FROM journal").fetchall()  # the rewrite cannot end before this does
+        forgetting = asyncio.create_task(agent.call("DELETE", f"/memories/{memory['id']}"))
+
+        async def is_erased():
+            return not await agent.items("/memories")
+
+        await until(is_erased)
+        sending = asyncio.create_task(send("Meanwhile"))
+        assert (await agent.get("/status"))["health"]["ok"]
+        assert not forgetting.done() and not sending.done()
+    await forgetting
+    assert await sending == 202
+    assert b"xyzzyplugh" not in stored(agent)
 
 
 async def test_the_command(agent, model):
