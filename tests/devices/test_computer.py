@@ -10,7 +10,7 @@ from agentd.core.errors import AgentdError, Conflict, Invalid, Refused
 from agentd.devices import files
 from agentd.devices.computer import LocalComputer
 from agentd.devices.contract import Command
-from agentd.devices.sandbox import layout, seatbelt, shell
+from agentd.devices.sandbox import bubblewrap, layout, seatbelt, shell
 
 
 @pytest.fixture
@@ -142,3 +142,36 @@ def test_the_macos_profile_denies_by_default_and_names_no_path():
     assert allowed < profile.index('(deny file-write* (regex #"/[.]git/hooks(/|$)"))')
     assert "network" not in profile
     assert "network-outbound" in seatbelt.arguments(seen, Path("/scratch"), network=True)[-1]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "shown"),
+    [("Xcode_26.app/Contents/Developer", "Xcode_26.app"), ("CommandLineTools", None), ("", None)],
+)
+def test_the_macos_profile_shows_the_selected_xcode(tmp_path, monkeypatch, chosen, shown):
+    (tmp_path / chosen).mkdir(parents=True, exist_ok=True)
+    (link := tmp_path / "link").symlink_to(tmp_path / chosen)
+    monkeypatch.setattr(seatbelt, "DEVELOPER", (tmp_path / "absent", link))
+    *words, profile = seatbelt.arguments(layout.Layout(), Path("/scratch"), network=False)
+    assert [w for w in words if "XCODE" in w] == ([f"XCODE={tmp_path / shown}"] if shown else [])
+    assert ('(allow file-read* (subpath (param "XCODE")))' in profile) == bool(shown)
+
+
+@pytest.mark.parametrize(
+    ("complaint", "restricted", "fix"),
+    [
+        ("loopback: Failed RTM_NEWADDR: Operation not permitted", "1", "apparmor_parser -r"),
+        ("setting up uid map: Permission denied", "0", "allow unprivileged user namespaces"),
+        ("No permissions to create new namespace", None, "allow unprivileged user namespaces"),
+        ("Unknown option --bind-fd", "1", "upgrade bubblewrap"),
+    ],
+)
+async def test_a_failing_sandbox_names_its_fix(tmp_path, monkeypatch, complaint, restricted, fix):
+    (program := tmp_path / "bwrap").write_text(f"#!/bin/sh\necho 'bwrap: {complaint}'; exit 1")
+    program.chmod(0o755)
+    monkeypatch.setattr(bubblewrap, "PROGRAM", str(program))
+    monkeypatch.setattr(bubblewrap, "APPARMOR", tmp_path / "setting")
+    if restricted:
+        bubblewrap.APPARMOR.write_text(f"{restricted}\n")
+    with pytest.raises(Refused, match=f"{complaint}.*{fix}"):
+        await shell.run(Command("true", str(tmp_path)), layout.Layout(), {})

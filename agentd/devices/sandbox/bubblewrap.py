@@ -1,20 +1,37 @@
 """The sandbox on Linux."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from agentd.devices import files
 from agentd.devices.sandbox.layout import Layout
 
 PROGRAM = "bwrap"
-FIX = "install bubblewrap 0.10 or later, and allow unprivileged user namespaces"
+FIX = "install the package bubblewrap"
+APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_PROFILE = "bwrap-userns-restrict"
 SCRATCH = 512 * 2**20
 _SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache /etc/localtime
     /etc/passwd /etc/group /etc/nsswitch.conf /etc/ssl/certs /etc/ssl/openssl.cnf
     /etc/pki/tls/certs /etc/pki/ca-trust /etc/ca-certificates
 """
+
+
+def fix(complaint: str) -> str:
+    """For a bwrap that is installed, and has failed with these words."""
+    if "Unknown option" in complaint:
+        return "upgrade bubblewrap to one that has --bind-fd, such as 0.10"
+    with suppress(OSError):  # only Ubuntu's kernels have the setting
+        if APPARMOR.read_text().strip() == "1":
+            return (
+                "AppArmor denies it user namespaces, so load its profile with "
+                "`sudo apt install apparmor-profiles && sudo install -m 644 "
+                f"/usr/share/apparmor/extra-profiles/{_PROFILE} /etc/apparmor.d/ && "
+                f"sudo apparmor_parser -r /etc/apparmor.d/{_PROFILE}`"
+            )
+    return "allow unprivileged user namespaces"
 
 
 def arguments(

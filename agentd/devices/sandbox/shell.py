@@ -65,7 +65,8 @@ async def run(command: Command, layout: Layout, variables: Mapping[str, str]) ->
     if stopped:
         return Exit(STOPPED, f"{output}\n[Stopped: {stopped}.]")
     if not begun:
-        raise Refused(f"the sandbox does not work here ({one_line(complaint)}); {platform.FIX}")
+        fix = seatbelt.FIX if platform is seatbelt else bubblewrap.fix(complaint)
+        raise Refused(f"the sandbox does not work here ({one_line(complaint)}); {fix}")
     return Exit(await process.wait(), output)
 
 
