@@ -17,7 +17,7 @@ from agentd.gate.queries import count_pending_approvals, current_mode, pending_a
 from agentd.gate.rows import Mode
 from agentd.gate.views import ApprovalView, approval
 from agentd.maintenance import adjusting, backups, reloading
-from agentd.messaging import channels
+from agentd.messaging import alarms, channels
 from agentd.messaging.queries import (
     alarms_matching,
     count_held,
@@ -65,6 +65,7 @@ class StatusView(TypedDict):
     secrets: str
     counts: CountsView
     health: HealthView
+    warnings: list[str]  # those of the problems in `health` that are no fault of the daemon's
     spend: SpendView
     tasks: list[BriefTaskView]
     loops: list[LoopView]
@@ -121,7 +122,8 @@ def entry(row: Journal) -> EntryView:
 def status(runtime: Runtime, db: Db, settings: Settings, now: datetime) -> StatusView:
     """Counts of everything, and the Tasks, Loops and decisions that matter most."""
     main, by_state = settings.models.get("main"), db.count_by_state(Loop)
-    problems = [alarm.text for alarm in alarms_matching(db, most=MOST_SHOWN)]
+    shown = sorted(alarms_matching(db), key=alarms.is_warning)[:MOST_SHOWN]
+    problems = [alarm.text for alarm in shown]
     return {
         "mode": current_mode(db),
         "url": runtime.url,
@@ -138,6 +140,7 @@ def status(runtime: Runtime, db: Db, settings: Settings, now: datetime) -> Statu
             "open_alerts": count_open_alerts(db),
         },
         "health": {"ok": not (problems or "failing" in by_state), "problems": problems},
+        "warnings": [alarm.text for alarm in shown if alarms.is_warning(alarm)],
         "spend": spend(db, settings, now),
         "tasks": [call(runtime, in_brief, row=r) for r in tasks_in_review_first(db, MOST_SHOWN)],
         "loops": [call(runtime, loop, row=r) for r in loops_in_trouble_first(db, MOST_SHOWN)],

@@ -79,6 +79,13 @@ def of_route(channel: str) -> str:
     return f"route:{channel}"
 
 
+def is_warning(alarm: Alarm) -> bool:
+    """It is of one Loop or Task, whose id ends its key, or of a limit that lifts by itself."""
+    part, _, subject = alarm.key.partition(":")
+    is_named = part in ("model", "plugin", "route")  # and a name may be a number
+    return bool(alarm.expires) or (subject.isdecimal() and not is_named)
+
+
 def sound(
     tx: Tx,
     key: Key,

@@ -105,7 +105,10 @@ class Doctor:
         else:
             yield "daemon", Finding("warning", f"it is {mode}", "run `agentd resume`")
         for problem in self.status["health"]["problems"]:
-            yield "daemon", _fault(problem, "see `agentd status` and `agentd service logs`")
+            if problem in self.status.get("warnings", ()):  # an older daemon may still be running
+                yield "work", _fault(problem, "see `agentd status`")._replace(state="warning")
+            else:
+                yield "daemon", _fault(problem, "see `agentd status` and `agentd service logs`")
 
     async def _store(self, _: Services) -> str:
         count = len(self.prober.secrets.names())

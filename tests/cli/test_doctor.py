@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from agentd.maintenance.operations import MOST_SHOWN
 from agentd.setup import checkups
 from tests.support.daemon import Client, Process, Simulated
 from tests.support.dovecot import PASSWORD, Dovecot
@@ -14,6 +15,7 @@ from tests.support.model import fail, hang, say
 from tests.support.providers.proof import PROOF, as_ollama
 from tests.support.telegram import BotApi
 from tests.support.waiting import until
+from tests.support.web import rss
 
 
 @pytest.fixture
@@ -140,6 +142,23 @@ async def test_the_running_daemon_is_asked_about_channels(tmp_path, monkeypatch)
             found, ran = await examine(owner)
     assert found["channel phone"]["fix"] == "check the bot's token"
     assert found["database"]["state"] == "ok" and "wrong-token" not in ran.out
+
+
+async def test_dead_feeds_are_warnings_and_hide_no_fault_of_the_daemon(agent, site):
+    site.serve("/news", rss("Old"))
+    for n in range(MOST_SHOWN + 1):
+        await agent.post("/loops", name=f"f{n}", kind="feed", source=site.url("/news"), every="6h")
+    site.serve("/news", "Gone", status=410)
+    await agent.advance("20h")
+    found, _ = await examine(agent, "--no-models")
+    assert found["work"]["state"] == "warning" and "410" in found["work"]["detail"]
+    assert found["daemon"]["state"] == "ok"
+
+    (agent.home.data / "backups").touch()
+    await agent.advance("5h")
+    _, ran = await examine(agent, "--no-models")
+    _, fault = [item for item in json.loads(ran.out)["items"] if item["check"] == "daemon"]
+    assert fault["state"] == "fault" and "backup failed" in fault["detail"]
 
 
 def test_a_clock_behind_the_journal_and_a_newer_format_are_faults(owner):

@@ -30,6 +30,7 @@ _DONE_HERE = re.compile(
 )
 _CHECKS = {
     "daemon": "The agent",
+    "work": "Loops and Tasks",
     "configuration": "The settings file",
     "secret store": "Where secrets are kept",
     "sandbox": "Running commands safely",
