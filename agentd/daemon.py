@@ -24,7 +24,7 @@ from agentd.devices.rows import Device
 from agentd.gate.network import Network
 from agentd.gate.queries import agent_row, current_mode
 from agentd.gate.rows import Agent, Mode
-from agentd.maintenance import heap, liveness, logs, reloading
+from agentd.maintenance import descriptors, heap, liveness, logs, reloading
 from agentd.maintenance.backups import Backups
 from agentd.maintenance.retention import Retention
 from agentd.maintenance.timers import Timers
@@ -154,7 +154,11 @@ async def _serve(home: Home, settings: Settings) -> None:
         logs.to_stderr(runtime.secrets.scrub)
         async with running(runtime), liveness.shown(runtime):
             _greet(runtime)
-            chores = reloading.follow(runtime, hangup), heap.follow(runtime.store)
+            chores = (
+                reloading.follow(runtime, hangup),
+                heap.follow(runtime.store),
+                descriptors.follow(runtime),
+            )
             following = [asyncio.create_task(chore) for chore in chores]
             await stop.wait()
             for chore in following:
@@ -189,6 +193,7 @@ async def _listen(runtime: Runtime, stack: AsyncExitStack, app: web.Application,
     server = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True)
     await server.setup()
     stack.push_async_callback(server.cleanup)
+    runtime.servers.append(server)
     host, port = parse_listen(address := getattr(runtime.settings, key))
     try:
         await web.TCPSite(server, host, port).start()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Protocol, TypeVar
 
+from aiohttp import web
+
 from agentd.config.home import Home
 from agentd.core.http import Http
 from agentd.core.services import Connections, Services
@@ -45,6 +47,7 @@ class Runtime:
     intake_url: str = ""  # where it listens for webhooks alone, if it does
     # What follows may be lost at any moment without harm.
     workers: list[Supervised] = field(default_factory=list)
+    servers: list[web.AppRunner] = field(default_factory=list)
     connections: Connections = field(default_factory=Connections)
     traces: Traces = field(default_factory=Traces)
     routes: Routes = field(default_factory=Routes)

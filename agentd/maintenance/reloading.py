@@ -9,9 +9,10 @@ from typing import NamedTuple
 from agentd import plugins
 from agentd.config.home import Home
 from agentd.config.loading import load_settings
-from agentd.core.errors import BadConfig, Unwritable
+from agentd.core.errors import BadConfig, Transient, Unwritable
 from agentd.core.settings import Settings
 from agentd.maintenance.adjusting import try_again
+from agentd.maintenance.descriptors import ran_out
 from agentd.mcp import servers
 from agentd.messaging import alarms, channels
 from agentd.messaging.receiver import Receiver
@@ -59,6 +60,8 @@ async def reload(runtime: Runtime, asked: bool = True) -> Reloaded:
     try:
         wanted = _load(runtime.settings, runtime.home)
     except BadConfig as error:
+        if ran_out(error):  # which is no mistake in the file
+            raise Transient(f"{error}; try again later") from None
         text = f"config.toml has a mistake, so the last good settings stay in use.\n{error}"
         log.warning("%s", text)
         async with runtime.store.write() as tx:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agentd.maintenance.logs import Lines
+from agentd.maintenance.logs import MOST_FROM_ONE_PLACE, SPELL, Floods, Lines
 
 
 def test_a_record_is_one_line_with_no_secret():
@@ -28,3 +28,20 @@ def test_only_the_journals_own_stream_gets_priorities(tmp_path, other, start):
         stream = {"JOURNAL_STREAM": f"{log.stat().st_dev}:{log.stat().st_ino + other}"}
         subprocess.run([sys.executable, "-c", code], stderr=file, env=os.environ | stream)
     assert log.read_text().startswith(start)
+
+
+def test_a_flood_is_held_back_and_counted_and_hides_nothing_else():
+    now = 0
+    floods = Floods(lambda: now)
+
+    def passed(texts, place=1, level=logging.ERROR):
+        records = [logging.LogRecord("x", level, "x.py", place, "%s", (t,), None) for t in texts]
+        return [Lines(str, journal=True).format(r) for r in records if floods.filter(r)]
+
+    assert ["muted=true" in line for line in passed(["full"] * 1000)] == [False, False, True]
+    assert len(passed(range(1000), place=2)) == MOST_FROM_ONE_PLACE
+    assert len(passed(["done"] * 10, place=3, level=logging.INFO)) == 10
+    assert passed(["other"]) == ["<3>level=error logger=x msg=other held_back=997"]
+    now = SPELL
+    assert passed(["full"]) == ["<3>level=error logger=x msg=full"]
+    assert passed([0], place=2)[0].endswith("held_back=800")
