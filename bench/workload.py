@@ -53,6 +53,14 @@ async def exercise(agent, site, pairs):
     require(filtered == passed == 2 * pairs, f"{passed} events passed and {filtered} did not")
 
 
+async def poll(agent, site, names):
+    """Check these Loops one after another. Each must ask its source once, and succeed."""
+    site.requests.clear()
+    states = {(await agent.post(f"/loops/{name}/poll"))["state"] for name in names}
+    asked = len(site.requests)
+    require((states, asked) == ({"active"}, len(names)), f"{asked} requests left Loops {states}")
+
+
 def stopped(agent):
     """The runtime of a daemon that is not running, to store rows in bulk."""
     return daemon.opened(agent.home, load_settings(agent.home.config), SystemClock())

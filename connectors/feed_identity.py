@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from agentd.core.http import Response
 from agentd.support.links import canonical
+from connectors.feed_fingerprints import unpacked
 from connectors.feeds import Entry, read_feed
 
 _COUNTS = re.compile(
@@ -46,21 +47,41 @@ class Listing(NamedTuple):
     title: str
     entries: list[Marked]
     expired: bool
+    skipped: Sequence[str]  # the fingerprints of further entries, which were not read
 
 
-def read_marked(response: Response) -> Listing | None:
+def read_marked(response: Response, known: str = "") -> Listing | None:
     """The feed in `response`, or None if it holds something else. Slow: call it `confined`."""
-    if not (document := read_feed(response.text(), response.url)):
+    if not (document := read_feed(response.text(), response.url, unpacked(known))):
         return None
     entries = [Marked(_marks(x.known_by or x), replace(x, known_by=None)) for x in document.entries]
-    return Listing(document.title, entries, document.expired)
+    return Listing(document.title, entries, document.expired, document.skipped)
+
+
+def needs_the_rest(listing: Listing, seen: Callable[[str], bool]) -> bool:
+    """Whether the entries that were skipped could decide if one of the others is new.
+
+    All their marks have been seen. An entry that has been seen whole is old, and one with no seen
+    mark is new. Any other may be an edit, or may share a guid or a link with one of them.
+    """
+    if not listing.skipped:
+        return False
+    unseen = [marks for marks, _ in listing.entries if not seen(marks.whole)]
+    guids = Counter(marks.guid for marks, _ in listing.entries if marks.guid)
+    for marks in unseen:
+        # Many podcasts give every episode the same link, which has then long ceased to count.
+        telling = marks._replace(link="") if seen(f"shared-{marks.link}") else marks
+        if guids[marks.guid] > 1 or any(map(seen, filter(None, telling))):
+            return True
+    return False
 
 
 def identify(
-    entries: Sequence[Marked], seen: Callable[[str], bool]
+    listing: Listing, seen: Callable[[str], bool]
 ) -> tuple[list[tuple[Entry, list[str]]], list[str]]:
     """The distinct entries, each with its alias keys, and the further keys to remember."""
-    marked = _distinct(entries)
+    marked = _distinct(listing.entries)
+    is_alone = len(marked) + len(set(listing.skipped)) == 1
     counts = Counter(mark for marks in marked for mark in marks if mark)
     # A guid or link that two entries ever shared says nothing, even when it later stands alone.
     shared = {f"shared-{x}" for m in marked for x in (m.guid, m.link) if counts[x] > 1}
@@ -77,7 +98,7 @@ def identify(
     for marks, entry in marked.items():
         if unshared(marks.guid) and not new_guids:
             keys = [marks.guid]
-        elif unshared(marks.link) and not new_links and len(marked) > 1:
+        elif unshared(marks.link) and not new_links and not is_alone:
             keys = [marks.link]
         else:
             keys = [marks.dated_text]

@@ -13,29 +13,29 @@ from typing import IO
 from agentd.core.http import Response
 from agentd.support.confined import confined
 from agentd.support.text import clip
+from connectors.feed_fingerprints import entry_starts
 from connectors.feed_identity import Listing, Marked, read_marked
 from connectors.feeds import MAX_ENTRIES, limit
 
-LARGE, SLICE = 2**20, 4 * 2**20  # bytes
+SLICE, LONG = 2**20, 4 * 2**20  # bytes
 WHOLE_TEXTS, SHORT_TEXT = 100, 300
-_ENTRY_START = re.compile(
-    rb"(?s)<(?:!\[CDATA\[.*?(?:\]\]>|\Z)|!--.*?(?:-->|\Z)|(item|entry)[\s>/])"
-)
 _ENTRY_END = re.compile(rb"</(?:item|entry)\s*>")
 
 
-async def read(response: Response, body: IO[bytes]) -> Listing | None:
-    """The feed in `body`, or None if that holds something else."""
+async def read(response: Response, body: IO[bytes], known: str = "") -> Listing | None:
+    """The feed in `body`, or None if that holds something else. It skips `known` fingerprints."""
     size, listing = body.seek(0, io.SEEK_END), None
     media = {"Content-Type": response.headers.get("Content-Type", "")}
-    async with _turn(asyncio.get_running_loop()) if size > LARGE else contextlib.nullcontext():
+    async with _turn(asyncio.get_running_loop()) if size > SLICE else contextlib.nullcontext():
         for piece in _slices(body, size):
-            work = partial(read_marked, Response(response.status, media, piece, response.url))
-            if not (part := await confined(work, len(piece))):
+            document = Response(response.status, media, piece, response.url)
+            if not (part := await confined(partial(read_marked, document, known), len(piece))):
                 return None
             entries = [*listing.entries, *part.entries] if listing else part.entries
-            limit(len(entries), MAX_ENTRIES, "entries")
-            listing = part._replace(entries=_lightened(entries) if size > SLICE else entries)
+            skipped = [*listing.skipped, *part.skipped] if listing else part.skipped
+            limit(len(entries) + len(skipped), MAX_ENTRIES, "entries")
+            entries = _lightened(entries) if size > LONG else entries
+            listing = part._replace(entries=entries, skipped=skipped)
     return listing
 
 
@@ -50,20 +50,20 @@ def _slices(body: IO[bytes], size: int) -> Iterator[bytes]:
     body.seek(0)
     head, rest = b"", body.read(SLICE)
     is_json = rest.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    tail = _tail(body, size) if size > SLICE else b""
     while body.tell() < size and not is_json:
-        starts = [found.start() for found in _ENTRY_START.finditer(rest) if found[1]]
-        if len(starts) > 1:
+        if len(starts := entry_starts(rest)) > 1:
             head = head or rest[: starts[0]]
-            yield head + rest[starts[0] : starts[-1]] + _tail(body, size)
+            yield head + rest[starts[0] : starts[-1]] + tail
             rest = rest[starts[-1] :]
-        rest += body.read(SLICE)
+        rest += body.read(max(SLICE, len(rest)))  # doubling, lest a long entry be searched often
     yield head + rest + body.read()
 
 
 def _tail(body: IO[bytes], size: int) -> bytes:
     """What follows the last entry. A feed that is cut off thus fails at its first slice."""
     place = body.tell()
-    body.seek(max(size - LARGE, 0))
+    body.seek(max(size - SLICE, 0))
     tail = _ENTRY_END.split(body.read())[-1]
     body.seek(place)
     return tail

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -14,6 +14,7 @@ from urllib.parse import urljoin
 from agentd.core.errors import TooLarge, Transient
 from agentd.support.html import html_to_text, parse_html
 from agentd.support.text import clip, one_line, printable
+from connectors.feed_fingerprints import fingerprint, sift
 from connectors.rows import Row, rows
 
 MAX_ENTRIES = 25_000
@@ -47,6 +48,7 @@ class Entry:
     enclosures: tuple[str, ...] = ()
     # The entry as it reads before its document is mended. Stored marks are made of that.
     known_by: "Entry | None" = field(default=None, compare=False)
+    fingerprint: str = field(default="", compare=False)  # none in a malformed document
 
 
 @dataclass(frozen=True)
@@ -54,23 +56,25 @@ class Document:
     title: str
     entries: list[Entry]
     expired: bool = False
+    skipped: tuple[str, ...] = ()  # the fingerprints of further entries, which were not read
+    damaged: bool = field(default=False, compare=False)
 
 
-def read_feed(text: str, url: str) -> Document | None:
-    """The feed in `text`, or None if it holds something else. Slow: call it `confined`."""
-    content = text.lstrip().removeprefix("\ufeff").encode()
-    if content.startswith(b"{"):
-        return _read_json(content, url)
-    if not (literal := _read_xml(content, url)):
-        return None
-    escaped = _AMPERSAND.sub(lambda found: found[1] or b"&amp;", content)
-    captioned = literal if escaped == content else _read_again(escaped, url, literal)
-    bare = _without_captions(escaped)
-    own = captioned if bare == escaped else _read_again(bare, url, captioned)
-    if own is literal:
-        return literal
-    readings = zip(own.entries, captioned.entries, literal.entries, strict=True)
-    return replace(own, entries=[replace(_in_own_words(a, b), known_by=c) for a, b, c in readings])
+def read_feed(text: str, url: str, known: Container[str] = ()) -> Document | None:
+    """The feed in `text`, or None if it holds something else. Slow: call it `confined`.
+
+    Entries with a `known` fingerprint are skipped.
+    """
+    text = text.lstrip().removeprefix("\ufeff")
+    if text.startswith("{"):
+        return _read_json(text, url, known)
+    rest, left, skipped = sift(text.encode(), url, known)
+    document = _read_mended(rest, url)
+    # One flaw changes how every entry reads, and leaves in doubt where each ends.
+    if not document or document.damaged or len(document.entries) != len(left):
+        return _read_mended(text.encode(), url) if skipped else document
+    entries = [replace(x, fingerprint=mark) for x, mark in zip(document.entries, left, strict=True)]
+    return replace(document, entries=entries, skipped=tuple(skipped))
 
 
 def advertised_feeds(html: str, url: str) -> list[str]:
@@ -84,6 +88,22 @@ def advertised_feeds(html: str, url: str) -> list[str]:
         if (link.attributes["type"] or "").lower().startswith(_FEED_TYPES + _JSON_TYPES)
     ]
     return list(dict.fromkeys(filter(None, links)))
+
+
+def _read_mended(content: bytes, url: str) -> Document | None:
+    if not (literal := _read_xml(content, url)):
+        return None
+    escaped = content
+    if literal.damaged:
+        escaped = _AMPERSAND.sub(lambda found: found[1] or b"&amp;", content)
+    captioned = literal if escaped == content else _read_again(escaped, url, literal)
+    bare = _without_captions(escaped)
+    own = captioned if bare == escaped else _read_again(bare, url, captioned)
+    if own is literal:
+        return literal
+    readings = zip(own.entries, captioned.entries, literal.entries, strict=True)
+    entries = [replace(_in_own_words(a, b), known_by=c) for a, b, c in readings]
+    return Document(own.title, entries, damaged=literal.damaged)
 
 
 def _without_captions(content: bytes) -> bytes:
@@ -132,7 +152,7 @@ def _read_xml(content: bytes, url: str) -> Document | None:
     if not parsed:
         raise Transient("the feed is too malformed to read")
     title = one_line(_plain(parsed.feed.get("title_detail")))
-    return Document(title, [_xml_entry(entry, url) for entry in entries])
+    return Document(title, [_xml_entry(entry, url) for entry in entries], damaged=bool(damaged))
 
 
 def _root(content: bytes, start: int = 0) -> re.Match[bytes] | None:
@@ -194,17 +214,23 @@ def _xml_time(stamp: object) -> datetime | None:
         return None
 
 
-def _read_json(content: bytes, url: str) -> Document | None:
+def _read_json(text: str, url: str, known: Container[str]) -> Document | None:
     try:
-        feed, _ = json.JSONDecoder(strict=False).raw_decode(content.decode())  # caches add a footer
+        feed, _ = json.JSONDecoder(strict=False).raw_decode(text)  # caches add a footer
     except (ValueError, RecursionError):
         raise Transient("the feed is cut off, or is not valid JSON") from None
     is_feed = "jsonfeed.org" in _string(feed, "version") or {"home_page_url", "feed_url"} & {*feed}
     if not (is_feed and isinstance(feed.get("items"), list)):
         return None
     limit(len(feed["items"]), MAX_ENTRIES, "entries")
-    entries = [_json_entry(item, feed, url) for item in rows(feed["items"])]
-    return Document(one_line(_string(feed, "title")), entries, feed.get("expired") is True)
+    entries, skipped = [], []
+    for item in rows(feed["items"]):
+        if (mark := fingerprint(url.encode(errors="replace"), json.dumps(item).encode())) in known:
+            skipped.append(mark)
+        else:
+            entries.append(replace(_json_entry(item, feed, url), fingerprint=mark))
+    title = one_line(_string(feed, "title"))
+    return Document(title, entries, feed.get("expired") is True, tuple(skipped))
 
 
 def _json_entry(item: Row, feed: Row, url: str) -> Entry:

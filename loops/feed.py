@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from tempfile import SpooledTemporaryFile
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from urllib.parse import urlsplit
 
 from agentd.core.errors import AgentdError, Invalid, Transient
@@ -19,7 +19,8 @@ from agentd.support.confined import confined
 from agentd.support.text import one_line
 from connectors import feed_slices
 from connectors.address import web_address
-from connectors.feed_identity import Listing, identify
+from connectors.feed_fingerprints import packed
+from connectors.feed_identity import Listing, identify, needs_the_rest
 from connectors.feeds import Entry, advertised_feeds
 
 _ACCEPT = (
@@ -85,9 +86,11 @@ class Feed(Fetching):
                 raise Transient(f"{urlsplit(url).hostname} answered with something that is no feed")
             url, answer, listing = await _discover(self, context, answer.response)
 
-        entries, known = identify(listing.entries, context.seen)
+        entries, known = identify(listing, context.seen)
         checkpoint = _checkpoint(url, answer)
-        if not entries:  # a feed that is empty by accident may come back under the same validators
+        if fingerprints := packed([*(x.fingerprint for x, _ in entries), *listing.skipped]):
+            checkpoint["entries"] = fingerprints
+        elif not entries:  # if it is empty by accident, it may come back under the same validators
             checkpoint = {"url": checkpoint["url"]}
         return Found(
             items=[_item(entry, keys, listing) for entry, keys in entries],
@@ -108,13 +111,24 @@ async def _get(feed: Feed, context: Context, url: str, last: Checkpoint) -> _Ans
     with SpooledTemporaryFile(_IN_MEMORY) as body:
         response = await feed.fetch(context, url, headers=headers, limit=MAX_FEED, into=body)
         response.raise_for_status(context.services.now())
-        digest = (await asyncio.to_thread(hashlib.file_digest, body, "sha256")).hexdigest()[:32]
+        digest = await _digest(body)
         if response.status == 304 or digest == last.get("digest"):
             return _Answer(response, digest, None)
-        if listing := await feed_slices.read(response, body):
+        listing = await feed_slices.read(response, body, last.get("entries", ""))
+        if listing and needs_the_rest(listing, context.seen):
+            listing = await feed_slices.read(response, body)
+        if listing:
             return _Answer(response, digest, listing)
         body.seek(0)
         return _Answer(replace(response, body=body.read(_IN_MEMORY)), digest, None)
+
+
+async def _digest(body: IO[bytes]) -> str:
+    digest = hashlib.sha256(body.read(_IN_MEMORY))
+    while more := body.read(_IN_MEMORY):
+        await asyncio.sleep(0)  # others get a turn, without the cost of a thread
+        digest.update(more)
+    return digest.hexdigest()[:32]
 
 
 def _checkpoint(url: str, answer: _Answer) -> Checkpoint:

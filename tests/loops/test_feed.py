@@ -281,6 +281,7 @@ def podcast(numbers):
 @pytest.fixture
 def sliced(monkeypatch):
     monkeypatch.setattr(feed_slices, "SLICE", 3000)
+    monkeypatch.setattr(feed_slices, "LONG", 3000)
     monkeypatch.setattr(feed_slices, "WHOLE_TEXTS", 2)
 
 
@@ -288,13 +289,17 @@ async def test_a_feed_reads_alike_whole_and_in_slices(publish, monkeypatch):
     await publish(podcast(range(1, 20)))
     whole = publish.watcher.found.items
     monkeypatch.setattr(feed_slices, "SLICE", 3000)
-    assert await publish(podcast(range(1, 20)) + " ") == []
+    publish.watcher.checkpoint = {}  # so that every entry is read again
+    assert await publish(podcast(range(1, 20))) == []
     assert publish.watcher.found.items == whole
 
 
 async def test_a_large_feed_has_news_anywhere_and_whole_texts_at_its_ends(publish, sliced):
     await publish(podcast([*range(1, 10), *range(11, 20)]))
     assert await publish(podcast(range(21))) == ["E0", "E10", "E20"]
+    assert [item.text.endswith("…") for item in publish.watcher.found.items] == [False] * 3
+    publish.watcher.checkpoint = {}  # so that every entry is read again
+    assert await publish(podcast(range(21))) == []
     short = [item.text.endswith("…") for item in publish.watcher.found.items]
     assert short == [False] * 2 + [True] * 17 + [False] * 2
 

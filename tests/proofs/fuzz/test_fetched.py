@@ -94,7 +94,7 @@ def test_a_feed(body, media):
     with suppress(AgentdError):
         if document := read_feed(answer(body, media).text(), URL):
             assert storable(document)
-            marked = read_marked(answer(body, media)).entries
+            marked = read_marked(answer(body, media))
             assert len(identify(marked, lambda key: False)[0]) <= len(document.entries)
 
 
