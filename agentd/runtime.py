@@ -19,6 +19,7 @@ from agentd.secrets.store import Secrets
 from agentd.store.db import Db
 from agentd.store.store import Store
 from agentd.support.clock import Clock
+from agentd.support.traffic.visits import Traffic
 
 W = TypeVar("W")
 
@@ -49,6 +50,7 @@ class Runtime:
     workers: list[Supervised] = field(default_factory=list)
     servers: list[web.AppRunner] = field(default_factory=list)
     connections: Connections = field(default_factory=Connections)
+    traffic: Traffic = field(default_factory=Traffic)
     traces: Traces = field(default_factory=Traces)
     routes: Routes = field(default_factory=Routes)
     audience: dict[int, Callable[[str], None]] = field(default_factory=dict)  # of each chat Run

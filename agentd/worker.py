@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from agentd.core.errors import Transient, Unwritable
 from agentd.runtime import Runtime
+from agentd.support import threads
 
 log = logging.getLogger(__name__)
 PAUSE_AFTER_FAULT = 2.0  # keeps a full disk or a bug from turning into a busy loop
@@ -52,6 +53,7 @@ class Worker:
         raise NotImplementedError
 
     async def run(self) -> None:
+        threads.crew.set(type(self).__name__)
         with self.runtime.store.hints(self.watches) as self._hint:
             try:
                 while True:

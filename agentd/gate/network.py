@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
-import io
 import ipaddress
 import re
 import socket
 import ssl
+import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import IO, Self
 from urllib.parse import quote, urljoin, urlsplit
@@ -19,9 +20,9 @@ from yarl import URL
 from agentd.core.errors import Ambiguous, Invalid, Refused, TooLarge, Transient
 from agentd.core.http import MAX_BODY, REDIRECTS, Access, Response
 from agentd.support import http_failures
-from agentd.support.http_failures import Unreachable
-from agentd.support.threads import Pool
 from agentd.support.tilde import expanded
+from agentd.support.traffic import bodies, visits
+from agentd.support.traffic.lookups import look_up
 
 USER_AGENT = "agentd/0.1 (personal agent; polls on its owner's behalf)"
 MAX_REDIRECTS = 10
@@ -30,8 +31,6 @@ _HARMLESS = ("accept", "if-", "user-agent")  # headers that may follow a redirec
 _AS_TYPED = "!#$%&'()*+,/:;=?@[\\]^`{|}"  # what a request line can carry, beside letters and digits
 _PACKED = re.compile(r"\b(gzip|deflate|br|zstd|compress)\b")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
-# In asyncio's own threads, a look-up could spend its deadline in line behind a burst of parsing.
-_LOOKUPS = Pool(8, "lookup")
 _Jars = dict[int | None, aiohttp.CookieJar]  # another port is another service, with its own cookies
 
 
@@ -80,14 +79,14 @@ def origin(url: URL) -> str:
     return url.host_port_subcomponent or ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Request:
     url: URL
     method: str
     headers: dict[str, str]
     body: bytes | None
     limit: int
-    deadline: float
+    seconds: float  # that are left, for it and its redirects
     jars: _Jars
 
     def cookies(self) -> aiohttp.CookieJar:
@@ -115,7 +114,7 @@ class Network:
 
     async def resolve(self, host: str) -> list[str]:
         """`host` may carry a port, which then counts in the match against the private hosts."""
-        addresses = await _look_up(URL(f"//{host}").raw_host or "")
+        addresses = await look_up(URL(f"//{host}").raw_host or "")
         if not self._may_be_private(host) and not all(map(is_public, addresses)):
             raise Refused(
                 f"{host} is on a private network; the owner must type its address or grant the host"
@@ -133,9 +132,8 @@ class Network:
         timeout: float = 30,
         follow: bool = True,
     ) -> Response:
-        deadline = asyncio.get_running_loop().time() + timeout
         hop = _Request(
-            as_typed(url), method, dict(headers or {}), body, limit, deadline, self._cookies()
+            as_typed(url), method, dict(headers or {}), body, limit, timeout, self._cookies()
         )
         permanent = True
         for hops in range(MAX_REDIRECTS + 1):
@@ -168,13 +166,30 @@ class Network:
         if not self._may_be_private(host):
             await self.resolve(host)
         try:
-            return await _look_up(parse_url(self._access.proxy).raw_host or "")
+            return await look_up(parse_url(self._access.proxy).raw_host or "")
         except Invalid:  # whose message would quote a password
             raise Invalid("proxy: it is not a web address") from None
         except Transient as error:
             raise http_failures.ProxyFailed(f"cannot reach the proxy: {error}") from None
 
     async def _send(self, hop: _Request) -> Response:
+        """For a source, it waits for its turn at the host, and then for memory to be parsed in."""
+        visit, host = visits.current(), origin(hop.url)
+        with bodies.receiving(self._into, visit.traffic if visit else None) as body:
+            async with visit.turn(host, str(hop.url)) if visit else nullcontext():
+                began = time.monotonic()
+                response = await self._exchange(hop, body)
+                hop.seconds -= time.monotonic() - began
+            if visit:
+                visit.heard(host, response)
+                await visit.make_room(body.size)
+            if self._into:
+                return response
+            body.file.seek(0)
+            return replace(response, body=body.file.read())
+
+    async def _exchange(self, hop: _Request, body: bodies.Body) -> Response:
+        deadline = asyncio.get_running_loop().time() + hop.seconds
         access, host = self._access, origin(hop.url)
         at_home = access.covers(str(hop.url))
         given = {"User-Agent": USER_AGENT, **hop.headers, **access.headers_for(str(hop.url))}
@@ -194,7 +209,7 @@ class Network:
                     max_line_size=LONGEST_HEADER,
                     max_field_size=LONGEST_HEADER,
                 ) as session,
-                asyncio.timeout_at(hop.deadline),
+                asyncio.timeout_at(deadline),
                 session.request(
                     hop.method,
                     hop.url,
@@ -207,45 +222,27 @@ class Network:
             ):
                 if access.proxy and response.status == 407:
                     raise http_failures.of_proxy(host, response.status)
-                body = await self._read(response, host, hop.limit)
-                return Response(response.status, response.headers, body, str(hop.url))
+                await self._read(response, host, hop.limit, body)
+                return Response(response.status, response.headers, b"", str(hop.url))
         except (aiohttp.ClientError, TimeoutError) as error:
             raise http_failures.explained(error, host, bool(access.proxy)) from None
         except ValueError as error:
             raise Invalid(f"cannot send this request: {error}") from None
 
-    async def _read(self, response: aiohttp.ClientResponse, host: str, limit: int) -> bytes:
+    async def _read(
+        self, response: aiohttp.ClientResponse, host: str, limit: int, body: bodies.Body
+    ) -> None:
         """aiohttp unpacks a piece at a time, so the limit also bounds what a small body becomes."""
-        memory = io.BytesIO()
-        sink = self._into or memory
-        sink.seek(0)
-        sink.truncate()  # of a redirect's body
         async for chunk in response.content.iter_chunked(2**16):
-            if sink.tell() + len(chunk) > limit:
+            if body.size + len(chunk) > limit:
                 raise TooLarge(f"{host} sent more than the limit of {limit:,} bytes")
             try:
-                sink.write(chunk)
+                body.write(chunk)
             except OSError as error:
                 raise Ambiguous(f"cannot store the answer of {host}: {error.strerror}") from None
         coding = response.headers.get("Content-Encoding", "").lower()
-        if (
-            sink.tell()
-            and _PACKED.search(coding)
-            and coding not in ("gzip", "deflate", "br", "zstd")
-        ):
+        if body.size and _PACKED.search(coding) and coding not in ("gzip", "deflate", "br", "zstd"):
             raise Ambiguous(f"{host} sent the encoding {coding[:40]!r}, which cannot be unpacked")
-        return memory.getvalue()
-
-
-async def _look_up(name: str) -> list[str]:
-    try:
-        async with asyncio.timeout(10):
-            found = await asyncio.wrap_future(
-                _LOOKUPS.submit(socket.getaddrinfo, name, None, type=socket.SOCK_STREAM)
-            )
-    except (OSError, UnicodeError) as error:
-        raise Unreachable(f"cannot look up {name}: {str(error) or 'no answer'}") from None
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
 def _trust(ca_file: str) -> ssl.SSLContext:

@@ -5,7 +5,7 @@ import ctypes
 import gc
 
 from agentd.store.store import Store
-from agentd.support.threads import Pool
+from agentd.support.threads import Crews
 
 EVERY = 45  # seconds
 _M_ARENA_MAX = -8
@@ -15,7 +15,7 @@ _IS_GLIBC = hasattr(_LIBC, "malloc_trim")  # others keep far less
 
 def prepare() -> None:
     """Call before any thread starts. Each would get a heap of its own, and keep it."""
-    asyncio.get_running_loop().set_default_executor(Pool(8, "work"))
+    asyncio.get_running_loop().set_default_executor(Crews(8, "work"))
     if _IS_GLIBC:
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 

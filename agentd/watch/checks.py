@@ -15,6 +15,7 @@ from agentd.messaging.faults import incidents
 from agentd.messaging.retries import Backoff
 from agentd.store.db import Tx
 from agentd.support.text import clip, one_line, printable
+from agentd.support.traffic.visits import Held
 from agentd.support.units import parse_duration
 from agentd.watch import intake, outages, silence
 from agentd.watch.conditions import firing, matching, readings, states
@@ -23,6 +24,7 @@ from agentd.watch.rows import Loop
 
 FIRST_RETRY = timedelta(minutes=2)
 LONGEST_RETRY = timedelta(hours=1)
+LONGEST_HOLD = timedelta(days=1)
 MOST_STUMBLES = 8
 
 
@@ -32,12 +34,21 @@ def record(tx: Tx, loop: Loop, outcome: Found | AgentdError) -> None:
         states.review(tx, loop)
     elif isinstance(outcome, Offline):  # no fault: the Device's return brings the next check
         tx.set(loop, error=str(outcome), next_check=_next_check(tx.now, loop, Found()))
+    elif isinstance(outcome, Held) and not _is_starved(loop, tx.now):  # it was not asked
+        error = loop.error if loop.failures else str(outcome)
+        tx.set(loop, error=error, next_check=outcome.until)
     else:
         _failed(tx, loop, outcome)
     must_wait = isinstance(outcome, Transient) and bool(outcome.retry_after)
     incidents.checked(tx, loop, must_wait)
     silence.review(tx, loop)
     firing.end_if_spent(tx, loop)
+
+
+def _is_starved(loop: Loop, now: datetime) -> bool:
+    """A host that always wants a pause must not keep a Loop from its source in silence."""
+    due = (loop.last_check or loop.since) + parse_duration(loop.every or "0s")
+    return now - due > LONGEST_HOLD
 
 
 def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:

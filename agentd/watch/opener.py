@@ -68,17 +68,25 @@ async def read(runtime: Runtime, loop: Loop, event: Event) -> str | AgentdError:
     """A link is outside text, so it leads to no private host but that of the Loop's own source."""
     private = [addresses.host_of(loop.source)] if loop.by_owner else loop.private_hosts
     try:
-        response = await _get(runtime.services(private), loop, event.url)
-        if response.status in (401, 403):
-            raise Invalid(f"it needs a login, or refuses programs ({response.status})")
-        response.raise_for_status(runtime.now())
-        if "\0" in (text := response.text())[:1000] or response.media == "application/pdf":
-            raise Invalid(f"it is {one_line(response.media, 60) or 'a file'}, not a page")
-        if "html" in response.media:
-            text = await confined(partial(readable_text, text), len(text))
+        async with sources.visit(runtime, loop):
+            text = await _text(runtime.services(private), loop, event.url)
+    except TimeoutError:
+        return Transient(f"it took more than {sources.DEADLINE} seconds")
     except AgentdError as error:
         return error
     return printable(runtime.secrets.scrub(text))
+
+
+async def _text(services: Services, loop: Loop, url: str) -> str:
+    response = await _get(services, loop, url)
+    if response.status in (401, 403):
+        raise Invalid(f"it needs a login, or refuses programs ({response.status})")
+    response.raise_for_status(services.now())
+    if "\0" in (text := response.text())[:1000] or response.media == "application/pdf":
+        raise Invalid(f"it is {one_line(response.media, 60) or 'a file'}, not a page")
+    if "html" in response.media:
+        text = await confined(partial(readable_text, text), len(text))
+    return text
 
 
 async def _get(services: Services, loop: Loop, url: str) -> Response:

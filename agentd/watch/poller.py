@@ -3,17 +3,17 @@
 import asyncio
 from datetime import datetime
 
-from agentd.core.errors import Conflict
+from agentd.core.errors import Conflict, Transient
+from agentd.gate.addresses import host_of
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Agent
+from agentd.store.db import Tx
 from agentd.store.tables import columns
 from agentd.watch import checks, sources
-from agentd.watch.queries import loops_to_check, next_check_after, no_longer_watching
+from agentd.watch.queries import loops_to_check, next_check_after, no_longer_watching, polled_before
 from agentd.watch.rows import Loop
 from agentd.watch.values import repairs
 from agentd.worker import Worker
-
-MOST_AT_ONCE = 200
 
 
 class Poller(Worker):
@@ -27,30 +27,31 @@ class Poller(Worker):
             return None
         for id in no_longer_watching(db, self.jobs):
             self.jobs[id].cancel()
-        for id in loops_to_check(db, now, MOST_AT_ONCE):
-            if id not in self.jobs and len(self.jobs) < MOST_AT_ONCE:
+        for id in loops_to_check(db, now):  # each waits for its turn in `sources.visit`
+            if id not in self.jobs:
                 self.spawn(id, self._check(id))
         return next_check_after(db, now)
 
     async def poll(self, loop: Loop) -> None:
         """Make a check that starts after this call, whatever the backoff, and wait for it."""
         while earlier := self.jobs.get(loop.id):
+            self.runtime.traffic.hurry(loop.name)
             await asyncio.wait([earlier])
         db = self.runtime.db
         if current_mode(db) != "running":
             raise Conflict(f"agentd is {current_mode(db)}; `agentd resume` lets it check again")
         if (state := db.get(Loop, loop.id).state) in ("paused", "ended"):
             raise Conflict(f"Loop {loop.name} is {state}, so it is not checked")
-        check = asyncio.create_task(self._check(loop.id))  # a job would keep its error to itself
+        check = asyncio.create_task(self._check(loop.id, True))  # a job would keep its error
         self.spawn(loop.id, asyncio.wait_for(check, None))
         await asyncio.wait([check])
         if not check.cancelled():
             check.result()
 
-    async def _check(self, id: int) -> None:
+    async def _check(self, id: int, is_awaited: bool = False) -> None:
         runtime = self.runtime
         before = runtime.db.get(Loop, id)
-        outcome = await sources.check(runtime, before)
+        outcome = await sources.check(runtime, before, is_awaited=is_awaited)
         repair = await repairs.propose(runtime, before, outcome)
         async with runtime.store.write(id) as tx:
             loop = tx.get(Loop, id)
@@ -63,3 +64,16 @@ class Poller(Worker):
                 checks.record(tx, loop, outcome)
                 if hinted and loop.state == "active":
                     tx.set(loop, next_check=tx.now)
+                if isinstance(outcome, Transient) and outcome.retry_after:
+                    self._pass_on_pause(tx, loop)
+
+    def _pass_on_pause(self, tx: Tx, loop: Loop) -> None:
+        """Put off the host's other Loops now, so that it shows and outlasts a restart."""
+        host = host_of(loop.source)
+        pause = self.runtime.traffic.pauses.get(host)
+        if not (pause and pause.covers(tx.now) and loop.name in pause.told):
+            return
+        for other in polled_before(tx, pause.until, host):
+            is_free = other.id not in self.jobs and other.name not in pause.told
+            if is_free and host_of(other.source) == host and sources.obeys_pauses(other):
+                checks.record(tx, other, pause.error(host, tx.now))

@@ -193,10 +193,16 @@ def loops_to_brief(db: Db, briefing: Loop) -> list[Loop]:
     return [loop for loop in found if not briefing.covers or {*briefing.covers} & {*loop.tags}]
 
 
-def loops_to_check(db: Db, now: datetime, most: int) -> list[int]:
-    return db.column(
-        "SELECT id FROM loop WHERE next_check <= ? ORDER BY next_check LIMIT ?", now, most
-    )
+def loops_to_check(db: Db, now: datetime) -> list[int]:
+    """Those that may hang go last. After a host's pause, those that it left out go first."""
+    order = "failures > 0, next_check, last_check"
+    return db.column(f"SELECT id FROM loop WHERE next_check <= ? ORDER BY {order}", now)
+
+
+def polled_before(db: Db, time: datetime, words: str) -> list[Loop]:
+    """Those with `words` in their source."""
+    where = "next_check < ? AND every IS NOT NULL AND instr(lower(source), ?)"
+    return db.all(Loop, where, time, words)
 
 
 def no_longer_watching(db: Db, ids: Iterable[int]) -> list[int]:

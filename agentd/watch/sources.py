@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, cast
 
@@ -15,6 +16,9 @@ from agentd.core.fetching import Fetching
 from agentd.core.kinds import MAX_CHECKPOINT, Choice, Context, Found, Item, Kind
 from agentd.gate.addresses import host_of
 from agentd.runtime import Runtime
+from agentd.support import threads
+from agentd.support.traffic.deadlines import deadline
+from agentd.support.traffic.visits import Visit
 from agentd.watch import intake
 from agentd.watch.conditions import filters
 from agentd.watch.rows import Loop
@@ -59,11 +63,35 @@ def context_of(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Cont
     )
 
 
-async def check(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Found | AgentdError:
+@asynccontextmanager
+async def visit(runtime: Runtime, loop: Loop, is_awaited: bool = True) -> AsyncIterator[None]:
+    """Around any reading of a Loop's source, which takes its turn among the others."""
+    visit = Visit(
+        runtime.traffic,
+        loop.name,
+        runtime.now,
+        is_pressing=is_awaited or loop.urgent,
+        needs_place=bool(loop.every),  # a reminder only looks at the clock
+        obeys_pauses=obeys_pauses(loop),
+    )
+    # Each new try at a dead network share loses a thread, which healthy Loops must not miss.
+    with threads.working_for(f"failing {loop.kind}" if loop.failures else loop.kind):
+        async with visit.made(), deadline(DEADLINE):
+            yield
+
+
+def obeys_pauses(loop: Loop) -> bool:
+    """A probe is there to tell when a host is down, and when it is back."""
+    return loop.kind != "probe"
+
+
+async def check(
+    runtime: Runtime, loop: Loop, limit: int = Context.limit, is_awaited: bool = True
+) -> Found | AgentdError:
     """Ask the source what is new. A failure is an outcome like any other, and is returned."""
     try:
         intake.require_room(loop, runtime.settings)
-        async with asyncio.timeout(DEADLINE):
+        async with visit(runtime, loop, is_awaited):
             found = await _check(runtime, loop, limit)
         json.dumps([item.data for item in found.items])  # what cannot be stored fails the check
         times = (found.again, found.not_before, *(item.time for item in found.items))
@@ -118,7 +146,7 @@ def listen(runtime: Runtime, loop: Loop) -> AsyncIterator[Item | None]:
 
 async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:
     try:
-        async with asyncio.timeout(DEADLINE):
+        async with visit(runtime, loop):
             if kind_of(loop).remote():
                 return (await _check(runtime, replace(loop, checkpoint=None), Context.limit)).items
             return await kind_of(loop).look(context_of(runtime, replace(loop, id=0)), query)
@@ -128,7 +156,7 @@ async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:
 
 async def choices(runtime: Runtime, loop: Loop, words: str, limit: int) -> Sequence[Choice]:
     try:
-        async with asyncio.timeout(DEADLINE):
+        async with visit(runtime, loop):
             found = await kind_of(loop).choices(context_of(runtime, loop, limit), words)
     except TimeoutError:
         raise Transient(f"the source took more than {DEADLINE} seconds") from None

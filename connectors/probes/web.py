@@ -1,6 +1,5 @@
 """Whether a web address gives the answer that it should."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from http.client import responses
 from urllib.parse import urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 from agentd.core.errors import TooLarge, Transient
 from agentd.core.http import Response
 from agentd.support.text import clip, one_line
+from agentd.support.traffic.deadlines import deadline
 from connectors.probes.result import Result, down, failed, up
 
 
@@ -29,7 +29,7 @@ async def check(
 ) -> Result:
     follow = follow and not any(300 <= status < 400 for status in statuses)
     try:
-        async with asyncio.timeout(seconds):  # the look-up included
+        async with deadline(seconds):  # the look-up included
             response = await fetch(timeout=seconds, follow=follow)
     except (Transient, TimeoutError) as error:
         return failed(name_of(url), error, seconds)

@@ -4,10 +4,12 @@ The blocking interface is used, in a thread, so that a script calls `fetch` with
 """
 
 import asyncio
+import contextvars
 import json
 import threading
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import pydantic_monty as monty
@@ -16,6 +18,7 @@ from agentd.core.errors import AgentdError, Invalid, Transient
 from agentd.support.bounded_json import parse_json
 from agentd.support.text import one_line
 from agentd.support.threads import Pool
+from agentd.support.traffic import visits
 
 MAX_SECONDS = 5
 MAX_MEMORY = 64 * 2**20
@@ -26,7 +29,7 @@ _CALL = """
 import json as _json
 _json.dumps(check(_json.loads(_checkpoint)))
 """
-# Not the default pool: these threads wait for fetches, whose name look-ups need that one.
+# Not the default pool: these threads wait for fetches, which may need that one.
 _THREADS = Pool(8, "script")
 
 
@@ -53,8 +56,11 @@ async def run(
         except AgentdError as error:
             raise OSError(str(error)) from None
 
+    if visit := visits.current():
+        visit.hurry()  # while it waits for a host, it holds one of a few threads
+    work = partial(contextvars.copy_context().run, _run, program, checkpoint, now, fetch_there)
     try:
-        return await loop.run_in_executor(_THREADS, _run, program, checkpoint, now, fetch_there)
+        return await loop.run_in_executor(_THREADS, work)
     finally:
         over.set()
         for task in fetches:
