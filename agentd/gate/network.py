@@ -176,13 +176,13 @@ class Network:
         """For a source, it waits for its turn at the host, and then for memory to be parsed in."""
         visit, host = visits.current(), origin(hop.url)
         with bodies.receiving(self._into, visit.traffic if visit else None) as body:
-            async with visit.turn(host, str(hop.url)) if visit else nullcontext():
+            turn = visit and visit.turn(host, str(hop.url), lambda: body.size)
+            async with turn or nullcontext():
                 began = time.monotonic()
                 response = await self._exchange(hop, body)
                 hop.seconds -= time.monotonic() - began
-            if visit:
-                visit.heard(host, response)
-                await visit.make_room(body.size)
+                if visit:
+                    visit.heard(host, response)
             if self._into:
                 return response
             body.file.seek(0)

@@ -9,6 +9,7 @@ from agentd.core.http import Response
 from agentd.support.traffic import bodies, deadlines, lines, visits
 from agentd.support.traffic.lines import Lanes, Line
 from agentd.support.traffic.visits import Held, Traffic, Visit
+from tests.support.waiting import until
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
@@ -73,7 +74,7 @@ async def test_a_clock_that_is_set_back_does_not_prolong_a_pause():
 
     async def ask(now):
         visit = Visit(traffic, "b", lambda: now)
-        async with visit.made(), visit.turn("host", "/"):
+        async with visit.made(), visit.turn("host", "/", int):
             pass
 
     with pytest.raises(Held):
@@ -89,14 +90,14 @@ async def test_any_mix_of_visits_ends_and_keeps_nothing(seed, monkeypatch):
 
     async def request(visit):
         host = dice.choice("ab")
-        async with visit.turn(host, f"{host}/{dice.randrange(20)}"):
+        size = dice.choice([10, visits.LARGE, visits.ROOM])
+        async with visit.turn(host, f"{host}/{dice.randrange(20)}", lambda: size):
             asking[host] += 1
             try:
                 assert asking[host] <= 10
                 await asyncio.sleep(dice.choice([0, 0, 0.005]))
             finally:
                 asking[host] -= 1
-        await visit.make_room(dice.choice([10, visits.LARGE, visits.ROOM]))
 
     async def check(name):
         visit = Visit(traffic, name, lambda: NOON, is_pressing=dice.random() < 0.2)
@@ -112,7 +113,7 @@ async def test_any_mix_of_visits_ends_and_keeps_nothing(seed, monkeypatch):
         outcomes = await asyncio.gather(*checks, return_exceptions=True)
     assert not [each for each in outcomes if isinstance(each, Exception)]
     assert not traffic.visits
+    await until(lambda: not traffic.hosts._lines)
     assert traffic.medium.is_empty
     assert traffic.large.is_empty
-    assert not traffic.hosts._lines
     assert not traffic.checks._lines

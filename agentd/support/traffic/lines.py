@@ -123,6 +123,7 @@ class Place:
         if self._timer:
             self._timer.cancel()
             self._lanes.remember(self._name, self._moving is not None)
+            self._timer = None
         if self._moving:
             self._moving.cancel()
         for ticket in self._tickets:

@@ -5,11 +5,10 @@ Requests outside a visit, such as those of a message or a tool, wait for none of
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
 
 from agentd.core.errors import Transient
 from agentd.core.http import Response, retry_after
@@ -22,7 +21,6 @@ SPARE = 2  # further requests to a host, of visits that are pressing
 SMALL, LARGE = 2**17, 2**21  # bytes that a visit has fetched; a small one waits for no memory
 ROOM = 2**24  # bytes being parsed, for the large and for those between
 _ASKS_FOR_A_PAUSE = (403, 429, 503)
-T = TypeVar("T", Place, Ticket)
 
 
 class Held(Transient):
@@ -77,6 +75,7 @@ class Visit:
         self._place: Place | None = None
         self._share: Ticket | None = None  # of memory
         self._awaited: set[Place | Ticket] = set()
+        self._requests: set[Place] = set()
         self._fetched = 0
 
     @asynccontextmanager
@@ -84,7 +83,10 @@ class Visit:
         self.traffic.visits.add(self)
         token = _current.set(self)
         try:
-            await self._take_place()
+            if self.needs_place:
+                self._place = self._join_checks()
+                await self._wait(self._place)
+                self._place.begin()
             yield
         finally:
             self.traffic.visits.remove(self)
@@ -93,21 +95,29 @@ class Visit:
             _current.reset(token)
 
     @asynccontextmanager
-    async def turn(self, host: str, url: str) -> AsyncIterator[None]:
-        """Around one request. Raises `Held` if the host wants none."""
+    async def turn(self, host: str, url: str, size: Callable[[], int]) -> AsyncIterator[None]:
+        """Around one request, after which `size` bytes are to be parsed. May raise `Held`.
+
+        None wait in a ring: who waits for a host holds nothing, and who holds memory never waits.
+        """
         self._obey(host)
-        self._give_up_share()  # or a slow answer would keep others from being parsed
-        place = self.traffic.hosts.join(host, url)
-        try:
-            if not place.admitted.is_set():
+        self._give_up_share()
+        with ExitStack() as held:
+            held.callback((at_host := self.traffic.hosts.join(host, url)).leave)
+            self._requests.add(at_host)
+            held.callback(self._requests.remove, at_host)
+            if not at_host.admitted.is_set():
                 self._give_up_place()
+            await self._wait(at_host)
+            if self.needs_place and not self._place:
+                held.callback((place := self._join_checks()).leave)
                 await self._wait(place)
-                await self._take_place()
-                self._obey(host)
-            place.begin()
+                place.begin()
+            self._obey(host)
+            at_host.begin()
             yield
-        finally:
-            place.leave()
+            at_host.leave()
+            await self._make_room(size())
 
     def heard(self, host: str, response: Response) -> None:
         now, pauses = self.now(), self.traffic.pauses
@@ -117,17 +127,6 @@ class Visit:
             pause = pauses.setdefault(host, Pause(now, now, response.status, set()))
             pause.until = max(pause.until, now + wait)
             pause.told.add(self.name)
-
-    async def make_room(self, size: int) -> None:
-        """Wait until `size` more bytes may be parsed. They count until the next request."""
-        self._fetched += size
-        if self._fetched <= SMALL:
-            return
-        self._give_up_share()  # one who holds memory never waits for more, so none wait in a ring
-        line = self.traffic.large if self._fetched > LARGE else self.traffic.medium
-        share = await self._enter(line.join(self._fetched))
-        self._give_up_share()  # of a request that ran beside this one
-        self._share = share
 
     def hurry(self) -> None:
         self.is_pressing = True
@@ -139,21 +138,23 @@ class Visit:
         if self.obeys_pauses and pause and pause.covers(now) and self.name not in pause.told:
             raise pause.error(host, now)
 
-    async def _take_place(self) -> None:
-        if self.needs_place and not self._place:
-            self._give_up_share()
-            place = await self._enter(self.traffic.checks.join(self.is_pressing, self.name))
-            self._give_up_place()
-            self._place = place
-            place.begin()
+    def _join_checks(self) -> Place:
+        return self.traffic.checks.join(self.is_pressing, self.name)
 
-    async def _enter(self, ticket: T) -> T:
+    async def _make_room(self, size: int) -> None:
+        """For all that it has fetched, until it ends or makes another request."""
+        self._fetched += size
+        if self._fetched <= SMALL:
+            return
+        line = self.traffic.large if self._fetched > LARGE else self.traffic.medium
+        share = line.join(self._fetched)
         try:
-            await self._wait(ticket)
-        except BaseException:
-            ticket.leave()
-            raise
-        return ticket
+            await self._wait(share)
+            if len(self._requests) == 1:  # else the last of them will
+                self._share = share
+        finally:
+            if self._share is not share:
+                share.leave()
 
     async def _wait(self, ticket: Place | Ticket) -> None:
         if self.is_pressing:
