@@ -11,7 +11,7 @@ from agentd.support.http_failures import Unreachable
 
 DEADLINE = 10
 _THREADS = threads.Crews(256, "lookup")  # they only wait, and each is started only if none is free
-_under_way: dict[tuple[str, str], Future[list[str] | str]] = {}
+_under_way: dict[tuple[str, str], Future[list[str] | Exception]] = {}
 
 
 async def look_up(name: str) -> list[str]:
@@ -28,16 +28,16 @@ async def look_up(name: str) -> list[str]:
     try:
         found = await asyncio.wait_for(asyncio.wrap_future(asked), DEADLINE)
     except TimeoutError:
-        found = "no answer"
-    if isinstance(found, str):
-        raise Unreachable(f"cannot look up {name}: {found}")
+        raise Unreachable(f"cannot look up {name}: no answer") from None
+    if isinstance(found, Exception):
+        raise Unreachable(f"cannot look up {name}: {str(found) or 'no answer'}") from found
     return [*found]
 
 
-def _ask(name: str) -> list[str] | str:
+def _ask(name: str) -> list[str] | Exception:
     """The addresses, or why there are none."""
     try:
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError) as error:
-        return str(error) or "no answer"
+        return error
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
