@@ -48,7 +48,7 @@ COMMANDS = {
     "secret": ("setup.secrets", "store passwords and keys"),
     "token": ("tokens", "tokens for scripts, and a new main token"),
     "completion": ("completion", "print a completion script for your shell"),
-    "backup": ("backups", "write the database and the workspaces to one verified file"),
+    "backup": ("backups", "write the data, settings and skills to one verified file"),
     "restore": ("backups", "go back to a backup, and keep what was there"),
     "log": ("history", "the journal of every change"),
     "notifications": ("history", "what the agent has told you"),

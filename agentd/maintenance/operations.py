@@ -114,6 +114,10 @@ class ArchiveView(TypedDict):
     left_out: list[str]
 
 
+class NewBackupView(ArchiveView):
+    lacks: list[str]  # what is not in it by design, such as each secret and what needs it
+
+
 def entry(row: Journal) -> EntryView:
     return {**copied(EntryView, row), "what": row.text, "subject": row.subject or row.id}
 
@@ -209,7 +213,9 @@ def list_backups(home: Home) -> list[BackupView]:
 
 
 @operation("POST", "/backups", "Take a backup", status=201)
-async def create_backup(runtime: Runtime) -> ArchiveView:
+async def create_backup(runtime: Runtime) -> NewBackupView:
     """The daemon chooses the path, so that a token is no way to write files elsewhere."""
+    from agentd.maintenance import gaps
+
     file, left_out = await backups.take(runtime, "requested")
-    return {"file": str(file), "left_out": left_out}
+    return {"file": str(file), "left_out": left_out, "lacks": gaps.of_backup(runtime.home)}

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from agentd.core.errors import AgentdError, Conflict, Invalid, NotFound, Refused
 from agentd.core.fields import SECRET_SCHEMES, Strict, checked_by
+from agentd.core.settings import Settings
 from agentd.maintenance.adjusting import try_again
 from agentd.operation import operation
 from agentd.runtime import Runtime
@@ -15,6 +16,7 @@ from agentd.secrets import entrusting, references
 from agentd.secrets.rows import Pin
 from agentd.secrets.store import CREDENTIALS, MAX_VALUE
 from agentd.shapes import TypedDict
+from agentd.store.db import Db
 from agentd.tasks.rows import Task
 from agentd.watch import sources
 from agentd.watch.rows import Loop
@@ -50,7 +52,7 @@ class SecretView(TypedDict):
 def list_secrets(runtime: Runtime) -> list[SecretView]:
     places = runtime.secrets.names()
     uses: dict[str, list[UseView]] = {name: [] for name in places}
-    for reference, use in _uses(runtime):
+    for reference, use in all_uses(runtime.db, runtime.settings):
         if reference.startswith("secret:"):
             found = uses.setdefault(reference.removeprefix("secret:"), [])
             found += [use] * (use not in found)
@@ -95,16 +97,16 @@ def _require_no_proxy(runtime: Runtime, reference: str) -> None:
             )
 
 
-def _uses(runtime: Runtime) -> Iterator[tuple[str, UseView]]:
-    for key, reference in references.in_settings(runtime.settings):
+def all_uses(db: Db, settings: Settings) -> Iterator[tuple[str, UseView]]:
+    for key, reference in references.in_settings(settings):
         yield reference, {"by": "setting", "name": key, "id": None}
-    for loop in runtime.db.every(Loop):
+    for loop in db.every(Loop):
         for reference in _named_by(loop) if loop.state != "ended" else ():
             yield reference, {"by": "loop", "name": loop.name, "id": loop.id}
-    for task in runtime.db.every(Task):
+    for task in db.every(Task):
         for route in entrusting.of_code(None if task.outcome else task.code):
             yield route.reference, {"by": "task", "name": task.name, "id": task.id}
-    for pin in runtime.db.every(Pin):
+    for pin in db.every(Pin):
         yield f"secret:{pin.secret}", {"by": "pin", "name": pin.origin, "id": pin.id}
 
 

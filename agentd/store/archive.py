@@ -1,4 +1,5 @@
-"""A backup is a ZIP file: a snapshot of the database, and the folders that its rows refer to."""
+"""A backup is a ZIP file: a snapshot of the database, the folders that its rows refer to, and
+the owner's settings and skills."""
 
 import os
 import shutil
@@ -15,13 +16,13 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 from agentd.core.errors import Invalid, Transient
 from agentd.store import integrity
 
-DATABASE, CONFIG = "agentd.db", "config.toml"
+DATABASE, CONFIG, SKILLS, SECRETS = "agentd.db", "config.toml", "skills", "secrets.sealed"
 FOLDERS = ("workspaces", "git", "undo", "outbox")
 DRAFT = ".agentd-draft-"
 _UNREADABLE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
-def write(database: Path, file: Path, config: Path | None = None) -> list[str]:
+def write(database: Path, file: Path, config: Path | None = None, sealed: bytes = b"") -> list[str]:
     """`file` appears only once it is whole and verified. Returns what could not be read."""
     try:
         with tempfile.TemporaryDirectory(prefix=DRAFT, dir=file.parent) as folder:
@@ -33,7 +34,10 @@ def write(database: Path, file: Path, config: Path | None = None) -> list[str]:
                 snapshot.unlink()
                 if config and config.is_file():
                     packed.write(config, CONFIG)
-                left_out = [n for name in FOLDERS for n in _pack(packed, database.parent, name)]
+                if sealed:
+                    packed.writestr(SECRETS, sealed)
+                left_out = [n for top in FOLDERS for n in _pack(packed, database.parent, top)]
+                left_out += _pack_skills(packed, config.parent) if config else ()
             with ZipFile(draft) as packed:
                 if name := packed.testzip():
                     raise OSError(f"{name} does not read back as it was written")
@@ -63,6 +67,14 @@ def unpack(file: Path, folder: Path) -> None:
         raise Invalid(f"the database in {file} is damaged ({problem}); try another backup")
 
 
+def has_secrets(file: Path) -> bool:
+    try:
+        with ZipFile(file) as packed:
+            return SECRETS in packed.namelist()
+    except _UNREADABLE:
+        return False  # `unpack` says what is wrong
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -79,6 +91,16 @@ def _snapshot(database: Path, copy: Path) -> None:
         target.execute("PRAGMA journal_mode = DELETE")
     if problem := integrity.problem(copy, "integrity_check"):
         raise integrity.damaged(database, problem)
+
+
+def _pack_skills(packed: ZipFile, settings: Path) -> Iterator[str]:
+    """One by one, since a skill's folder is often a link, which would lead nowhere elsewhere."""
+    for skill in sorted((settings / SKILLS).glob("[!.]*")):
+        top = f"{SKILLS}/{skill.name}"
+        try:
+            yield from _pack(packed, settings, top)
+        except (PermissionError, RuntimeError):  # the second is for links that go in a circle
+            yield top
 
 
 def _pack(packed: ZipFile, data: Path, top: str) -> Iterator[str]:
@@ -118,8 +140,8 @@ def _add(packed: ZipFile, inside: str, name: str, parent: int) -> None:
 
 def _unpack(packed: ZipFile, entry: ZipInfo, root: Path) -> None:
     path, mode = root / entry.filename, entry.external_attr >> 16
-    in_folder = "/" in entry.filename and entry.filename.partition("/")[0] in FOLDERS
-    known = in_folder or (entry.filename in (DATABASE, CONFIG) and not stat.S_ISLNK(mode))
+    in_folder = "/" in entry.filename and entry.filename.partition("/")[0] in (*FOLDERS, SKILLS)
+    known = in_folder or (entry.filename in (DATABASE, CONFIG, SECRETS) and not stat.S_ISLNK(mode))
     if not known or path.resolve() != path:  # by way of `..` or of a link
         raise BadZipFile(f"{entry.filename!r} does not belong in one")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

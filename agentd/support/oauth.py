@@ -80,8 +80,7 @@ class Client:
     def secret_name(self) -> str:
         """Where the refresh token is kept. It is never offered to another service or user."""
         holder = f"{self.account.login.lower()} {self.account.client_id} {self.service.token_url}"
-        slug = re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:64]
-        return f"mail-{slug}-{hashlib.sha256(holder.encode()).hexdigest()[:8]}"
+        return secret_prefix(self.name) + hashlib.sha256(holder.encode()).hexdigest()[:8]
 
     async def refresh(self, token: str) -> Tokens:
         return await self._tokens(grant_type="refresh_token", refresh_token=token)
@@ -194,3 +193,7 @@ def login_hint(name: str) -> str:
 
 def _seconds(value: object, default: int) -> int:
     return min(max(int(str(value)), 1), 86_400) if re.fullmatch(r"\d{1,9}", str(value)) else default
+
+
+def secret_prefix(account: str) -> str:
+    return f"mail-{re.sub(r'[^A-Za-z0-9_-]', '_', account)[:64]}-"

@@ -151,7 +151,7 @@ async def test_a_damaged_database_stops_the_daemon_and_is_restored_over(agent, t
     for command in (["run"], ["backup", tmp_path / "c.zip"]):
         ran = await agent.cli(*command)
         assert ran.code == 1 and "is damaged" in ran.err and "agentd restore" in ran.err
-    _, aside = await restore(agent.home, file)
+    aside = (await restore(agent.home, file)).aside
     assert (aside / "agentd.db").read_bytes() == damaged
     await agent.start()
 
