@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any, TypeVar
 
 BYTES_A_SECOND = 100_000  # smaller work goes first, but a second of waiting makes up for this much
@@ -34,7 +34,7 @@ class Lane:
         self, attempt: Callable[[], Coroutine[Any, Any, T]], sort: object, size: float
     ) -> T:
         """While work of one `sort` is slow, more of that sort goes last."""
-        ticket, running = _Ticket(sort, time.monotonic() + size / BYTES_A_SECOND), None
+        ticket, running = _Ticket(sort, monotonic() + size / BYTES_A_SECOND), None
         async with contextlib.AsyncExitStack() as stack:
             try:
                 self._waiting.append(ticket)

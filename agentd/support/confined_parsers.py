@@ -18,7 +18,7 @@ from subprocess import DEVNULL, PIPE, Popen
 
 from agentd.core.errors import Transient
 from agentd.support import processes
-from agentd.support.confined_process import ANSWER, REQUEST
+from agentd.support.confined_process import ANSWER, OUT_OF_MEMORY, REQUEST
 
 IDLE = 20  # seconds, after which a parser ends by itself
 MOST_IDLE = 2
@@ -33,8 +33,7 @@ async def run(work: Work, seconds: int, memory: int) -> object:
         parser = _idle.pop()  # the last used, so that a spare one runs out
         outcome = await _use(parser, work, seconds, memory)
         # It may have ended as it waited, or have been the worse for earlier work.
-        is_doubtful = isinstance(outcome, MemoryError) or not parser.has_answered
-        if isinstance(outcome, TimeoutError) or not is_doubtful:
+        if parser.has_answered or isinstance(outcome, TimeoutError):
             return outcome
     plain = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     return await _use(_Parser(plain), work, seconds, memory)
@@ -134,7 +133,7 @@ class _Parser:
 def _cause(status: int, complaint: bytes) -> Exception:
     if -status in (signal.SIGPROF, signal.SIGXCPU):
         return TimeoutError()
-    if -status == signal.SIGSEGV:  # how a library in C runs out of memory
+    if status in (OUT_OF_MEMORY, -signal.SIGSEGV):  # the second is how a library in C runs out
         return MemoryError()
     reason = complaint.decode(errors="replace").strip().rpartition("\n")[2]
     ending = signal.strsignal(-status) if status < 0 else f"status {status}"

@@ -58,7 +58,7 @@ class _Runaway(BaseException):
 def between(
     documents: Sequence[str], start: datetime, end: datetime, zone: tzinfo, seconds: float
 ) -> Span:
-    """For a process of its own: it uses signals, and the library keeps zones in a global."""
+    """Call it `confined`: it uses signals, and the library keeps zones in a global."""
     found: dict[tuple[str, datetime], Occurrence] = {}
     calendars, unreadable = parsed(documents)
     for title, series in (series for calendar in calendars for series in each_series(calendar)):
