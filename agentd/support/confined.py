@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from agentd.core.errors import AgentdError, TooLarge
-from agentd.support.confined_lanes import Lane
+from agentd.support.parsers.lanes import Lane
 from agentd.support.threads import Pool
 
 SMALL = 2**14  # bytes, of which even the square is bearable
@@ -36,13 +36,13 @@ async def confined(
     loop = asyncio.get_running_loop()
     if size <= SMALL:
         return await loop.run_in_executor(_THREADS, work)
-    from agentd.support import confined_parsers as parsers  # an idle daemon does without
+    from agentd.support.parsers import pool  # an idle daemon does without
 
     if urgent:
-        outcome = await parsers.run_apart(work, SECONDS, MEMORY)
+        outcome = await pool.run_apart(work, SECONDS, MEMORY)
     else:
         size = len(pickle.dumps(work)) if size == math.inf else size
-        attempt = functools.partial(parsers.run, work, SECONDS, MEMORY)
+        attempt = functools.partial(pool.run, work, SECONDS, MEMORY)
         ordinary, large = _lanes(loop)
         lane = large if size > LARGE else ordinary
         outcome = await lane.run(attempt, getattr(work, "func", work), size)

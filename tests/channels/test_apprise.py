@@ -11,7 +11,7 @@ from agentd.core.channels import File, Outgoing, Recipient
 from agentd.core.errors import Invalid, Permanent, Transient
 from agentd.core.fields import validated
 from agentd.core.messages import Message
-from agentd.support import confined_parsers
+from agentd.support.parsers import pool
 from connectors.channels import apprise
 from connectors.channels.apprise import Apprise
 from tests.support.dovecot import PASSWORD
@@ -86,15 +86,15 @@ async def test_a_silent_service_meets_the_deadline(send, ntfy, site, monkeypatch
 
 
 async def test_the_url_is_in_no_argument(send, ntfy, monkeypatch):
-    started, start = [], confined_parsers.Popen
+    started, start = [], pool.Popen
 
     def record(*arguments, **options):
         started.append(arguments)
         return start(*arguments, **options)
 
-    monkeypatch.setattr(confined_parsers, "Popen", record)
+    monkeypatch.setattr(pool, "Popen", record)
     await send([ntfy.url], "Hi")
-    assert json.dumps(started).count("confined_process") == 1
+    assert json.dumps(started).count("parsers.process") == 1
     assert "hush" not in json.dumps(started)
 
 

@@ -15,9 +15,9 @@ import pytest
 
 from agentd.core.errors import Invalid, TooLarge, Transient
 from agentd.support import confined as limits
-from agentd.support import confined_parsers as parsers
 from agentd.support.confined import LARGE, MEMORY, SMALL, confined
-from agentd.support.confined_process import ANSWER, MOST_KEPT
+from agentd.support.parsers import pool
+from agentd.support.parsers.process import ANSWER, MOST_KEPT
 from connectors.calendars.occurrences import between
 from tests.support.waiting import until
 
@@ -39,8 +39,8 @@ def is_gone(pid):
 
 @pytest.fixture(autouse=True)
 def no_warm_parser():
-    while parsers._idle:
-        parsers._idle.pop().end()
+    while pool._idle:
+        pool._idle.pop().end()
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ async def test_work_at_the_same_time_gets_its_own_results():
 
 
 async def test_an_idle_parser_ends_and_the_next_work_gets_another(monkeypatch):
-    monkeypatch.setattr(parsers, "IDLE", 0.05)
+    monkeypatch.setattr(pool, "IDLE", 0.05)
     before = set(psutil.Process().children())
     first = await confined(os.getpid)
     await until(lambda: set(psutil.Process().children()) <= before)
@@ -140,7 +140,7 @@ async def test_work_that_ends_badly_is_the_last_of_its_process(text, error, word
 async def test_so_is_work_that_leaves_much_memory_or_an_untrusted_library_behind(text):
     first = await confined(os.getpid)
     await confined(code(text))
-    await until(lambda: is_gone(first), parsers.IDLE / 2)
+    await until(lambda: is_gone(first), pool.IDLE / 2)
 
 
 async def test_a_crash_that_earlier_work_caused_is_not_blamed_on_later_work():
@@ -152,7 +152,7 @@ async def test_processor_time_is_limited_for_each_piece_of_work():
     spin = "from time import process_time as now\nend = now() + {}\nwhile now() < end: pass"
     first = await confined(os.getpid)
     # Not through `confined`, whose limit by the clock a busy computer could reach first.
-    [parser] = parsers._idle
+    [parser] = pool._idle
     for _ in range(3):
         await parser._send(pickle.dumps(code(spin.format(0.1))), 0.25, MEMORY)
         length, _ = ANSWER.unpack(await parser._receive(ANSWER.size))
@@ -194,7 +194,7 @@ async def test_only_urgent_work_sees_the_environment_and_its_process_serves_no_o
     assert await confined(look) is None
     apart = await confined(os.getpid, urgent=True)
     assert apart != await confined(os.getpid)
-    await until(lambda: is_gone(apart), parsers.IDLE / 2)
+    await until(lambda: is_gone(apart), pool.IDLE / 2)
 
 
 async def test_a_start_that_fails_says_why_and_costs_no_place(monkeypatch):
@@ -202,10 +202,10 @@ async def test_a_start_that_fails_says_why_and_costs_no_place(monkeypatch):
         raise OSError(errno.EMFILE, "Too many open files")
 
     with monkeypatch.context() as patch:
-        patch.setattr(parsers, "_COMMAND", (sys.executable, "-m", "absent"))
+        patch.setattr(pool, "_COMMAND", (sys.executable, "-m", "absent"))
         with pytest.raises(Transient, match=r"crashed: .*No module named absent"):
             await confined(os.getpid)
-        patch.setattr(parsers, "Popen", refuse)
+        patch.setattr(pool, "Popen", refuse)
         for _ in range(3):
             with pytest.raises(Transient, match="did not start: Too many open files"):
                 await confined(os.getpid)

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from agentd.support import confined_lanes
-from agentd.support.confined_lanes import BYTES_A_SECOND, Lane
+from agentd.support.parsers import lanes
+from agentd.support.parsers.lanes import BYTES_A_SECOND, Lane
 from tests.support.waiting import until
 
 
@@ -36,7 +36,7 @@ class Jobs:
 
 async def test_smaller_work_goes_first_until_larger_has_waited_long(monkeypatch):
     jobs, clock = Jobs(patience=99), [0]
-    monkeypatch.setattr(confined_lanes, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(lanes, "monotonic", lambda: clock[0])
     await jobs.add("first")
     await jobs.add("large", size=5 * BYTES_A_SECOND)
     await jobs.add("small", size=1)

@@ -1,4 +1,4 @@
-"""The processes behind `confined`. Starting one costs ten parses, so it waits a while for more.
+"""Parser processes. Starting one costs ten parses, so it waits a while for more work.
 
 An outcome is the work's result or its error; past a limit, a `TimeoutError` or a `MemoryError`.
 """
@@ -18,11 +18,11 @@ from subprocess import DEVNULL, PIPE, Popen
 
 from agentd.core.errors import Transient
 from agentd.support import processes
-from agentd.support.confined_process import ANSWER, OUT_OF_MEMORY, REQUEST
+from agentd.support.parsers.process import ANSWER, OUT_OF_MEMORY, REQUEST
 
 IDLE = 20  # seconds, after which a parser ends by itself
 MOST_IDLE = 2
-_COMMAND = (sys.executable, "-P", "-m", "agentd.support.confined_process")
+_COMMAND = (sys.executable, "-P", "-m", "agentd.support.parsers.process")
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|TZ|LANG|LC_\w+|PYTHON[A-Z]+|(DY)?LD_LIBRARY_PATH")
 Work = Callable[[], object]
 _idle: list["_Parser"] = []

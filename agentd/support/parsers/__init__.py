@@ -1,0 +1,1 @@
+"""The processes behind `confined`, and whose turn it is in them."""
