@@ -27,6 +27,7 @@ from agentd.gate.rows import Agent, Mode
 from agentd.maintenance import descriptors, heap, liveness, logs, reloading
 from agentd.maintenance.backups import Backups
 from agentd.maintenance.retention import Retention
+from agentd.maintenance.scribe import Scribe
 from agentd.maintenance.timers import Timers
 from agentd.memory.compaction import Compactor
 from agentd.messaging import alarms, channels
@@ -70,6 +71,7 @@ WORKERS: tuple[type[Worker], ...] = (
     Transcriber,
     Backups,
     Retention,
+    Scribe,
 )
 DERIVED = (derive_states, funnel.count)
 EXIT_DEADLINE = 4

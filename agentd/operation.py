@@ -13,12 +13,14 @@ has one, and a list is answered as `{"items", "next"}`.
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 from pydantic import BaseModel
 
+from agentd.core.errors import Unwritable
 from agentd.core.fields import validated
 from agentd.runtime import Runtime
 from agentd.shapes import Json, Page, listing
@@ -50,6 +52,9 @@ class Operation(Generic[P, R]):
         """Check the fields, act, and return the answer."""
         given = validated(self.given, fields) if self.given else None
         result: Any
+        if runtime.store.later.postponed:  # the answer is to show them
+            with suppress(Unwritable):
+                await runtime.store.catch_up()
         if "tx" in _parameters(self.function):
             async with runtime.store.write() as tx:
                 result = call(runtime, self.function, tx=tx, given=given, **path)

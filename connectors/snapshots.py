@@ -13,6 +13,7 @@ from agentd.core.errors import Transient
 from agentd.core.kinds import Context
 
 ABANDONED_AFTER = 90 * 86_400
+MARKED_EVERY = 86_400  # it is marked as in use no more often, since that writes to the disk
 
 
 class Snapshots:
@@ -24,7 +25,8 @@ class Snapshots:
         """None if the cache was emptied or damaged."""
         try:
             content = self._path(digest).read_bytes()
-            self._path(digest).touch()
+            if self._path(digest).stat().st_mtime < time.time() - MARKED_EVERY:
+                self._path(digest).touch()
         except OSError:
             return None
         return content if _digest(content) == digest else None

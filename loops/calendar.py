@@ -49,6 +49,7 @@ class Calendar(Fetching, CalendarKind):
 
     data_choices = {"change": ("added", "moved", "cancelled", "unknown")}
     inbound = True
+    shortcuts = ("checked",)
     punctual = True
 
     before: Duration = Field("30m", description="lead time; default 30m")

@@ -46,6 +46,7 @@ class Feed(Fetching):
     """
 
     inbound = True
+    shortcuts = ("validators", "digest", "entries")
 
     @classmethod
     async def recognise(cls, services: Services, source: str) -> int:

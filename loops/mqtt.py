@@ -9,7 +9,7 @@ from pydantic import Field
 
 from agentd.core.errors import Invalid
 from agentd.core.fields import SecretRef
-from agentd.core.kinds import Checkpoint, Context, Found, Item, Reach
+from agentd.core.kinds import Burst, Checkpoint, Context, Found, Item, Reach
 from agentd.core.messages import Message
 from agentd.core.services import Services
 from agentd.support.field_help import Rare
@@ -52,7 +52,7 @@ class Mqtt(Broker):
     def reach(self, context: Context) -> Reach:
         return Reach(urls=[context.source], paths=[self.ca_file] if self.ca_file else [])
 
-    def listen(self, context: Context) -> AsyncIterator[Item | None]:
+    def listen(self, context: Context) -> AsyncIterator[Burst | None]:
         return self._subscription(context).messages()
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:

@@ -70,6 +70,7 @@ class Page(Sending, Pages):
 
     inbound = True
     told_by_title = False
+    shortcuts = ("fetched",)
 
     select: str = Field("", max_length=1000, description="CSS selector, or JSON path ($.a.b)")
     each: str = Field("", max_length=1000, description="like select, for a list's new items")

@@ -38,6 +38,17 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Burst:
+    """What a listener has heard since it last yielded. The host takes it in one write."""
+
+    items: Sequence[Item]
+    # How many it had no room for, of which the owner is told: those that `Context.refuses`, and
+    # the others.
+    shed: int = 0
+    lost: int = 0
+
+
+@dataclass(frozen=True)
 class Delivery:
     """An inbound HTTP request."""
 
@@ -71,6 +82,7 @@ class Context:
     numbers: frozenset[str] = frozenset()  # those of them that it takes for numbers
     former_names: Sequence[str] = ()
     filed_as: str = ""
+    refuses: Callable[[Item], bool] = lambda _: False  # for a listener: the Loop's filter does
 
     @property
     def key(self) -> str:
@@ -106,6 +118,8 @@ class Kind(Strict):
     paths: ClassVar[bool] = False  # `receive` also gets HEAD, and paths below the Loop's URL
     told_by_title: ClassVar[bool] = True  # so a list of several events leaves out their texts
     secrets: ClassVar[tuple[str, ...]] = ()  # the options that hold a secret's reference
+    # Keys of the checkpoint that only save work, like an ETag. A crash may undo a change of them.
+    shortcuts: ClassVar[tuple[str, ...]] = ()
     # Keys of `data` with all their values. A filter that waits for another is refused.
     data_choices: ClassVar[Mapping[str, Sequence[str]]] = {}
 
@@ -196,8 +210,12 @@ class Kind(Strict):
         """Up to `context.limit` parts of the source that hold `words`, for the owner to pick."""
         return ()
 
-    def listen(self, context: Context) -> AsyncIterator[Item | None]:
-        """With `listens`: yield items as they come, or None as a hint to check now."""
+    def listen(self, context: Context) -> AsyncIterator[Item | Burst | None]:
+        """With `listens`: yield items as they come, or None as a hint to check now.
+
+        The next is asked for once the last is committed. Only an item without keys that comes
+        to nothing but a filtered event may still wait for its commit then.
+        """
         raise NotImplementedError
 
     def takes_webhooks(self) -> bool:

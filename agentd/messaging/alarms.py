@@ -51,6 +51,10 @@ def of_links(loop: Loop) -> Key:
     return OfLoop("links", loop)
 
 
+def of_drops(loop: Loop) -> Key:
+    return OfLoop("drops", loop)
+
+
 def of_do(loop: Loop) -> Key:
     return OfLoop("do", loop)
 

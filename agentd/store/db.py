@@ -12,6 +12,7 @@ from agentd.store.tables import R, table, to_time
 
 T = TypeVar("T")
 Condition = tuple[Any, ...]  # SQL, and then its values
+Jottings = dict[type[Row], dict[int, dict[str, Any]]]  # columns as they are to be stored, by id
 
 ALL = -1  # as a limit
 LAST = 2**63 - 1  # past every id
@@ -35,8 +36,16 @@ class Period(NamedTuple):
 class Db:
     """Reads. The methods that take SQL are for the `queries` modules alone."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, jottings: Jottings | None = None) -> None:
+        self._connection, self._jottings = connection, {} if jottings is None else jottings
+
+    def jotted(self, kind: type[Row], column: str) -> dict[int, Any]:
+        """By id, the values that are newer than the stored ones; see `Store.jot`.
+
+        Rows have them as they are read, but SQL that tests such a column must ask for them.
+        """
+        rows = self._jottings.get(kind, {})
+        return {id: values[column] for id, values in rows.items() if column in values}
 
     def get(self, kind: type[R], id: int) -> R:
         if row := self.maybe(kind, id):
@@ -111,7 +120,10 @@ class Db:
     def each(self, kind: type[R], where: str, *values: Any) -> Iterator[R]:
         """Reads only as far as it is asked. Do not await or write before it is dropped."""
         rows = table(kind)
-        return map(rows.decode, self.sql(f"{rows.select} WHERE {where}", *values))
+        records = self.sql(f"{rows.select} WHERE {where}", *values)
+        if jotted := self._jottings.get(kind):
+            return (rows.decode(record, jotted) for record in records)
+        return map(rows.decode, records)
 
     def find(self, kind: type[R], where: str, *values: Any) -> R | None:
         return next(iter(self.all(kind, f"{where} LIMIT 1", *values)), None)
@@ -194,6 +206,11 @@ class Tx(Db):
         self._touch(row)  # it may now belong to another
         if what:
             self.note(row, what, detail)
+
+    def update(self, kind: type[Row], id: int, stored: dict[str, Any]) -> None:
+        """For the store: columns that were jotted, and so are encoded and known to all."""
+        columns = ", ".join(f'"{name}" = ?' for name in stored)
+        self.sql(f'UPDATE "{table(kind).name}" SET {columns} WHERE id = ?', *stored.values(), id)
 
     def note(self, row: Row, what: str, detail: str = "") -> None:
         """Journal something about `row` that changes no column."""

@@ -5,9 +5,10 @@ statements of one write. What waits for the disk (a commit, a migration) runs in
 """
 
 import asyncio
+import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -16,8 +17,10 @@ import aiosqlite
 from agentd.core.errors import AgentdError, Unwritable
 from agentd.store import integrity
 from agentd.store.db import Db, Tx
+from agentd.store.later import BEGUN, Change, Later, MayWait, Postponed, Rehearsal
 from agentd.store.migrate import migrate
 
+log = logging.getLogger(__name__)
 _DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY")
 _AWAITED = "a write must not await; this one did, and was undone"
 _CACHED_STATEMENTS = 128  # by each connection of sqlite3; together over 1 MiB
@@ -43,7 +46,8 @@ class Store:
         scrub: Callable[[str], str],
         derive: Sequence[Callable[[Tx], None]],
     ) -> None:
-        self.db = Db(reader)  # sees only what is committed
+        self.later = Later()
+        self.db = Db(reader, self.later.jottings)  # sees only what is committed or jotted
         self._writer, self._thread, self._now = writer, thread, now
         self._scrub, self._derive = scrub, derive
         self._group: _Group | None = None
@@ -79,6 +83,44 @@ class Store:
         await group.done.wait()
         if group.error:
             raise _unwritable(group.error)
+
+    async def jot(self, cause: int | None, change: Change, may_wait: MayWait) -> None:
+        """Write `change`, unless it sets only values that `may_wait` for the next commit.
+
+        Those are read at once, and a crash loses them. `change` may be called twice.
+        """
+        if self._can_wait() and (tx := Rehearsal(self.db, self._now(), may_wait)).is_enough_for(
+            change
+        ):
+            self.later.keep(tx.noted)
+            self._waits(tx.changed)
+            return
+        async with self.write(cause) as writing:
+            change(writing)
+
+    def postpone(self, cause: int | None, change: Change) -> bool:
+        """Have the next commit begin with `change`, dated now. Until then no read shows it, and a
+        crash loses it. False: it cannot wait, so write it."""
+        if can_wait := self._can_wait():
+            self.later.postponed.append(Postponed(change, self._now(), cause))
+            self._waits(set())
+        return can_wait
+
+    async def catch_up(self) -> None:
+        """Commit what was jotted or postponed."""
+        if self.later.since:
+            async with self.write():
+                pass
+
+    def _can_wait(self) -> bool:
+        """While a commit is under way, what was read to decide that may be out of date."""
+        return not (self._group or self._damage) and self.later.has_room(self._now())
+
+    def _waits(self, changed: set[str]) -> None:
+        self.writes += 1
+        if not self.later.since:
+            self.later.since, changed = self._now(), changed | {BEGUN}
+        self._hint(changed)
 
     @contextmanager
     def hints(self, columns: Iterable[str]) -> Iterator[asyncio.Event]:
@@ -138,7 +180,26 @@ class Store:
         self._group = _Group()
         # This starts after every write that is ready to run has had its turn.
         self._committing = asyncio.create_task(self._commit(self._group))
+        if self.later.since:
+            self._take_along(self._group)
         return self._group
+
+    def _take_along(self, group: _Group) -> None:
+        """What waited must not fail the write that it goes with, unless the disk does."""
+        jottings = Postponed(self.later.write_jottings, self._now(), None)
+        for change, time, cause in (jottings, *self.later.postponed):
+            try:
+                with self._savepoint(group, tx := Tx(self._writer, time, cause, self._scrub)):
+                    change(tx)
+                    for derive in self._derive:
+                        derive(tx)
+                group.changed |= tx.changed
+            except Exception as error:
+                if isinstance(error, sqlite3.Error) and (group.error or _is_of_the_disk(error)):
+                    group.closed, group.error = True, error
+                    self._writer.rollback()  # all of it waits for the next commit
+                    raise
+                log.exception("a postponed write failed, and is dropped")
 
     @contextmanager
     def _savepoint(self, group: _Group, tx: Tx) -> Iterator[None]:
@@ -177,15 +238,25 @@ class Store:
         try:
             self._undo_interrupted()
             await self._thread.commit()
+            if not group.error:
+                self.later.clear()
         except sqlite3.Error as error:
             group.error = error
             self._writer.rollback()
         finally:
             self._group = None
             group.done.set()
+        self._hint(group.changed)
+
+    def _hint(self, changed: set[str]) -> None:
         for hint, columns in self._hints.items():
-            if not columns.isdisjoint(group.changed):
+            if not columns.isdisjoint(changed):
                 hint.set()
+
+
+def _is_of_the_disk(error: sqlite3.Error) -> bool:
+    name = getattr(error, "sqlite_errorname", "")
+    return name.startswith(_DISK_TROUBLE) or integrity.is_damage(error)
 
 
 def _unwritable(error: sqlite3.Error) -> Unwritable:
@@ -230,4 +301,6 @@ async def open_store(
             try:
                 yield store
             finally:
+                with suppress(Unwritable):  # no worse than a crash
+                    await store.catch_up()
                 await store.flush()

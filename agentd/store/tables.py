@@ -63,8 +63,10 @@ class Table(Generic[R]):
             for name, value in values.items()
         ]
 
-    def decode(self, record: Sequence[Any]) -> R:
+    def decode(self, record: Sequence[Any], newer: dict[int, dict[str, Any]] | None = None) -> R:
         values = dict(zip(self.fields, record, strict=True))
+        if newer:
+            values |= newer.get(values["id"], {})
         for name, (_, read) in self._convert.items():
             if values[name] is not None:
                 values[name] = read(values[name])

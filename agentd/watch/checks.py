@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from agentd import plugins
 from agentd.core.errors import AgentdError, TooLarge, Transient
@@ -14,6 +15,7 @@ from agentd.messaging import alarms, phone
 from agentd.messaging.faults import incidents
 from agentd.messaging.retries import Backoff
 from agentd.store.db import Tx
+from agentd.store.rows import Row
 from agentd.support.text import clip, one_line, printable
 from agentd.support.traffic.visits import Held
 from agentd.support.units import parse_duration
@@ -49,6 +51,18 @@ def _is_starved(loop: Loop, now: datetime) -> bool:
     """A host that always wants a pause must not keep a Loop from its source in silence."""
     due = (loop.last_check or loop.since) + parse_duration(loop.every or "0s")
     return now - due > LONGEST_HOLD
+
+
+def may_wait(outcome: Found | AgentdError, row: Row, changes: dict[str, Any]) -> bool:
+    """What a check that found nothing leaves behind. If that is lost, the check is made again."""
+    if isinstance(outcome, Transient) and outcome.retry_after:  # which must outlast a crash
+        return False
+    if not (isinstance(row, Loop) and row.every) or row.checkpoint is None:
+        return False
+    old, new = row.checkpoint, changes.get("checkpoint", row.checkpoint)
+    moved = {key for key in old.keys() | new.keys() if old.get(key, ...) != new.get(key, ...)}
+    is_routine = changes.keys() <= {"last_check", "next_check", "checkpoint"}
+    return is_routine and moved <= {*plugins.kind(row.kind).shortcuts}
 
 
 def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:

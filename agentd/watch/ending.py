@@ -15,6 +15,7 @@ def retire(tx: Tx, loop: Loop, why: str = "") -> None:
     tx.set(loop, "ended", why, state="ended", resume_at=None, next_check=None, reading=None)
     forget(tx, loop, "the Loop ended before it could fire")
     alarms.clear(tx, alarms.of_loop(loop))
+    alarms.clear(tx, alarms.of_drops(loop))
     for other in loops_reading(tx, loop.name):
         text = f"Loop {other.name} cannot fire: its filter needs Loop {loop.name}, which has ended."
         alarms.sound(tx, alarms.of_filter(other), text)

@@ -2,21 +2,29 @@
 
 import logging
 from datetime import datetime, timedelta
+from functools import partial
 
 from agentd.core.errors import AgentdError
-from agentd.core.kinds import Item
+from agentd.core.kinds import Burst, Item
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Agent
+from agentd.messaging import alarms
+from agentd.messaging.queries import alarm_keyed
 from agentd.runtime import Runtime
+from agentd.store.db import Tx
 from agentd.store.tables import columns
+from agentd.support.text import plural
 from agentd.support.units import backoff
 from agentd.watch import intake, sources
-from agentd.watch.queries import listening_loops
+from agentd.watch.conditions import idling
+from agentd.watch.queries import listening_loops, loops_reading
 from agentd.watch.rows import Loop
+from agentd.watch.values import history
 from agentd.worker import Worker
 
 log = logging.getLogger(__name__)
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
+MOST_WAITING, LONGEST_WAITING = 10, 16_000  # items and characters, in a burst that is postponed
 
 
 class Listeners(Worker):
@@ -47,8 +55,8 @@ class Listeners(Worker):
     async def _listen(self, loop: Loop) -> None:
         runtime, began = self.runtime, self.runtime.now()
         try:
-            async for item in sources.listen(runtime, loop):
-                await self._heard(loop.id, item)
+            async for heard in sources.listen(runtime, loop):
+                await self._heard(loop.id, heard)
         except AgentdError as error:
             log.info("Loop %s stopped listening: %s", loop.name, error)
         except Exception:
@@ -62,13 +70,53 @@ class Listeners(Worker):
         if failures == 1:
             await self._heard(loop.id, None)  # a check catches up, or shows that the source is down
 
-    async def _heard(self, id: int, item: Item | None) -> None:
-        async with self.runtime.store.write(id) as tx:
-            loop = tx.get(Loop, id)
-            if loop.state == "ended":  # while this waited to write; its Task may have stopped too
-                return
-            if item:
-                intake.require_room(loop, self.runtime.settings)
-                intake.accept(tx, loop, [item])
-            elif loop.next_check:
-                tx.set(loop, next_check=tx.now)
+    async def _heard(self, id: int, heard: Item | Burst | None) -> None:
+        runtime = self.runtime
+        if heard is None:
+            async with runtime.store.write(id) as tx:
+                if (loop := tx.get(Loop, id)).next_check:
+                    tx.set(loop, next_check=tx.now)
+            return
+        burst = heard if isinstance(heard, Burst) else Burst([heard])
+        take = partial(_take, id, burst)
+        if self._may_wait(id, burst) and runtime.store.postpone(id, take):
+            return
+        async with runtime.store.write(id) as tx:
+            intake.require_room(tx.get(Loop, id), runtime.settings)
+            take(tx)
+
+    def _may_wait(self, id: int, burst: Burst) -> bool:
+        """A large burst is worth a commit of its own."""
+        items, db, now = burst.items, self.runtime.db, self.runtime.now()
+        is_large = len(items) > MOST_WAITING or sum(len(i.text) for i in items) > LONGEST_WAITING
+        if is_large or burst.shed or burst.lost:
+            return False
+        loop = db.get(Loop, id)
+        return all(idling.changes_nothing(db, loop, item, now) for item in items)
+
+
+def _take(id: int, burst: Burst, tx: Tx) -> None:
+    loop = tx.get(Loop, id)
+    # Where a filter looks at the Loop's last value or its history, each item must have its turn.
+    in_turns = len(burst.items) > 1 and (history.named(loop) or loops_reading(tx, loop.name))
+    for items in ([item] for item in burst.items) if in_turns else [burst.items]:
+        if loop.state != "ended":  # while this waited to write; its Task may have stopped too
+            intake.accept(tx, loop, items)
+    if (burst.shed or burst.lost) and loop.state != "ended":
+        _tell_of_drops(tx, loop, burst)
+
+
+def _tell_of_drops(tx: Tx, loop: Loop, burst: Burst) -> None:
+    """Once a day, and once more if it gets worse. The journal has every count."""
+    tx.note(loop, "dropped", f"{burst.shed:,} that the filter refuses, {burst.lost:,} others")
+    if burst.lost:
+        what = f"at least {plural(burst.lost, 'message')} that may have mattered"
+    else:
+        what = f"at least {plural(burst.shed, 'message')}, but none that its filter passes"
+    text = (
+        f"Loop {loop.name} got messages faster than it could store them. It dropped {what}. "
+        "Narrow its source, or have the sender send fewer."
+    )
+    alarm = alarm_keyed(tx, str(key := alarms.of_drops(loop)))
+    if burst.lost or not (alarm and alarm.lasting):  # a harmless drop must not hide a loss
+        alarms.sound(tx, key, text, expires=tx.now + timedelta(days=1), lasting=bool(burst.lost))

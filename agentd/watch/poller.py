@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from functools import partial
 
 from agentd.core.errors import Conflict, Transient
 from agentd.gate.addresses import host_of
@@ -53,7 +54,8 @@ class Poller(Worker):
         before = runtime.db.get(Loop, id)
         outcome = await sources.check(runtime, before, is_awaited=is_awaited)
         repair = await repairs.propose(runtime, before, outcome)
-        async with runtime.store.write(id) as tx:
+
+        def record(tx: Tx) -> None:
             loop = tx.get(Loop, id)
             # A Loop that was changed meanwhile is checked again, as it is now.
             unchanged = loop.state in ("active", "failing") and loop.since == before.since
@@ -66,6 +68,8 @@ class Poller(Worker):
                     tx.set(loop, next_check=tx.now)
                 if isinstance(outcome, Transient) and outcome.retry_after:
                     self._pass_on_pause(tx, loop)
+
+        await runtime.store.jot(id, record, partial(checks.may_wait, outcome))
 
     def _pass_on_pause(self, tx: Tx, loop: Loop) -> None:
         """Put off the host's other Loops now, so that it shows and outlasts a restart."""

@@ -35,8 +35,12 @@ class LoopFigures(NamedTuple):
 
 
 def loop_figures(db: Db) -> list[LoopFigures]:
-    query = "SELECT name, failures, last_check, backlog FROM loop WHERE state != 'ended'"
-    return [LoopFigures(*record) for record in db.sql(query)]
+    query = "SELECT id, name, failures, last_check, backlog FROM loop WHERE state != 'ended'"
+    jotted = db.jotted(Loop, "last_check")
+    return [
+        LoopFigures(name, failures, jotted.get(id, checked), backlog)
+        for id, name, failures, checked, backlog in db.sql(query)
+    ]
 
 
 def live_loop(db: Db, name: str) -> Loop | None:
@@ -195,8 +199,13 @@ def loops_to_brief(db: Db, briefing: Loop) -> list[Loop]:
 
 def loops_to_check(db: Db, now: datetime) -> list[int]:
     """Those that may hang go last. After a host's pause, those that it left out go first."""
-    order = "failures > 0, next_check, last_check"
-    return db.column(f"SELECT id FROM loop WHERE next_check <= ? ORDER BY {order}", now)
+    jotted, time = db.jotted(Loop, "next_check"), now.timestamp()
+    stored = db.sql(
+        "SELECT failures > 0, next_check, last_check, id FROM loop WHERE next_check <= ?", now
+    )
+    due = [(fails, at, last or 0, id) for fails, at, last, id in stored if id not in jotted]
+    due += [(False, at, 0, id) for id, at in jotted.items() if at <= time]
+    return [id for *_, id in sorted(due)]
 
 
 def polled_before(db: Db, time: datetime, words: str) -> list[Loop]:
@@ -210,19 +219,24 @@ def no_longer_watching(db: Db, ids: Iterable[int]) -> list[int]:
 
 
 def next_check_after(db: Db, now: datetime) -> datetime | None:
-    return db.time("SELECT min(next_check) FROM loop WHERE next_check > ?", now)
+    """It may be too early, where a jotted time has replaced a stored one that has yet to come."""
+    stored = db.value("SELECT min(next_check) FROM loop WHERE next_check > ?", now)
+    times, time = (stored or 0, *db.jotted(Loop, "next_check").values()), now.timestamp()
+    first = min((at for at in times if at > time), default=None)
+    return to_time(first) if first else None
 
 
 def last_poll(db: Db) -> datetime | None:
     return db.time("SELECT max(last_check) FROM loop WHERE state = 'active' AND every IS NOT NULL")
 
 
-def count_checked(db: Db, since: datetime) -> int:
-    return db.count(Loop, "last_check >= ? AND failures = 0", since)
+def count_checked(tx: Tx, since: datetime) -> int:
+    return tx.count(Loop, "last_check >= ? AND failures = 0", since)
 
 
 def count_overdue(db: Db, at: datetime, or_failing: bool = False) -> int:
-    return db.count(Loop, f"(next_check <= ? OR (? AND failures)) AND {WATCHING}", at, or_failing)
+    due = to_json(loops_to_check(db, at))
+    return db.count(Loop, f"(id IN {AMONG} OR (? AND failures)) AND {WATCHING}", due, or_failing)
 
 
 def loops_to_open(db: Db, now: datetime, most: int) -> list[Loop]:
@@ -338,13 +352,16 @@ def has_seen(db: Db, loop: int, hashed: bytes) -> bool:
 
 def add_seen(tx: Tx, loop: int, hashes: Iterable[bytes]) -> set[bytes]:
     """Returns those that are new. They go in as one blob, which is quicker than one by one."""
-    insert = f"""WITH RECURSIVE place (at) AS (
-            SELECT 1 UNION ALL
-            SELECT at + {HASH_BYTES} FROM place WHERE at + {HASH_BYTES} < length(?2))
-        INSERT OR IGNORE INTO seen SELECT ?1, substr(?2, at, {HASH_BYTES}) FROM place
-        RETURNING key"""
+    places = f"""WITH RECURSIVE place (at) AS (
+        SELECT 1 UNION ALL
+        SELECT at + {HASH_BYTES} FROM place WHERE at + {HASH_BYTES} < length(?2))"""
+    key = f"substr(?2, at, {HASH_BYTES})"
+    # Asked first, so that a check that finds only what it knows need not be a write.
+    any_new = f"""{places} SELECT 1 FROM place
+        WHERE NOT EXISTS (SELECT 1 FROM seen WHERE loop = ?1 AND key = {key}) LIMIT 1"""
+    insert = f"{places} INSERT OR IGNORE INTO seen SELECT ?1, {key} FROM place RETURNING key"
     blob = b"".join(hashes)
-    return set(tx.column(insert, loop, blob)) if blob else set()
+    return set(tx.column(insert, loop, blob)) if blob and tx.value(any_new, loop, blob) else set()
 
 
 def nth_last_wake(db: Db, loop: int, since: datetime, n: int) -> datetime | None:

@@ -13,14 +13,14 @@ from pydantic import ValidationError
 from agentd import plugins
 from agentd.core.errors import AgentdError, Invalid, Permanent, Transient, explain
 from agentd.core.fetching import Fetching
-from agentd.core.kinds import MAX_CHECKPOINT, Choice, Context, Found, Item, Kind
+from agentd.core.kinds import MAX_CHECKPOINT, Burst, Choice, Context, Found, Item, Kind
 from agentd.gate.addresses import host_of
 from agentd.runtime import Runtime
 from agentd.support import threads
 from agentd.support.traffic.deadlines import deadline
 from agentd.support.traffic.visits import Visit
 from agentd.watch import intake
-from agentd.watch.conditions import filters
+from agentd.watch.conditions import filters, idling
 from agentd.watch.rows import Loop
 
 log = logging.getLogger(__name__)
@@ -138,10 +138,14 @@ def _scrubbed(found: Found, scrub: Callable[[str], str]) -> Found:
     return cast(Found, clean(found))
 
 
-def listen(runtime: Runtime, loop: Loop) -> AsyncIterator[Item | None]:
+def listen(runtime: Runtime, loop: Loop) -> AsyncIterator[Item | Burst | None]:
     if device := (kind := kind_of(loop)).remote():
         return runtime.links.listen(device, loop)
-    return kind.listen(context_of(runtime, loop))
+
+    def refuses(item: Item) -> bool:  # the filter may have changed since it began to listen
+        return idling.is_refused(runtime.db, runtime.db.get(Loop, loop.id), item, runtime.now())
+
+    return kind.listen(replace(context_of(runtime, loop), refuses=refuses))
 
 
 async def look(runtime: Runtime, loop: Loop, query: str = "") -> Sequence[Item]:

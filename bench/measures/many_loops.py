@@ -72,6 +72,8 @@ async def check(agent, feeds, how_many, seconds):
     async with asyncio.timeout(1200):
         while feeds.checks.total() < goal or workload.count(agent, Loop, due):
             await asyncio.sleep(0.5)
+            if feeds.checks.total() >= goal:
+                await agent.post("/resume")  # any write stores the times of quiet checks
             require(agent.process.returncode is None, "the daemon has exited")
     failing = workload.count(agent, Loop, "state != 'active'")
     require(not failing, f"{failing} Loops are not active")

@@ -24,21 +24,17 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from agentd.core.errors import AgentdError, Ambiguous, Invalid, Permanent, Transient
-from agentd.core.kinds import Context, Item
+from agentd.core.kinds import Burst, Context, Item
 from agentd.core.services import Services
-from agentd.support.text import one_line, plural
 from agentd.support.tilde import expanded
 from connectors.mqtt.address import Address, Login
-from connectors.values import value_of
+from connectors.mqtt.incoming import Waiting, item_of
 
-log = logging.getLogger(__name__)
 TIMEOUT = 10
 SESSION_LIFE = 7 * 86_400
 UNCLAIMED_SESSION_LIFE = 3600  # the first check may be a preview, which no listener follows
 MAX_PACKET = 2**20
-MAX_PAYLOAD = 64 * 1024
 MAX_UNACKNOWLEDGED = 20
-MAX_WAITING, MAX_WAITING_BYTES = 5000, 8 * 2**20
 RETAINED_WAIT = 0.5  # nothing marks the last retained message
 _BAD_LOGIN = ("Bad user name or password", "Not authorized")
 _UNSUPPORTED = "Unsupported protocol version"
@@ -62,7 +58,7 @@ class Subscription:
                 async with asyncio.timeout(RETAINED_WAIT):
                     while len(items) < self.context.limit:
                         if (message := await anext(client.messages)).retain:
-                            items.append(_item(message))
+                            items.append(item_of(message))
         return items
 
     async def open_session(self) -> None:
@@ -70,14 +66,17 @@ class Subscription:
         async with self._subscribed(UNCLAIMED_SESSION_LIFE):
             pass
 
-    async def messages(self) -> AsyncIterator[Item | None]:
+    async def messages(self) -> AsyncIterator[Burst | None]:
         async with self._subscribed(SESSION_LIFE) as client:
+            waiting = client.waiting
+            waiting.refuses = self.context.refuses
             yield None  # if the Loop was failing, a check now shows that it works again
-            async for message in client.messages:
-                if not message.retain:
-                    yield _item(message)
-                client.acknowledge(message)  # the host asks for more only once it has committed
-                if client.waiting.is_overrun and client.waiting.empty():
+            async for first in client.messages:
+                messages = await waiting.along_with(first)
+                yield waiting.burst_of(messages)
+                for message in messages:  # the host asks for more only once it has taken these
+                    client.acknowledge(message)
+                if waiting.is_overrun and waiting.empty():
                     return  # the next connection gets what was not acknowledged
 
     @asynccontextmanager
@@ -180,7 +179,7 @@ async def _client(
         password=await services.secret(login.password) if login.password else None,
         identifier=session or f"agentd{secrets.token_hex(8)}",  # a broker need not make one up
         protocol=version,
-        queue_type=_Waiting,
+        queue_type=Waiting,
         timeout=TIMEOUT,
         # An acknowledgement that the kernel holds back is lost when the connection closes.
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
@@ -221,8 +220,8 @@ class _Client(aiomqtt.Client):
         self._disconnected.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
 
     @property
-    def waiting(self) -> "_Waiting":
-        return cast(_Waiting, self._queue)
+    def waiting(self) -> Waiting:
+        return cast(Waiting, self._queue)
 
     async def listen(self, topic: str, qos: int, retained: bool) -> int | ReasonCode:
         """Return the broker's answer. Before MQTT 5, what is `retained` comes in any case."""
@@ -266,41 +265,3 @@ class _Client(aiomqtt.Client):
         except BaseException:
             attempt.add_done_callback(close)
             raise
-
-
-class _Waiting(asyncio.Queue[aiomqtt.Message]):
-    """A flood of QoS 0 is shed. MQTT 5 bounds the other messages; an older broker may not.
-
-    Once it `is_overrun` nothing more is taken, so that the broker can send the rest again in order.
-    """
-
-    _bytes, _shedding, is_overrun = 0, False, False
-
-    def put_nowait(self, item: aiomqtt.Message) -> None:
-        fullness = max(self.qsize() / MAX_WAITING, self._bytes / MAX_WAITING_BYTES)
-        self.is_overrun |= fullness >= 4
-        if not self.is_overrun and (item.qos or fullness < 1):
-            self._bytes += len(item.payload) + len(item.topic.value)
-            super().put_nowait(item)
-        elif not self._shedding:
-            self._shedding = True
-            log.warning("MQTT messages come faster than they are stored; dropping some of QoS 0")
-
-    def get_nowait(self) -> aiomqtt.Message:
-        item = super().get_nowait()
-        self._bytes -= len(item.payload) + len(item.topic.value)
-        return item
-
-
-def _item(message: aiomqtt.Message) -> Item:
-    """It has no key, since a door that opens twice sends the same message twice."""
-    topic, size = message.topic.value, len(message.payload)
-    if size > MAX_PAYLOAD:
-        text, value = f"({plural(size, 'byte')}, over the limit of 64 KiB)", None
-    else:
-        text = message.payload.decode("utf-8-sig", "replace").strip()
-        text, value = (
-            (f"({plural(size, 'byte')})", None) if "\0" in text else (text, value_of(text))
-        )
-    data = {"topic": topic, "value": value, "size": size}
-    return Item([], title=f"{topic}: {one_line(text, 120)}", text=text, data=data, subject=topic)

@@ -8,7 +8,7 @@ import trustme
 
 from agentd.core.errors import Invalid, Permanent, Refused, Transient
 from agentd.gate.network import Network
-from connectors.mqtt import broker as connector
+from connectors.mqtt import incoming
 from connectors.mqtt.address import parse_address
 from loops.mqtt import Mqtt
 from tests.support.mosquitto import PASSWORD, USER, Mosquitto, older
@@ -28,12 +28,12 @@ async def broker(tmp_path):
 
 
 async def hear(watcher, count):
-    """As a host that stops before it has stored the last of them."""
+    """As a host that stops before it has stored the last burst."""
     items = []
     async with asyncio.timeout(30), aclosing(watcher.kind.listen(watcher.context)) as stream:
         while len(items) < count:
-            if item := await anext(stream):
-                items.append(item)
+            if burst := await anext(stream):
+                items += burst.items
     return items
 
 
@@ -48,12 +48,21 @@ async def test_retained_messages_can_be_seen_but_are_never_news(services, broker
     assert [item.title for item in await hear(watcher, 1)] == ["home/shed/door: open"]
 
 
-async def test_only_what_the_host_has_stored_is_acknowledged(services, broker):
+async def test_only_what_the_host_has_stored_is_acknowledged(services, broker, monkeypatch):
+    monkeypatch.setattr(incoming, "MAX_BURST", 1)
     watcher = Watcher(Mqtt(), services, broker.url("n"))
     await watcher.check()
     await broker.publish("n", *range(60))
     assert [item.data["value"] for item in await hear(watcher, 30)] == list(range(30))
     assert [item.data["value"] for item in await hear(watcher, 31)] == list(range(29, 60))
+
+
+async def test_a_burst_is_acknowledged_as_a_whole(services, broker):
+    watcher = Watcher(Mqtt(), services, broker.url("n"))
+    await watcher.check()
+    await broker.publish("n", *range(5))
+    assert await hear(watcher, 1)
+    assert [item.data["value"] for item in await hear(watcher, 5)] == list(range(5))
 
 
 async def test_payloads_become_values(services, broker):
@@ -66,11 +75,63 @@ async def test_payloads_become_values(services, broker):
     assert "70,000 bytes, over the limit" in items[-1].text
 
 
-async def test_a_flood_is_shed_but_not_what_needs_acknowledging():
-    waiting = connector._Waiting()
-    for qos in [0] * (connector.MAX_WAITING + 10) + [1]:
-        waiting.put_nowait(aiomqtt.Message("t", b"x", qos, False, 1, None))
-    assert waiting.qsize() == connector.MAX_WAITING + 1
+@pytest.fixture
+def waiting(monkeypatch):
+    """It is full at 10, and its filter passes values over 100."""
+    monkeypatch.setattr(incoming, "MAX_WAITING", 10)
+    waiting = incoming.Waiting()
+    waiting.refuses = lambda item: item.data["value"] <= 100
+    return waiting
+
+
+async def flood(waiting, *messages):
+    for topic, value, qos in messages:
+        waiting.put_nowait(aiomqtt.Message(topic, b"%d" % value, qos, False, 1, None))
+    burst = waiting.burst_of(await waiting.along_with(waiting.get_nowait()))
+    return [item.data["value"] for item in burst.items], burst.shed, burst.lost
+
+
+async def test_a_flood_sheds_only_what_is_refused_and_ends_no_state(waiting):
+    noise = [("a", 1, 0)] * 100
+    rest = ("a", 500, 0), ("a", 2, 0), ("a", 3, 0), ("b", 4, 0), ("a", 5, 1)
+    assert await flood(waiting, *noise, *rest) == ([1] * 11 + [500, 2, 4, 5], 90, 0)
+    assert await flood(waiting, ("a", 6, 0)) == ([6], 0, 0)
+
+
+async def test_a_flood_of_matches_is_bounded_and_counted(waiting):
+    assert await flood(waiting, *[("a", 500, 0)] * 100, ("a", 1, 0)) == ([500] * 40, 1, 60)
+    assert not waiting.is_overrun
+
+
+async def test_the_daemon_finds_each_match_in_a_flood_that_meets_a_slow_disk(
+    agent, broker, monkeypatch
+):
+    monkeypatch.setattr(incoming, "MAX_WAITING", 20)
+    source, when = broker.url("plug"), "event.data.value > 100.0"
+    await agent.post("/loops", name="plug", kind="mqtt", source=source, when=when, then="record")
+    await broker.publish("plug", 0)
+    await until(lambda: agent.items("/events"))
+    await agent.settle()
+    thread, put, arrived = agent.runtime.store._thread, incoming.Waiting.put_nowait, []
+    commit, values = thread.commit, [500 + n if n % 100 == 0 else 1 for n in range(901)]
+
+    async def slow_commit():
+        await until(lambda: len(arrived) == len(values))
+        await commit()
+
+    monkeypatch.setattr(thread, "commit", slow_commit)
+    monkeypatch.setattr(incoming.Waiting, "put_nowait", lambda *a: arrived.append(put(*a)))
+    async with aiomqtt.Client("127.0.0.1", broker.port) as plug:
+        for value in values:
+            await plug.publish("plug", value)
+
+    async def matches():
+        found = [event["data"]["value"] for event in await agent.items("/events?state=recorded")]
+        return values[-1] in found and found
+
+    assert await until(matches) == values[::100]
+    [told] = await agent.told()
+    assert "none that its filter passes" in told
 
 
 WRONG_VERSION = b"\x20\x02\x00\x01"
@@ -81,7 +142,10 @@ WRONG_ID = b"\x20\x02\x00\x02"  # from a broker that takes MQTT 5's properties f
     ("level", "refusal"),
     [(4, WRONG_VERSION), (4, b""), (4, WRONG_ID), (3, WRONG_VERSION), (3, b"")],
 )
-async def test_an_older_broker_is_heard_and_published_to(services, broker, level, refusal):
+async def test_an_older_broker_is_heard_and_published_to(
+    services, broker, monkeypatch, level, refusal
+):
+    monkeypatch.setattr(incoming, "MAX_BURST", 1)
     await broker.publish("door", "closed", retain=True)
     async with older(broker.port, level, refusal) as port:
         url = f"mqtt://127.0.0.1:{port}/door"
@@ -111,14 +175,14 @@ async def test_what_overruns_the_queue_comes_with_the_next_connection(
         watcher = Watcher(Mqtt(), services, f"mqtt://127.0.0.1:{port}/n")
         await watcher.check()
         await broker.publish("n", *range(15))
-        monkeypatch.setattr(connector, "MAX_WAITING", 1)
+        monkeypatch.setattr(incoming, "MAX_WAITING", 1)
         heard = []
         async with asyncio.timeout(30):
             while 14 not in heard:
                 stream = watcher.kind.listen(watcher.context)
                 async with aclosing(stream):
-                    async for item in stream:
-                        heard += [item.data["value"]] if item else []
+                    async for burst in stream:
+                        heard += [item.data["value"] for item in burst.items] if burst else []
                         if 14 in heard:
                             break
         assert list(dict.fromkeys(heard)) == list(range(15))

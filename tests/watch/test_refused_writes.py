@@ -64,6 +64,7 @@ async def test_a_full_disk_does_not_make_the_daemon_hammer_a_source(
 ):
     await watch(every="1m")
     await agent.settle()
+    site.serve("/news", rss("New"))  # a check that finds nothing needs no write
     pauses = []
 
     def full(cause=None):

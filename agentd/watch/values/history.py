@@ -26,16 +26,22 @@ def record(tx: Tx, loop: Loop, values: list[Any]) -> None:
         tx.set(loop, lowest=min(known), highest=max(known))
 
 
+def named(loop: Loop) -> list[str]:
+    """The figures that its filter or a template uses."""
+    written = f"{loop.when} {loop.say} {loop.do}"
+    return [name for name in FIGURES if name in written]
+
+
 def figures(db: Db, loop: Loop, data: Any, now: datetime) -> dict[str, Any]:
     """Those that the Loop names, for a reading with this `data` that is not recorded yet."""
-    written = f"{loop.when} {loop.say} {loop.do}"
-    named = [name for name in FIGURES if name in written]
-    if not (named and isinstance(data, dict) and data.keys() & {"new", "value"}):
+    names = named(loop)
+    if not (names and isinstance(data, dict) and data.keys() & {"new", "value"}):
         return {}
     only = next(filter(_is_number, (loop.value, value_in(data))), None)
-    recent = extremes_since(db, loop.id, now - RECENT) if "_30d" in written else (None, None)
+    needs_recent = any(name.endswith("_30d") for name in names)
+    recent = extremes_since(db, loop.id, now - RECENT) if needs_recent else (None, None)
     found = dict(zip(FIGURES, (loop.lowest, loop.highest, *recent), strict=True))
-    return {name: data.get(name, only if found[name] is None else found[name]) for name in named}
+    return {name: data.get(name, only if found[name] is None else found[name]) for name in names}
 
 
 def joined(data: Any, figures: dict[str, Any]) -> Any:
