@@ -25,4 +25,4 @@ class BackupSettings(Strict):
 
 class RetentionSettings(Strict):
     bodies: Days = Field("30d", description="how long events and tool results keep their text")
-    history: Days = Field("90d", description="how long finished work and its journal stay")
+    history: Days = Field("90d", description="how long finished work stays, with its files")

@@ -103,6 +103,11 @@ def adjustment_of(db: Db, action: int) -> Adjustment | None:
     return db.find(Adjustment, "action = ? ORDER BY id DESC", action)
 
 
+def copies_in_use(db: Db) -> set[str]:
+    """An event's later version has a copy too."""
+    return {*db.column('SELECT "before" FROM original UNION SELECT "after" FROM original')}
+
+
 def originals_of(db: Db, action: int) -> list[Original]:
     """One for each file: that of the latest try."""
     tries = db.all(Original, "action = ? ORDER BY id", action)

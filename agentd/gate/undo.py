@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from agentd.calendars.accounts import connector
 from agentd.calendars.contract import Edit, Write
@@ -12,7 +13,7 @@ from agentd.core.errors import AgentdError, Conflict
 from agentd.devices import files, sharing
 from agentd.devices.contract import Computer, Stat
 from agentd.gate import appends
-from agentd.gate.queries import originals_of
+from agentd.gate.queries import copies_in_use, originals_of
 from agentd.gate.rows import Action, Original
 from agentd.runtime import Runtime
 from agentd.store.db import Db
@@ -21,6 +22,12 @@ from agentd.tasks.rows import Task
 from agentd.tasks.workspaces import workspace
 
 CALENDAR = "calendar:"  # before an account's name, where a file's original has its Device
+_TURNS: WeakKeyDictionary[Store, asyncio.Lock] = WeakKeyDictionary()
+
+
+def _turn(store: Store) -> asyncio.Lock:
+    """A copy is written before its row, and must not be taken for a spent one in between."""
+    return _TURNS.setdefault(store, asyncio.Lock())
 
 
 async def keep(
@@ -33,12 +40,9 @@ async def keep(
     after: str,
 ) -> None:
     """Call this before the write, so that a crash cannot lose the earlier content."""
-    if file.sha256:
-        content = await computer.read(file.path)
-        if files.digest(content) != file.sha256:
-            raise Conflict(f"{file.path} has changed since, and was left as it is")
-        await asyncio.to_thread(files.replace, copy_of(home, file.sha256), content)
-
+    content = await computer.read(file.path) if file.sha256 else b""
+    if file.sha256 and files.digest(content) != file.sha256:
+        raise Conflict(f"{file.path} has changed since, and was left as it is")
     original = Original(
         action=action.id,
         device=device,
@@ -48,27 +52,44 @@ async def keep(
         trace=file_trace(file.path, after),
         trace_before=file_trace(file.path, file.sha256),
     )
-    async with store.write(action.id) as tx:
-        tx.add(original, "kept for undo")
+    async with _turn(store):
+        if file.sha256:
+            await asyncio.to_thread(files.replace, copy_of(home, file.sha256), content)
+        async with store.write(action.id) as tx:
+            tx.add(original, "kept for undo")
 
 
 async def keep_events(runtime: Runtime, action: Action, writes: Sequence[Write]) -> None:
     """Both versions are kept, since a server respells what it is sent."""
-    kept = [
-        Original(
-            action=action.id,
-            device=CALENDAR + write.edit.account,
-            path=write.edit.url,
-            before=await _keep_text(runtime.home, write.edit.before),
-            after=await _keep_text(runtime.home, write.edit.after),
-            trace=write.trace,
-            trace_before=write.trace_before,
-        )
-        for write in writes
-    ]
-    async with runtime.store.write(action.id) as tx:
-        for original in kept:
-            tx.add(original, "kept for undo")
+    async with _turn(runtime.store):
+        kept = [
+            Original(
+                action=action.id,
+                device=CALENDAR + write.edit.account,
+                path=write.edit.url,
+                before=await _keep_text(runtime.home, write.edit.before),
+                after=await _keep_text(runtime.home, write.edit.after),
+                trace=write.trace,
+                trace_before=write.trace_before,
+            )
+            for write in writes
+        ]
+        async with runtime.store.write(action.id) as tx:
+            for original in kept:
+                tx.add(original, "kept for undo")
+
+
+async def prune(runtime: Runtime) -> None:
+    """Remove the copies that no row refers to any more."""
+
+    def remove_all_but(used: set[str]) -> None:
+        for copy in copy_of(runtime.home, "").glob("?" * 64):
+            if copy.name not in used:
+                copy.unlink(missing_ok=True)
+
+    async with _turn(runtime.store):
+        await runtime.store.flush()
+        await asyncio.to_thread(remove_all_but, copies_in_use(runtime.db))
 
 
 async def _keep_text(home: Home, text: str) -> str:

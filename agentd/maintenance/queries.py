@@ -6,6 +6,8 @@ from agentd.store.db import Db, Tx
 
 BATCH = 200  # rows that one transaction looks at
 GONE = "[pruned]"
+# Journal entries of a Task that stay, so that the owner is told only once.
+FILES_DUE, FILES_KEPT = "its files will be pruned", "its files are kept"
 # In the rules, ?1 is the time before which a row is old.
 # Work towards an end is judged on its whole record. A Task that only stands by never ends.
 _UNFINISHED = """(SELECT id FROM task WHERE outcome IS NULL AND (done_when != '' OR "check" != ''
@@ -76,6 +78,7 @@ HISTORY = {
         WHEN kind = 'login' THEN coalesce(subject, id) NOT IN (SELECT id FROM login)
         WHEN subject IS NULL THEN 0
         WHEN kind = 'task' THEN subject NOT IN {_UNFINISHED}
+            AND what NOT IN ('{FILES_DUE}', '{FILES_KEPT}')
         WHEN kind = 'grant' THEN subject NOT IN
             (SELECT id FROM "grant" WHERE rate NOTNULL AND NOT revoked)
         ELSE kind IN ('agent', 'loop', 'device', 'channel') END""",
@@ -125,6 +128,28 @@ def empty_body(left: str, tx: Tx, table: str, id: int) -> None:
 def remove_spent(tx: Tx, table: str, id: int) -> None:
     """With its parts and its journal entries."""
     (_remove_run if table == "run" else _remove)(tx, table, id)
+
+
+def files_are_spent(db: Db, task: int, before: datetime) -> bool:
+    """It ended before then, and no open Task reads its files. An entry that is gone was older."""
+    query = f"""SELECT 1 FROM task WHERE id = ?2 AND outcome NOTNULL AND created < ?1
+        AND NOT EXISTS (SELECT 1 FROM journal
+            WHERE subject = ?2 AND what = task.outcome AND created >= ?1)
+        AND coalesce(parent, 0) NOT IN {_UNFINISHED}
+        AND NOT EXISTS (SELECT 1 FROM task AS other, json_each(other."after")
+            WHERE other.outcome IS NULL AND value = ?2)"""
+    return bool(db.value(query, before, task))
+
+
+def may_need_files(db: Db, task: int) -> bool:
+    """One of its actions can still be undone, or is yet to be settled."""
+    query = """SELECT 1 FROM action WHERE task = ? AND (state = 'unknown'
+        OR EXISTS (SELECT 1 FROM original WHERE action = action.id AND NOT undone))"""
+    return bool(db.value(f"{query} LIMIT 1", task))
+
+
+def last_noted(db: Db, subject: int, what: str) -> datetime | None:
+    return db.time("SELECT max(created) FROM journal WHERE subject = ? AND what = ?", subject, what)
 
 
 def _spent_keys(table: str) -> str:

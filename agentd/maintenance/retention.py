@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 
+from agentd.gate import undo
 from agentd.gate.rows import Agent
 from agentd.maintenance.queries import (
     BODIES,
@@ -17,6 +18,8 @@ from agentd.maintenance.queries import (
     remove_spent_keys,
     spent_rows,
 )
+from agentd.messaging import alarms
+from agentd.messaging.queries import alarms_matching
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
 from agentd.store.queries import PRUNED, last_pruned
@@ -25,6 +28,7 @@ from agentd.support.units import parse_duration
 from agentd.worker import Worker
 
 DAY = timedelta(days=1)
+ALARM = "pruning"
 
 
 class Retention(Worker):
@@ -60,6 +64,23 @@ async def prune(runtime: Runtime) -> None:
     before = now - parse_duration(settings.bodies)
     for table, rule, left in BODIES:
         await _sweep(runtime.store, table, rule, before, partial(empty_body, left))
+    await _prune_files(runtime)
+
+
+async def _prune_files(runtime: Runtime) -> None:
+    """After the rows, which say what can still be undone."""
+    from agentd.maintenance import leftovers
+
+    try:
+        await undo.prune(runtime)
+        await leftovers.prune(runtime)
+    except (OSError, RecursionError) as error:  # the second is for folders nested too deep
+        async with runtime.store.write() as tx:
+            alarms.sound(tx, ALARM, f"Old files cannot be pruned ({error}); delete that by hand.")
+        return
+    if alarms_matching(runtime.db, ALARM):
+        async with runtime.store.write() as tx:
+            alarms.clear(tx, ALARM, "Old files are pruned again.")
 
 
 async def _sweep(
