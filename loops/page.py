@@ -154,8 +154,7 @@ class Page(Sending, Pages):
         response, document = await self._load(context)
         media = response.media
         # Changed options start a new baseline, so the same document holds the same value.
-        content = document if isinstance(document, bytes) else f"{media} {document}".encode()
-        fetched = hashlib.sha256(content).hexdigest()[:32]
+        fetched = self._fingerprint(response, document)
         try:
             if self.each:
                 return await self._items(context, checkpoint, document, response, fetched)
@@ -179,6 +178,12 @@ class Page(Sending, Pages):
 
             document = await render(context.services, response.url)
         return response, document
+
+    def _fingerprint(self, response: Response, document: str | bytes) -> str:
+        digest = hashlib.sha256(repr(response.headers.get("Content-Type")).encode())
+        is_rendered = self.render and isinstance(document, str)
+        digest.update(str(document).encode(errors="replace") if is_rendered else response.body)
+        return digest.hexdigest()[:32]
 
     async def _items(
         self,

@@ -1,17 +1,15 @@
 """HTML as the plain text that a reader would see."""
 
 import re
-from collections import Counter
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urljoin
 
 from agentd.support import article
+from agentd.support.formats import nesting
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-MAX_DEPTH = 500
-MOST_OPEN_STYLES = 20  # of one name, since each is copied into every later paragraph
 MOST_OTHER_LINKS = 40
 USUAL_LINK, LONGEST_LINK = 40, 2000
 LITTLE_AROUND = 3000  # characters, which bury no article
@@ -26,34 +24,20 @@ _OF_A_PRODUCT = re.compile(
     r"""schema\.org/Product\b|"@type"\s*:\s*"Product"|content=["'](og:)?product\b"""
 )
 _BREAK = "\ue000"  # stands for a line break while the source's own white space is collapsed
-_TAG = re.compile(r"<(/?)([a-z][^\s/<>]*+)[^<>]*+>", re.IGNORECASE)
-_STYLES = re.compile(r"b|big|code|em|font|i|s|small|strike|strong|tt|u")
-_NEVER_PILE_UP = re.compile(r"br|hr|img|input|link|meta|base|option|p|li|d[dt]|t[dhr]|script|style")
+# What stands before and after an element's text. None for one whose text is not seen.
+_GAPS: dict[str | None, tuple[str, str] | None] = {
+    **dict.fromkeys(_BLOCKS.split(","), (_BREAK, _BREAK)),
+    **dict.fromkeys(("td", "th"), ("", " ")),
+    **dict.fromkeys(_UNSEEN),
+}
 
 
 def parse_html(html: str) -> "LexborHTMLParser":
-    """Tags deeper than `MAX_DEPTH` are dropped, since parsing takes the square of the depth."""
+    """Tags that nest too deeply are dropped, since parsing takes the square of the depth."""
     from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
-    unclosed: Counter[str] = Counter()
-    depth = 0
-
-    def shallow(tag: re.Match[str]) -> str:
-        nonlocal depth
-        name = tag[2].lower()
-        if _NEVER_PILE_UP.fullmatch(name):
-            return tag[0]
-        step = -min(unclosed[name], 1) if tag[1] else 1
-        if depth + step > MAX_DEPTH:
-            return " "
-        if unclosed[name] + step > MOST_OPEN_STYLES and _STYLES.fullmatch(name):
-            return ""
-        unclosed[name] += step
-        depth += step
-        return tag[0]
-
     try:
-        return LexborHTMLParser(_TAG.sub(shallow, html) if html.count("<") > MAX_DEPTH else html)
+        return LexborHTMLParser(nesting.limited(html))
     except SelectolaxError:  # any text is HTML, so it fails only for lack of memory
         raise MemoryError from None
 
@@ -63,9 +47,34 @@ def html_to_text(html: str) -> str:
     if "<" not in html and "&" not in html:
         return " ".join(html.split())
 
-    tree = parse_html(html)
-    tree.strip_tags(_UNSEEN)
-    return _lines(tree.root) if tree.root else ""
+    root = parse_html(html).root
+    return text_within(root) if root else ""
+
+
+def text_within(element: "LexborNode") -> str:
+    """`html_to_text` for what is parsed already. The tree stays as it is."""
+    parts: list[str] = []
+    above: list[tuple[LexborNode | None, str]] = []  # where to go on, after which gap
+    node = element.first_child
+    while node or above:
+        if not node:
+            node, gap = above.pop()
+            parts.append(gap)
+        elif (tag := node.tag) == "-text":
+            parts.append(node.text_content or "")
+            node = node.next
+        elif tag not in _GAPS:
+            if following := node.next:
+                above.append((following, ""))
+            node = node.first_child
+        elif gaps := _GAPS[tag]:
+            parts.append(gaps[0])
+            above.append((node.next, gaps[1]))
+            node = node.first_child
+        else:
+            node = node.next
+    lines = filter(None, "".join(parts).split(_BREAK))
+    return "\n".join(filter(None, map(" ".join, map(str.split, lines))))
 
 
 def page_to_text(html: str, url: str, whole: bool = False) -> str:
@@ -122,12 +131,12 @@ def _buried_article(html: str, main: "LexborNode") -> article.Article | None:
 
 def _article_first(main: "LexborNode", found: article.Article | None) -> str:
     if not found:
-        return _lines(main)
-    text = _lines(found.node)
+        return text_within(main)
+    text = text_within(found.node)
     if found.is_all:
         return text
     found.node.decompose()
-    return f"{text}\n\nAround that:\n{_lines(main)}"
+    return f"{text}\n\nAround that:\n{text_within(main)}"
 
 
 def _size(node: "LexborNode") -> int:
@@ -156,13 +165,3 @@ def _absolute(link: "LexborNode", base: str) -> str:
         return ""
     usable = address.startswith(("http://", "https://")) and len(address) <= LONGEST_LINK
     return address if usable and href and not href.startswith("#") else ""
-
-
-def _lines(node: "LexborNode") -> str:
-    for cell in node.css("td,th"):
-        cell.insert_after(" ")
-    for block in node.css(_BLOCKS):
-        block.insert_before(_BREAK)
-        block.insert_after(_BREAK)
-    lines = re.sub(r"\s+", " ", node.text()).split(_BREAK)
-    return "\n".join(filter(None, map(str.strip, lines)))

@@ -5,13 +5,15 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from selectolax.lexbor import LexborHTMLParser
+
 from agentd.core.errors import Invalid, Transient
 from agentd.support.formats import pdf
 from agentd.support.html import parse_html
 from agentd.support.text import one_line, printable
-from connectors.pages import choices, forms, likeness, matches, shops, xml
+from connectors.pages import choices, forms, gist, likeness, matches, shops, xml
 from connectors.pages.prices import number_in
-from connectors.pages.reading import Asked, Astray, Form, Reading, TooMany
+from connectors.pages.reading import Asked, Astray, Form, Reading, TooMany, digest_of
 
 LONGEST_PDF = 2_000_000  # characters
 _UNCOUNTED = "data.count is how often `select` matches; set that to what you want counted"
@@ -25,16 +27,16 @@ def read(document: str | bytes, media: str, asked: Asked, old: Reading | None = 
     if (asked.variant or asked.stock) and form not in ("text", "product", "price"):
         raise Astray("stock and variants are read from a shop's web page, and this is none")
     if isinstance(document, bytes):
-        reading = _of_text(form, _from_pdf(document), asked)
+        reading = _of_text(form, _from_pdf(document), asked, old)
     elif form == "json":
         text, number, count = _from_json(document, asked.select, asked.ignore_order, asked.count)
-        reading = _of_text(form, text, asked, count)
+        reading = _of_text(form, text, asked, old, count)
         reading = reading if number is None else replace(reading, number=number)
     elif form == "xml":
         texts = matches.selected(xml.parse(document), asked.select or "html > body > *")
-        reading = _of_text(form, "\n".join(texts), asked, len(texts))
+        reading = _of_text(form, "\n".join(texts), asked, old, len(texts))
     elif form == "plain" or (media == "text/plain" and form == "text" and not asked.select):
-        reading = _of_text(form, document, asked)
+        reading = _of_text(form, document, asked, old)
     else:
         reading = _from_html(document, asked, old)
         return likeness.vetted(reading, old) if old else reading
@@ -44,45 +46,53 @@ def read(document: str | bytes, media: str, asked: Asked, old: Reading | None = 
 
 
 def _from_html(document: str, asked: Asked, old: Reading | None) -> Reading:
+    """Finding a product costs several times the parse, and often only a token in a page is new."""
     tree = parse_html(document)
+    is_text = asked.select or (old and not old.is_product)
+    texts = matches.selected(tree, asked.select or "body") if is_text else []
+    may_be_a_shop = not old or old.is_product or old.currency or asked.stock
+    seen = digest_of(f"{asked} {texts} {gist.of(tree)}") if may_be_a_shop else ""
+    if old and seen and seen == old.gist and not asked.variant:
+        return old
     title = one_line(node.text(), 100) if (node := tree.css_first("title")) else ""
-    if asked.select or (old and not old.is_product):
-        texts = matches.selected(tree, asked.select or "body")
-        reading = _of_text("text", "\n".join(texts), asked, len(texts))
-        return replace(_with_stock(document, reading, asked, old), title=title)
-    product = shops.product(document, asked, old)
-    priced = shops.price(document, tree, product, asked, old)
-    reading = priced or _of_text("text", "\n".join(matches.selected(tree, "body")), asked)
+    if is_text:
+        reading = _of_text("text", "\n".join(texts), asked, old, len(texts))
+        return replace(_with_stock(tree, reading, asked, old), title=title, gist=seen)
+    product = shops.product(tree, asked, old)
+    priced = shops.price(tree, product, asked, old)
+    reading = priced or _of_text("text", "\n".join(matches.selected(tree, "body")), asked, old)
     if not (reading.text or reading.is_product):
         raise Transient(_missing(asked))
     is_guess = asked.price and not (old or asked.variant or product.is_sure)
     offered = choices.of_price(tree, product)[: choices.MOST] if is_guess else []
-    return replace(reading, title=reading.title or title, choices=offered)
+    return replace(reading, title=reading.title or title, choices=offered, gist=seen)
 
 
-def _with_stock(document: str, reading: Reading, asked: Asked, old: Reading | None) -> Reading:
+def _with_stock(
+    tree: LexborHTMLParser, reading: Reading, asked: Asked, old: Reading | None
+) -> Reading:
     """A selected price is on a product's page too, and may be gone while that is sold out."""
     is_gone = not asked.count and (
         not reading.text or (old and old.currency and not reading.is_price)
     )
     if asked.stock or (old and old.currency) or (reading.is_price and not old):
-        product = shops.product(document, asked, old)
+        product = shops.product(tree, asked, old)
         if is_gone and old and product.in_stock is False:
             return replace(old, in_stock=False)
         reading = shops.with_stock(reading, product, old)
     if reading.text or asked.count:
         return reading
     if old and asked.select:
-        raise shops.lost(_missing(asked), document, parse_html(document), asked, old)
+        raise shops.lost(_missing(asked), tree, asked, old)
     raise Transient(_missing(asked))
 
 
-def _of_text(form: Form, text: str, asked: Asked, count: int = 1) -> Reading:
+def _of_text(form: Form, text: str, asked: Asked, old: Reading | None, count: int = 1) -> Reading:
     for pattern in asked.ignore:
         text = re.sub(pattern, "", text, flags=re.MULTILINE)
-    lines = [" ".join(line.split()) for line in printable(text).splitlines() if line.strip()]
+    lines = filter(None, map(" ".join, map(str.split, printable(text).splitlines())))
     text = "\n".join(sorted(lines) if asked.ignore_order else lines)
-    return Reading.of(form, text, number_in(text, asked.decimal), "", count)
+    return Reading.of(form, text, number_in(text, asked.decimal), "", count, old)
 
 
 def _missing(asked: Asked) -> str:

@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from agentd.core.errors import Invalid, Transient
 from agentd.support.bounded_json import NotJson, parse_json
-from agentd.support.html import html_to_text
+from agentd.support.html import html_to_text, text_within
 from agentd.support.text import one_line
 from connectors.pages import xml
 from connectors.pages.reading import Astray
@@ -82,6 +82,8 @@ def text_of(node: LexborNode) -> str:
         return node.attributes.get("content") or node.attributes.get("value") or ""
     if node.tag in ("title", "script"):
         return node.text()
+    if node.tag == "body":
+        return text_within(node)
     html = node.html or ""
     # Outside a table, the parser would drop the tags of rows and cells.
     return html_to_text(f"<table>{html}" if node.tag in ("tbody", "thead", "tr") else html)

@@ -5,7 +5,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from agentd.core.errors import TooLarge, Transient
@@ -15,6 +15,7 @@ from agentd.support.text import clip
 MAX_KEPT = 250_000  # characters
 MAX_PACKED = 48_000  # bytes, which leaves room in a checkpoint
 MAX_VALUE = 20_000
+_NOT_STORED = ("choices", "packing")
 _DOUBTFUL = re.compile(r"\d{1,3},\d{3} ?[^\d\s]\D*|\D*[$£] ?\d{1,3}\.\d{3}\D*")
 _BARE_NUMBER = re.compile(r"[-+−\d\s.,'’%]*(°[CF]?)?")
 
@@ -58,24 +59,35 @@ class Reading:
     currency: str = ""
     way: str = ""  # where a product's price was found
     name: str = ""  # of the product whose price it is
+    gist: str = ""  # a digest of all in a shop's page that it was read from
     choices: Sequence[Choice] = ()  # not stored
+    # A text and its stored form, which is dear to make. It counts only while `text` is that one.
+    packing: tuple[str, str] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, form: Form, text: str, number: float | None, title: str, count: int) -> "Reading":
-        kept = text[:MAX_KEPT]
-        while len(_pack(kept)) > MAX_PACKED:
-            kept = kept[: len(kept) * 3 // 4]
-        digest = hashlib.sha256(text.encode()).hexdigest()[:32]
-        return cls(form, kept, digest, number, title, count)
+    def of(
+        cls,
+        form: Form,
+        text: str,
+        number: float | None,
+        title: str,
+        count: int,
+        old: "Reading | None" = None,
+    ) -> "Reading":
+        """`old` saves packing the same text again."""
+        digest = digest_of(text)
+        packing = (old and old.digest == digest and old.packing) or _as_much_as_fits(text)
+        return cls(form, packing[0], digest, number, title, count, packing=packing)
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Reading":
         text = zlib.decompress(base64.b64decode(stored["text"])).decode()
-        return replace(cls(**stored), text=text)
+        return replace(cls(**stored), text=text, packing=(text, stored["text"]))
 
     def dump(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if name != "choices"}
-        return fields | {"text": _pack(self.text)}
+        fields = {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
+        text, packed = self.packing or (None, "")
+        return fields | {"text": packed if text == self.text else _pack(self.text)}
 
     @property
     def value(self) -> float | str | None:
@@ -101,6 +113,25 @@ class Reading:
     @property
     def is_sold_out(self) -> bool:
         return self.in_stock is False
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _as_much_as_fits(text: str) -> tuple[str, str]:
+    """The text's start, and that packed. It is cut by quarters, and compressed only once."""
+    ends = [min(len(text), MAX_KEPT)]
+    while ends[-1] > MAX_PACKED // 8:  # which fits, whatever the characters are
+        ends.append(ends[-1] * 3 // 4)
+    packer, so_far, kept, fitting = zlib.compressobj(), b"", 0, b""
+    for end in reversed(ends):
+        so_far += packer.compress(text[kept:end].encode())
+        packed = base64.b64encode(so_far + packer.copy().flush())
+        if len(packed) > MAX_PACKED:
+            break
+        kept, fitting = end, packed
+    return text[:kept], fitting.decode()
 
 
 def _pack(text: str) -> str:

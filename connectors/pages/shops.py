@@ -14,10 +14,17 @@ from connectors.products import reading as products
 from connectors.products.product import Product
 
 
-def product(document: str, asked: Asked, old: Reading | None) -> Product:
+def product(tree: LexborHTMLParser, asked: Asked, old: Reading | None) -> Product:
     visible = asked.price or asked.stock or bool(asked.select or asked.variant)
     way = old.way if old and not asked.select else ""
-    found = products.read(document, asked.url, visible=visible, variant=asked.variant, way=way)
+    found = products.of_tree(
+        tree,
+        asked.url,
+        visible=visible,
+        variant=asked.variant,
+        way=way,
+        listing=asked.price and not old,  # only a new Loop on the price is offered choices
+    )
     if asked.variant and found.price is None and found.in_stock is None:
         return _without_the_variant(found, asked.variant, old)
     if found.in_stock is None and asked.stock and not old:
@@ -29,7 +36,7 @@ def product(document: str, asked: Asked, old: Reading | None) -> Product:
 
 
 def price(
-    document: str, tree: LexborHTMLParser, found: Product, asked: Asked, old: Reading | None
+    tree: LexborHTMLParser, found: Product, asked: Asked, old: Reading | None
 ) -> Reading | None:
     """For a Loop with no `select`. None if this is no product's page."""
     text, number, name = found.text, found.price, one_line(found.name, 100)
@@ -42,7 +49,7 @@ def price(
     elif found.in_stock is False or (found.in_stock and not _needs_a_price(asked, old)):
         reading = old or Reading.of(form, "", None, name, 1)  # its last price stands
     elif old:
-        raise lost("the page no longer states a price", document, tree, asked, old)
+        raise lost("the page no longer states a price", tree, asked, old)
     else:
         return None
     return with_stock(reading, found, old)
@@ -57,10 +64,10 @@ def with_stock(reading: Reading, found: Product, old: Reading | None) -> Reading
     return replace(reading, in_stock=in_stock, currency=currency or reading.currency, name=name)
 
 
-def lost(why: str, document: str, tree: LexborHTMLParser, asked: Asked, old: Reading) -> Lost:
+def lost(why: str, tree: LexborHTMLParser, asked: Asked, old: Reading) -> Lost:
     if asked.variant:  # a selector knows nothing of variants
         return Lost(why)
-    found = products.read(document, asked.url, visible=True)
+    found = products.of_tree(tree, asked.url, visible=True)
     if found.candidates:  # a price that cannot be compared is no repair
         likeness.require_same_product(found.name, old)
         likeness.require_same_currency(found.currency, found.text, old)

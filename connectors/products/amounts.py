@@ -7,6 +7,7 @@ from price_parser._currencies import CURRENCIES, CURRENCY_CODES
 from price_parser.parser import SAFE_CURRENCY_SYMBOLS, parse_number
 
 MAX_PRICE = 10**12
+_KNOWN_CODES = set(CURRENCY_CODES)
 _CODES = {
     sign: code
     for code, signs in {
@@ -22,7 +23,7 @@ _CODES = {
 # A sign that fits several currencies is told as it stands.
 _SIGNS = {*_CODES, *map(str.lower, SAFE_CURRENCY_SYMBOLS), "kr", "rs", "元", "kn", "fr.", "us $"}
 _ANY_SIGN = "|".join(re.escape(sign.strip()) for sign in sorted(_SIGNS, key=len, reverse=True))
-_ANY_CODE = "|".join(sorted(set(CURRENCY_CODES) - {"ALL", "TOP", "CUP", "PEN", "XXX"}))
+_ANY_CODE = "|".join(sorted(_KNOWN_CODES - {"ALL", "TOP", "CUP", "PEN", "XXX"}))
 _SIGN = rf"(?i:{_ANY_SIGN})|{_ANY_CODE}|R(?=\s?$)"
 _BEFORE = re.compile(rf"(?:(?<![A-Za-zА-я])|(?=\W))({_SIGN})\.? ?$")
 _AFTER = re.compile(rf"(?:[.,] ?[-–—]+)? ?((?i:{_ANY_SIGN})|{_ANY_CODE}|:-)(?![A-Za-zА-я])")
@@ -75,7 +76,7 @@ def amounts_in(text: str) -> list[Amount]:
         if before := _BEFORE.search(text, max(taken, start - 6), start):
             sign, start = before[1], before.start()
         after = _AFTER.match(text, end)
-        if after and (not sign or after[1] in CURRENCY_CODES):
+        if after and (not sign or after[1] in _KNOWN_CODES):
             sign, end = after[1].replace(":-", "kr"), after.end()
         taken, currency = end, currency_of(sign)
         point = "." if currency in _THREE_DECIMALS and "." in match[0] else None
@@ -91,7 +92,7 @@ def may_be_one_currency(one: str, other: str) -> bool:
 
 
 def _codes_for(currency: str) -> set[str]:
-    if currency in CURRENCY_CODES:
+    if currency in _KNOWN_CODES:
         return {currency}
     return {
         code
@@ -106,7 +107,7 @@ def currency_of(sign: Any) -> str:
     if not isinstance(sign, str):
         return ""
     plain = sign.replace(" ", "").rstrip(".")
-    if plain.upper() in CURRENCY_CODES:
+    if plain.upper() in _KNOWN_CODES:
         return plain.upper()
     known = plain == "R" or plain.lower() in _SIGNS or sign.lower() in _SIGNS
     return _CODES.get(plain.lower(), plain if known else "")

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from selectolax.lexbor import LexborHTMLParser
+
 from agentd.support.html import parse_html
 from agentd.support.text import one_line
 from connectors.products import stock
@@ -27,7 +29,20 @@ def read(document: str, url: str, *, visible: bool, variant: str = "", way: str 
     `variants` has those that it offers. `way` is that of an earlier reading: the price is then
     read from there or not at all, so that a change of source is never taken for one of price.
     """
-    layout = Layout(parse_html(document))
+    return of_tree(parse_html(document), url, visible=visible, variant=variant, way=way)
+
+
+def of_tree(
+    tree: LexborHTMLParser,
+    url: str,
+    *,
+    visible: bool,
+    variant: str = "",
+    way: str = "",
+    listing: bool = True,
+) -> Product:
+    """`read`, for a parsed page. Without `listing`, there are no candidates or unasked variants."""
+    layout = Layout(tree)
     stated = offers(markup(layout.tree), layout.titles)
     shown = ranked(layout) if visible or stated else []
     by_way = {syntax: _on_offer(each, "" if variant else url) for syntax, each in stated.items()}
@@ -39,13 +54,14 @@ def read(document: str, url: str, *, visible: bool, variant: str = "", way: str 
     way = way or _best_way(prices, shown)
     offer = prices.get(way, Offer())
     said = _first_known([_any([o.in_stock for o in each]) for each in by_way.values()])
+    fullest = max(stated.values(), key=len, default=[])
     product = Product(
         price=offer.price,
         currency=_currency(offer, prices, shown),
         in_stock=stock.in_stock(layout, said) if visible or stated else None,
         name=one_line(layout.titles[0].strip(), 100) if layout.titles else "",
-        variants=tuple(variants(layout, max(stated.values(), key=len, default=[]))),
-        candidates=_candidates(layout, shown) if visible else (),
+        variants=tuple(variants(layout, fullest)) if listing or variant else (),
+        candidates=_candidates(layout, shown) if visible and listing else (),
         is_sure=_is_sure(way, prices, shown) and not _is_any_amount(way, layout, shown),
         way=way if offer.price else "",
     )

@@ -19,6 +19,9 @@ MAX_TEASER = 250
 BESIDE = 60  # characters between a former price and the present one
 LIKELY = 3.0  # the least score of a price
 CLEAR = 7.0  # the score of one that may overrule structured data
+# It starts with fixed letters, which are searched for many times quicker than a choice of two.
+PRICE_IN_SCRIPT = re.compile(r"""rice(?<=[pP]rice)["']?\s?[:=]\s?["']?(\d+(?:\.\d+)?)""")
+_DIGIT = re.compile(r"\d")
 _PER_UNIT = re.compile(
     r"\s*(/|per |pro |par |al )\s*(\d+ ?)?(k?g|m?l|lit\w+|oz|lb|count|mo|mth|100)\b", re.IGNORECASE
 )
@@ -43,7 +46,8 @@ class Shown:
 
 def ranked(layout: Layout) -> list[Shown]:
     """The likeliest first."""
-    found = list(_amounts(layout))
+    if not (found := list(_amounts(layout))):
+        return []
     _mark_former(layout, found)
     buttons = [run.offset for run in buy_buttons(layout)][:20]
     alike, times = defaultdict(set), defaultdict[float, int](int)
@@ -69,7 +73,7 @@ def _mark_former(layout: Layout, found: list[Shown]) -> None:
     percents = [
         (run.offset, int(percent))
         for run in layout.runs
-        if len(run.text) <= MAX_LINE
+        if "%" in run.text and len(run.text) <= MAX_LINE
         for percent in re.findall(r"(?<![\d.,])(\d\d?) ?%", run.text)
         if not wording.TAX.search(run.text)
     ][:MAX_AMOUNTS]
@@ -89,7 +93,7 @@ def _mark_former(layout: Layout, found: list[Shown]) -> None:
 def _in_scripts(layout: Layout) -> set[float]:
     """Pages tell the price to their scripts too, though seldom in a form that can be relied on."""
     scripts = " ".join(node.text() for node in layout.tree.css('script:not([type*="ld+json"])'))
-    return set(map(float, re.findall(r"[pP]rice[\"']?\s?[:=]\s?[\"']?(\d+(?:\.\d+)?)", scripts)))
+    return set(map(float, PRICE_IN_SCRIPT.findall(scripts)))
 
 
 def _is_teaser(layout: Layout, element: LexborNode) -> bool:
@@ -109,7 +113,7 @@ def _amounts(layout: Layout) -> Iterator[Shown]:
     for index, run in enumerate(layout.runs):
         if len(seen) >= MAX_AMOUNTS:
             return
-        if len(run.text) > MAX_LINE or not re.search(r"\d", run.text):
+        if len(run.text) > MAX_LINE or not _DIGIT.search(run.text):
             continue
         element, text = _whole(layout, run)
         if element.mem_id in seen and text != run.text:

@@ -35,43 +35,42 @@ def in_stock(layout: Layout, said: bool | None) -> bool | None:
 
     Some templates say "in stock" whatever the truth.
     """
-    buttons = buy_buttons(layout)
-    notices = [run.text for run in layout.runs if _is_notice(layout, run)]
-    is_gone = any(map(wording.SOLD_OUT.search, notices))
-    if said is not None:
-        return said and (bool(buttons) or not is_gone)
-    if any(not any(map(is_disabled, ancestry(run.element, 2))) for run in buttons):
+    if said is False:
+        return False
+    is_gone = _has_notice(layout, wording.SOLD_OUT)
+    if said:
+        return not is_gone or bool(buy_buttons(layout))
+    if any(not any(map(is_disabled, ancestry(run.element, 2))) for run in buy_buttons(layout)):
         return True
-    return False if is_gone else any(map(wording.IN_STOCK.search, notices)) or None
+    return False if is_gone else _has_notice(layout, wording.IN_STOCK) or None
 
 
 def buy_buttons(layout: Layout) -> list[Run]:
     return [
         run
-        for run in layout.runs
+        for run in layout.near(3 * NEAR)
         if len(run.text) <= 40
-        and not (run.place.is_hidden or run.place.is_elsewhere)
-        and layout.distance(run) < 3 * NEAR
         and (wording.BUY.search(run.text) or _is_named_to_buy(run))
+        and not (run.place.is_hidden or run.place.is_elsewhere)
     ]
 
 
 def _is_named_to_buy(run: Run) -> bool:
     """For languages whose words are not known. The same button may say "Sold out"."""
-    return not wording.SOLD_OUT.search(run.text) and any(
+    return any(
         node.tag in ("button", "input")
         and wording.BUY_NAMES.search(names_of(node))
         and not is_disabled(node)
         for node in ancestry(run.element, 3)
-    )
+    ) and not wording.SOLD_OUT.search(run.text)
 
 
-def _is_notice(layout: Layout, run: Run) -> bool:
-    place = run.place
-    return (
+def _has_notice(layout: Layout, words: re.Pattern[str]) -> bool:
+    return any(
         len(run.text) <= 80
-        and layout.distance(run) < NEAR
-        and not (place.is_hidden or place.is_elsewhere or place.is_linked)
+        and words.search(run.text)
+        and not (run.place.is_hidden or run.place.is_elsewhere or run.place.is_linked)
         and not wording.ASIDE_FROM_STOCK.search(run.text)
         and not choice_at(run)  # that is about one size
+        for run in layout.near(NEAR)
     )
