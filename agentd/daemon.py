@@ -5,7 +5,8 @@ import gc
 import os
 import signal
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from socket import gaierror
 
 from aiohttp import web
@@ -14,7 +15,7 @@ from agentd.api.server import application, intake
 from agentd.config.home import Home
 from agentd.config.loading import load_settings
 from agentd.console import mount
-from agentd.core.errors import AgentdError
+from agentd.core.errors import AgentdError, Unwritable
 from agentd.core.http import Http
 from agentd.core.kinds import Found
 from agentd.core.settings import Settings, parse_listen
@@ -40,6 +41,7 @@ from agentd.runs import control, lifecycle
 from agentd.runs.runner import Runner
 from agentd.runtime import Runtime
 from agentd.secrets.store import Secrets
+from agentd.store import room
 from agentd.store.db import Tx
 from agentd.store.store import open_store
 from agentd.support.clock import Clock, SystemClock
@@ -93,7 +95,13 @@ def switch(home: Home, mode: Mode) -> Mode:
                 control.set_mode(runtime, tx, mode)
             return current_mode(runtime.db)
 
-    return asyncio.run(change())
+    try:
+        return asyncio.run(change())
+    except (Unwritable, OSError):
+        if mode not in control.STOPS:
+            raise
+        control.leave_note(home, mode)
+        return mode
 
 
 @asynccontextmanager
@@ -101,6 +109,7 @@ async def opened(
     home: Home, settings: Settings, clock: Clock, network: NetworkFactory = Network
 ) -> AsyncIterator[Runtime]:
     """The home's lock and its database, with nothing running."""
+    room.draw_on(home.reserve)
     with home.lock():
         secrets = Secrets(home)
         async with open_store(home.database, clock.now, secrets.scrub, DERIVED) as store:
@@ -108,6 +117,7 @@ async def opened(
             if not agent_row(store.db):
                 async with store.write() as tx:
                     _furnish(runtime, tx)
+            control.follow_notes(runtime)
             try:
                 yield runtime
             finally:
@@ -125,10 +135,7 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
         runtime.url = await _listen(runtime, stack, app, "listen")
         if runtime.settings.hooks_listen:
             runtime.intake_url = await _listen(runtime, stack, intake(runtime), "hooks_listen")
-        async with runtime.store.write() as tx:
-            lifecycle.retry_delayed(tx)
-            channels.register(tx, runtime.settings)
-            reword_schedules(runtime, tx)
+        await runtime.store.insist(partial(_start_afresh, runtime))
         await stack.enter_async_context(at_work(runtime))
         runtime.home.announce(runtime.url)
         yield
@@ -176,6 +183,12 @@ def _furnish(runtime: Runtime, tx: Tx) -> None:
     loops.create(tx, drafts.draft(runtime, LoopSpec.model_validate(BUILT_IN)), Found())
 
 
+def _start_afresh(runtime: Runtime, tx: Tx) -> None:
+    lifecycle.retry_delayed(tx)
+    channels.register(tx, runtime.settings)
+    reword_schedules(runtime, tx)
+
+
 async def _trace(runtime: Runtime) -> None:
     """The agent's work matters more than its spans, so it starts without them if it must."""
     if settings := runtime.settings.traces:
@@ -183,11 +196,10 @@ async def _trace(runtime: Runtime) -> None:
             headers = {key: await runtime.secrets.resolve(v) for key, v in settings.headers.items()}
             runtime.traces.open(settings, headers, runtime.secrets.scrub)
         except AgentdError as error:
-            async with runtime.store.write() as tx:
-                alarms.sound(tx, "traces", f"No traces are sent: {error}. Then restart agentd.")
+            text = f"No traces are sent: {error}. Then restart agentd."
+            await runtime.store.insist(lambda tx: alarms.sound(tx, "traces", text))
             return
-    async with runtime.store.write() as tx:
-        alarms.clear(tx, "traces")
+    await runtime.store.insist(lambda tx: alarms.clear(tx, "traces"))
 
 
 async def _listen(runtime: Runtime, stack: AsyncExitStack, app: web.Application, key: str) -> str:
@@ -218,4 +230,5 @@ def _greet(runtime: Runtime) -> None:
     if hello and hello.hook and hello.state == "active":
         curl = f"curl -d 'Hello from curl' {runtime.url}/hooks/{hello.hook}"
         said.append(f"Try the built-in Loop from another terminal:\n\n  {curl}\n")
-    print("\n".join(said), flush=True)
+    with suppress(OSError):  # the log may be on a full disk
+        print("\n".join(said), flush=True)

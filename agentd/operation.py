@@ -7,8 +7,9 @@ The route, its OpenAPI entry, its line in the reference and the console's action
 It also stays a plain function, which a chat command or a tool calls inside its own write.
 
 It names what it takes: the parts of its path, `given` (its input model), and any of `_parts`.
-One that takes `tx` runs as one write. What it returns is the answer, shown through its view if it
-has one, and a list is answered as `{"items", "next"}`.
+One that takes `tx` runs as one write; if that is refused, its `unwritten` runs instead, if it has
+one. What it returns is the answer, shown through its view if it has one, and a list is answered as
+`{"items", "next"}`.
 """
 
 import inspect
@@ -40,6 +41,7 @@ class Operation(Generic[P, R]):
     view: Callable[..., Any] | None  # takes `row`, and any of `_parts`
     status: int
     not_in_console: str  # the reason, if the console must not or need not offer it
+    unwritten: Callable[[Runtime], R] | None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -56,8 +58,13 @@ class Operation(Generic[P, R]):
             with suppress(Unwritable):
                 await runtime.store.catch_up()
         if "tx" in _parameters(self.function):
-            async with runtime.store.write() as tx:
-                result = call(runtime, self.function, tx=tx, given=given, **path)
+            try:
+                async with runtime.store.write() as tx:
+                    result = call(runtime, self.function, tx=tx, given=given, **path)
+            except Unwritable:
+                if not self.unwritten:
+                    raise
+                result = self.unwritten(runtime)
             if isinstance(result, Row):  # a Task's state is derived as the write ends
                 result = runtime.db.maybe(type(result), result.id) or result
         elif inspect.isawaitable(result := call(runtime, self.function, given=given, **path)):
@@ -82,9 +89,12 @@ def operation(
     *,
     status: int = 200,
     not_in_console: str = "",
+    unwritten: Callable[[Runtime], Any] | None = None,
 ) -> Callable[[Callable[P, R]], Operation[P, R]]:
     def declare(function: Callable[P, R]) -> Operation[P, R]:
-        declared = Operation(function, method, path, summary, view, status, not_in_console)
+        declared = Operation(
+            function, method, path, summary, view, status, not_in_console, unwritten
+        )
         OPERATIONS.append(declared)
         return declared
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from agentd.core.errors import Transient, Unwritable
 from agentd.runtime import Runtime
+from agentd.store.store import FAULT
 from agentd.support import threads
 
 log = logging.getLogger(__name__)
@@ -54,14 +55,17 @@ class Worker:
 
     async def run(self) -> None:
         threads.crew.set(type(self).__name__)
-        with self.runtime.store.hints(self.watches) as self._hint:
+        with self.runtime.store.hints((*self.watches, FAULT)) as self._hint:
             try:
                 while True:
                     self._hint.clear()
                     try:
                         await self.runtime.clock.wait(self._hint, await self._timed_step())
                     except Exception as error:
-                        await self._recover(error)
+                        if self._is_outage(error):
+                            await self._hint.wait()
+                        else:
+                            await self._recover(error)
             finally:
                 self._ended = True
                 jobs = list(self.jobs.values())
@@ -76,7 +80,11 @@ class Worker:
             try:
                 await work
             except Exception as error:
-                await self._recover(error)
+                if self._is_outage(error):  # a new try might fetch, send or pay again in vain
+                    pause = asyncio.sleep(self._wait(time.monotonic()))
+                    await asyncio.gather(pause, self.runtime.store.mended())
+                else:
+                    await self._recover(error)
 
         def finished(_: object) -> None:
             work.close()  # in case it was cancelled before it began
@@ -93,6 +101,11 @@ class Worker:
             return await self.step()
         finally:
             self._step_began = math.inf
+
+    def _is_outage(self, error: Exception) -> bool:
+        """Nothing can be stored. The store finds out when that ends, and the owner is told."""
+        store = self.runtime.store
+        return isinstance(store.blamed(error), Unwritable) and bool(store.fault)
 
     async def _recover(self, error: Exception) -> None:
         now = time.monotonic()

@@ -80,7 +80,9 @@ def _base(
             if "Allow" in error.headers:
                 response.headers["Allow"] = error.headers["Allow"]
             return response
-        except Exception:
+        except Exception as error:
+            if isinstance(damage := runtime.store.blamed(error), AgentdError):
+                return _failure(runtime, damage)
             log.exception("%s %s failed", request.method, request.match_info.route.resource)
             return _failure(runtime, AgentdError("agentd hit a fault of its own; see its log"))
 
@@ -166,6 +168,9 @@ async def _metrics(runtime: Runtime, request: web.Request) -> web.Response:
 
 
 async def _health(runtime: Runtime, request: web.Request) -> web.Response:
+    if runtime.store.fault:  # anyone may ask, so no path is named
+        why = "is damaged" if runtime.store.is_damaged else "refuses writes, as on a full disk"
+        return _failure(runtime, Transient(f"the database {why}; see `agentd status`"))
     if wrong := troubles(runtime):
         return _failure(runtime, Transient(f"{'; '.join(wrong)}; see agentd's log"))
     return _json({"ok": True})

@@ -41,7 +41,10 @@ def _switch(path: str, mode: Mode, args: Namespace) -> None:
         down = f"The daemon is not running on {home.data}. When it starts, it will be {stored}."
         output.show(args, {"mode": stored}, lambda _: [down])
     else:
-        output.show(args, client.post(path), lambda answer: [MEANINGS[answer["mode"]]])
+        answer = client.post(path)
+        output.show(args, answer, lambda _: [MEANINGS[answer["mode"]]])
+        if warning := answer.get("warning"):
+            output.warn(warning)
 
 
 def _store(home: Home, mode: Mode) -> Mode | None:

@@ -10,6 +10,8 @@ from agentd.cli.loops import loops
 from agentd.cli.tasks import budget, tasks
 from agentd.support.text import plural
 
+STALLED = "agentd can do no work, since it cannot store anything."
+
 
 def define_status(parser: ArgumentParser) -> None:
     handle(parser, _status)
@@ -20,7 +22,8 @@ def _status(args: Namespace) -> None:
 
 
 def _render(status: Json) -> Iterator[str]:
-    yield control.MEANINGS[status["mode"]]
+    is_stalled = status["mode"] == "running" and not status["health"].get("can_store", True)
+    yield STALLED if is_stalled else control.MEANINGS[status["mode"]]
     yield from output.fields(
         {
             "Address": status["url"],

@@ -39,6 +39,7 @@ class Home:
         self.token_file = data / "token"
         self.secrets_file = data / "secrets.json"
         self.workspaces = data / "workspaces"
+        self.reserve = data / "reserve"
         self.lock_file = data / "agentd.lock"
 
     @classmethod
@@ -87,7 +88,7 @@ class Home:
                 fcntl.flock(file, fcntl.LOCK_UN)
                 time.sleep(0.001)
             try:
-                self._sign("")
+                self.lock_file.write_text(f"{os.getpid()} \n", encoding="utf-8")
                 yield
             finally:
                 os.ftruncate(file, 0)
@@ -96,10 +97,8 @@ class Home:
     def announce(self, url: str) -> None:
         """While holding the lock: leave what a client needs, the token and the daemon's URL."""
         self.token()
-        self._sign(url)
-
-    def _sign(self, url: str) -> None:
-        self.lock_file.write_text(f"{os.getpid()} {url}\n", encoding="utf-8")
+        with self.lock_file.open("r+", encoding="utf-8") as file:  # in place, which needs no room
+            file.write(f"{os.getpid()} {url}\n")
 
     def running_url(self) -> str | None:
         """The running daemon's base URL, or None if there is none or it is not yet listening."""

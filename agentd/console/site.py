@@ -17,8 +17,9 @@ from agentd.api import server
 from agentd.console import files, forewarning, forms, guard, hiding, pages, routes
 from agentd.console.frame import frame
 from agentd.console.render import render
-from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized
+from agentd.core.errors import AgentdError, Invalid, NotFound, Unauthorized, Unwritable
 from agentd.documents.operations import export_task
+from agentd.maintenance import storage
 from agentd.messaging import login
 from agentd.operation import Operation, call
 from agentd.runtime import Runtime
@@ -29,7 +30,7 @@ from agentd.tasks.workspaces import workspace
 STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 HEARTBEAT, CALM = 20, 0.5  # seconds
 _SHOWN = (
-    "agent.mode alarm usage extension memory example message line.owner "
+    "fault agent.mode alarm usage extension memory example message line.owner "
     "task.state task.progress task.next_step task.questions task.budget task.goal task.resume_at "
     "loop.state loop.last_check event.state run.state action.state approval.state "
     "notification notification.life notification.read notification.state "
@@ -41,7 +42,7 @@ View = Callable[..., Awaitable[web.StreamResponse]]
 async def serve(runtime: Runtime, request: web.Request) -> web.StreamResponse:
     try:
         guard.check_address(URL(login.address(runtime)), URL(runtime.url), request)
-        response = await _dispatch(runtime, request)
+        response = await _unless_damaged(runtime, request)
     except AgentdError as error:
         template = "login" if isinstance(error, Unauthorized) else "error"
         template = "notice" if "HX-Request" in request.headers else template
@@ -53,6 +54,12 @@ async def serve(runtime: Runtime, request: web.Request) -> web.StreamResponse:
         for name, value in guard.HEADERS.items():
             response.headers.setdefault(name, value)
     return response
+
+
+async def _unless_damaged(runtime: Runtime, request: web.Request) -> web.StreamResponse:
+    with runtime.store.despite_damage():
+        return await _dispatch(runtime, request)
+    raise Unwritable("the database cannot be read; it is damaged, or its disk is failing")
 
 
 async def _dispatch(runtime: Runtime, request: web.Request) -> web.StreamResponse:
@@ -102,6 +109,7 @@ async def _page(
         runtime,
         routes.template_of(gather),
         **shown | frame(runtime.db),
+        outage=storage.problem(runtime),
         here=str(request.rel_url),
         query=request.query,
         csrf=guard.csrf_token(request),

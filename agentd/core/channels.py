@@ -84,6 +84,7 @@ class Channel(Strict):
         """One long poll, with a deadline under two minutes. `to` is None until it is paired.
 
         Only a later call, with the new cursor, may acknowledge the messages: they are stored then.
+        While they cannot be, the old cursor comes again, and gets them and any that came since.
         """
         raise NotImplementedError
 

@@ -25,8 +25,10 @@ def agent_row(db: Db) -> Agent | None:
 
 
 def current_mode(db: Db) -> Mode:
-    agent = agent_row(db)
-    return agent.mode if agent else "running"
+    if "killed" in db.held:
+        return "killed"
+    mode = agent.mode if (agent := agent_row(db)) else "running"
+    return "paused" if db.held and mode == "running" else mode
 
 
 def approvals_for(db: Db, action: int) -> list[Approval]:

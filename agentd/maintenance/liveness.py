@@ -1,5 +1,7 @@
 """Signs of life, for systemd and for a dead-man service. They stop when a worker is in trouble.
 
+When nothing can be stored, only the ping stops, since a restart by the watchdog would not help.
+
 These are no Workers, since they must go on when Workers do not, and they keep real time.
 """
 
@@ -9,7 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agentd.core.errors import AgentdError
-from agentd.maintenance import downtime
+from agentd.maintenance import downtime, storage
 from agentd.maintenance.systemd import Manager
 from agentd.runtime import Runtime
 from agentd.worker import troubles
@@ -23,7 +25,7 @@ async def shown(runtime: Runtime) -> AsyncIterator[None]:
     """Enter once the daemon listens, and leave when it begins to stop."""
     manager = Manager()
     manager.tell("READY=1", _status(runtime, []))
-    duties = [downtime.watch(runtime), _ping(runtime)]
+    duties = [downtime.watch(runtime), storage.Lookout(runtime).run(), _ping(runtime)]
     if manager.watchdog:
         duties.append(_feed(runtime, manager))
     tasks = [asyncio.create_task(duty) for duty in duties]
@@ -50,7 +52,7 @@ async def _ping(runtime: Runtime) -> None:
     while True:
         # Waiting comes first, so that a daemon that is restarted again and again stays silent.
         await asyncio.sleep(PING_EVERY)
-        if (url := runtime.settings.deadman) and not troubles(runtime):
+        if (url := runtime.settings.deadman) and not (troubles(runtime) or runtime.store.fault):
             try:
                 response = await runtime.network(None).request(url, limit=2**16)
                 response.raise_for_status(runtime.now())
@@ -59,4 +61,4 @@ async def _ping(runtime: Runtime) -> None:
 
 
 def _status(runtime: Runtime, wrong: list[str]) -> str:
-    return f"STATUS={'; '.join(wrong) or f'Listening at {runtime.url}'}"
+    return f"STATUS={'; '.join(wrong) or runtime.store.fault or f'Listening at {runtime.url}'}"

@@ -16,7 +16,7 @@ from agentd.gate.action_queries import count_unknown_actions
 from agentd.gate.queries import count_pending_approvals, current_mode, pending_approvals
 from agentd.gate.rows import Mode
 from agentd.gate.views import ApprovalView, approval
-from agentd.maintenance import adjusting, backups, reloading
+from agentd.maintenance import adjusting, backups, reloading, storage
 from agentd.messaging import alarms, channels
 from agentd.messaging.queries import (
     alarms_matching,
@@ -54,6 +54,7 @@ class CountsView(TypedDict):
 
 class HealthView(TypedDict):
     ok: bool
+    can_store: bool
     problems: list[str]
 
 
@@ -127,7 +128,8 @@ def status(runtime: Runtime, db: Db, settings: Settings, now: datetime) -> Statu
     """Counts of everything, and the Tasks, Loops and decisions that matter most."""
     main, by_state = settings.models.get("main"), db.count_by_state(Loop)
     shown = sorted(alarms_matching(db), key=alarms.is_warning)[:MOST_SHOWN]
-    problems = [alarm.text for alarm in shown]
+    problems = [outage] if (outage := storage.problem(runtime)) else []
+    problems += [alarm.text for alarm in shown]
     return {
         "mode": current_mode(db),
         "url": runtime.url,
@@ -143,7 +145,11 @@ def status(runtime: Runtime, db: Db, settings: Settings, now: datetime) -> Statu
             "held_notifications": count_held(db),
             "open_alerts": count_open_alerts(db),
         },
-        "health": {"ok": not (problems or "failing" in by_state), "problems": problems},
+        "health": {
+            "ok": not (problems or "failing" in by_state),
+            "can_store": not outage,
+            "problems": problems,
+        },
         "warnings": [alarm.text for alarm in shown if alarms.is_warning(alarm)],
         "spend": spend(db, settings, now),
         "tasks": [call(runtime, in_brief, row=r) for r in tasks_in_review_first(db, MOST_SHOWN)],

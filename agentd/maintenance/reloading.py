@@ -45,6 +45,8 @@ async def follow(runtime: Runtime, hangup: asyncio.Event) -> None:
                 with contextlib.suppress(BadConfig):  # the owner has been told
                     await reload(runtime, asked)
                 loaded = stamp
+            except Unwritable:
+                pass  # the owner has been told of that, and this is tried again
             except Exception:
                 log.exception("reloading failed and will be tried again")
         last = stamp

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from agentd.core.channels import File
-from agentd.core.errors import Transient
+from agentd.core.errors import Transient, Unwritable
 from agentd.gate.queries import count_pending_approvals, current_mode
+from agentd.maintenance import storage
 from agentd.messaging import commands, replies
 from agentd.messaging.hearing import last_said, words
 from agentd.messaging.hearing.files import Arrived, keep
 from agentd.messaging.queries import replies_of
 from agentd.messaging.rows import ChatMessage
-from agentd.runs import endings, lifecycle, taint
+from agentd.runs import control, endings, lifecycle, taint
 from agentd.runs.queries import keep_photos, ready_runs
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
@@ -88,9 +89,15 @@ async def converse(
     """
     kept = [await keep(runtime, file) for file in files]
     with runtime.store.hints(columns(ChatMessage)) as hint, ExitStack() as leaving:
-        async with runtime.store.write() as tx:
-            run = receive(runtime, tx, text, on_text, files=kept, shows_alerts=shows_alerts)
-            leaving.callback(runtime.audience.pop, run.id, None)  # even during the commit
+        try:
+            async with runtime.store.write() as tx:
+                run = receive(runtime, tx, text, on_text, files=kept, shows_alerts=shows_alerts)
+                leaving.callback(runtime.audience.pop, run.id, None)  # even during the commit
+        except Unwritable:
+            if not (mode := commands.stop_in(text)):
+                raise
+            said = f"agentd is {control.hold(runtime, mode)}.\n\n{storage.problem(runtime)}"
+            return ChatMessage(role="agent", text=said.strip(), created=runtime.now())
         while not (answers := replies_of(runtime.db, run.id)):
             await hint.wait()
             hint.clear()

@@ -9,6 +9,7 @@ from agentd.core.fields import validated
 from agentd.gate import approvals
 from agentd.gate.operations import Batch, decide
 from agentd.gate.queries import pending_approvals
+from agentd.gate.rows import Mode
 from agentd.messaging import login, remedies
 from agentd.messaging.life import stages
 from agentd.messaging.queries import open_alerts
@@ -38,6 +39,12 @@ def parse(text: str) -> Callable[[Runtime, Tx], str] | None:
             return f"That did not work: {error}."
 
     return run
+
+
+def stop_in(text: str) -> Mode | None:
+    """What /pause or /kill asks for. These two work even when nothing can be stored."""
+    words = text.lower().split()
+    return "killed" if words[:1] == ["/kill"] else "paused" if words == ["/pause"] else None
 
 
 def _help(runtime: Runtime, tx: Tx, _: str) -> str:

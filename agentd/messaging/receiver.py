@@ -5,13 +5,14 @@ import contextlib
 import time
 from datetime import datetime, timedelta
 
-from agentd.core.channels import Channel, File, Incoming, Recipient
+from agentd.core.channels import Channel, File, Incoming, Received, Recipient
 from agentd.core.errors import AgentdError, Transient
 from agentd.core.messages import Message
 from agentd.messaging import channels, routing
 from agentd.messaging.hearing import voice
 from agentd.messaging.hearing.files import MOST_FILES, NOT_SAVED, Arrived, keep
 from agentd.messaging.hearing.meaning import ONLY_ALERTS
+from agentd.messaging.hearing.unstored import Unstored
 from agentd.messaging.queries import add_received, was_received
 from agentd.messaging.rows import ChannelState
 from agentd.messaging.sending.carrying import guarded
@@ -23,6 +24,8 @@ from agentd.worker import Worker
 
 DOWNLOAD_PAUSES = (1, 4)  # seconds between tries; short, since later messages wait
 SHORTEST_POLL = 1.0  # seconds; a service that answers at once with nothing must not spin us
+# Seconds between polls while nothing can be stored, and after one of those has failed.
+UNSTORED_POLL, UNSTORED_RETRY = 3.0, 30.0
 CATCHING_UP = timedelta(seconds=30)  # for what was written while nobody listened to come in
 
 
@@ -35,11 +38,15 @@ class Receiver(Worker):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._caught_up: dict[int, datetime | None] = {}  # by channel; None: it missed nothing
+        self._channels: list[ChannelState] = []  # from when they could last be read
+        self._unstored = Unstored(runtime)
 
     async def step(self) -> datetime | None:
         runtime, now = self.runtime, self.runtime.now()
         later = []
-        for channel in channels.configured(runtime.db, runtime.settings):
+        with runtime.store.despite_damage():
+            self._channels = channels.configured(runtime.db, runtime.settings)
+        for channel in self._channels:
             if channel.receive_at and channel.receive_at > now:
                 later.append(channel.receive_at)
             elif (
@@ -50,6 +57,14 @@ class Receiver(Worker):
         return min(later, default=None)
 
     async def _poll(self, channel: ChannelState) -> None:
+        try:
+            await self._receive(channel)
+        except Exception as error:
+            # Other jobs wait until the fault is over, but a /kill must still be heard.
+            if not self._is_outage(error):
+                raise
+
+    async def _receive(self, channel: ChannelState) -> None:
         runtime = self.runtime
         connector = channels.connector(runtime.settings, channel)
         to = channels.recipient(runtime.settings, channel)
@@ -58,6 +73,9 @@ class Receiver(Worker):
             self._caught_up[channel.id] = runtime.now() + CATCHING_UP if channel.cursor else None
         caught_up = self._caught_up[channel.id]
         received = await guarded(connector.receive(runtime.services(), to, channel.cursor))
+        if runtime.store.fault:
+            await self._hear_unstored(channel, to, received)
+            return
         if isinstance(received, AgentdError):
             async with runtime.store.write(channel.id) as tx:
                 channels.failed(tx, tx.get(ChannelState, channel.id), "receive", received)
@@ -69,6 +87,8 @@ class Receiver(Worker):
             to = channels.recipient(runtime.settings, runtime.db.get(ChannelState, channel.id))
             saved = await _download(runtime, connector, channel, to, message)
             async with runtime.store.write(channel.id) as tx:
+                if self._unstored.was_answered(channel, message):
+                    add_received(tx, channel.id, message.key)
                 _take(runtime, tx, tx.get(ChannelState, channel.id), message, saved, is_late)
         moved = received.cursor != (channel.cursor or {})
         if moved or channel.receive_failures:
@@ -77,6 +97,17 @@ class Receiver(Worker):
                 tx.set(channel, cursor=received.cursor)
         if not moved:
             await asyncio.sleep(began + SHORTEST_POLL - time.monotonic())
+
+    async def _hear_unstored(
+        self, channel: ChannelState, to: Recipient | None, received: Received | AgentdError
+    ) -> None:
+        self._caught_up.pop(channel.id, None)  # what waits will come late
+        if isinstance(received, AgentdError):
+            asked = received.retry_after if isinstance(received, Transient) else None
+            await asyncio.sleep(max(UNSTORED_RETRY, asked.total_seconds() if asked else 0))
+        else:
+            await self._unstored.hear(channel, to, received.messages)
+            await asyncio.sleep(UNSTORED_POLL)
 
 
 async def _download(

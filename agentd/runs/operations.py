@@ -1,7 +1,11 @@
 """The operations on Runs: listing them, and the switches that hold them all."""
 
+from functools import partial
+from typing import NotRequired
+
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Mode
+from agentd.maintenance import storage
 from agentd.operation import operation
 from agentd.runs import control
 from agentd.runs.queries import runs_page
@@ -27,6 +31,7 @@ class RunView(RowView):
 
 class ModeView(TypedDict):
     mode: Mode
+    warning: NotRequired[str]  # if it could not be stored
 
 
 def view(db: Db, row: Run) -> RunView:
@@ -44,7 +49,17 @@ def list_runs(db: Db, given: OfTask) -> list[Run]:
     return runs_page(db, given.span, given.task_id(db))
 
 
-@operation("POST", "/pause", "Let the current step finish, then start nothing")
+def _hold(mode: Mode, runtime: Runtime) -> ModeView:
+    held = control.hold(runtime, mode)
+    return {"mode": held, "warning": storage.problem(runtime)}
+
+
+@operation(
+    "POST",
+    "/pause",
+    "Let the current step finish, then start nothing",
+    unwritten=partial(_hold, "paused"),
+)
 def pause(runtime: Runtime, tx: Tx) -> ModeView:
     return _switch(runtime, tx, "paused")
 
@@ -54,7 +69,12 @@ def resume(runtime: Runtime, tx: Tx) -> ModeView:
     return _switch(runtime, tx, "running")
 
 
-@operation("POST", "/kill", "Cancel all work, and void pending approvals")
+@operation(
+    "POST",
+    "/kill",
+    "Cancel all work, and void pending approvals",
+    unwritten=partial(_hold, "killed"),
+)
 def kill(runtime: Runtime, tx: Tx) -> ModeView:
     return _switch(runtime, tx, "killed")
 

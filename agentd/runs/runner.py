@@ -32,9 +32,12 @@ class Runner(Worker):
 
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
+        if current_mode(db) == "killed":  # before any other read, which may meet damage
+            for job in self.jobs.values():
+                job.cancel()
         moving = [db.get(Run, id) for id in self.jobs]
         for run in moving:
-            if current_mode(db) == "killed" or run.state == "ended":
+            if run.state == "ended" and current_mode(db) != "killed":
                 self.jobs[run.id].cancel()
         if current_mode(db) != "running":
             return None
@@ -77,6 +80,8 @@ class Runner(Worker):
         except Unwritable:
             raise  # the Run goes on when it can
         except Exception as error:
+            if runtime.store.blamed(error) is not error:
+                raise
             log.exception("Run %s crashed", run.id)
             async with runtime.store.write(run.id) as tx:
                 why = f"agentd hit a fault of its own ({type(error).__name__}); see its log"

@@ -36,6 +36,8 @@ class Period(NamedTuple):
 class Db:
     """Reads. The methods that take SQL are for the `queries` modules alone."""
 
+    held: frozenset[str] = frozenset()  # modes that hold although they could not be stored yet
+
     def __init__(self, connection: sqlite3.Connection, jottings: Jottings | None = None) -> None:
         self._connection, self._jottings = connection, {} if jottings is None else jottings
 

@@ -6,24 +6,34 @@ statements of one write. What waits for the disk (a commit, a migration) runs in
 
 import asyncio
 import logging
+import os
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import aiosqlite
 
-from agentd.core.errors import AgentdError, Unwritable
-from agentd.store import integrity
+from agentd.core.errors import Unwritable
+from agentd.store import integrity, room
 from agentd.store.db import Db, Tx
 from agentd.store.later import BEGUN, Change, Later, MayWait, Postponed, Rehearsal
 from agentd.store.migrate import migrate
 
 log = logging.getLogger(__name__)
+FAULT = "fault"  # for `hints`, like a column: `Store.fault` has changed
+TRY_EVERY = 2.0  # seconds, while writes are refused
 _DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY")
+_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 _AWAITED = "a write must not await; this one did, and was undone"
 _CACHED_STATEMENTS = 128  # by each connection of sqlite3; together over 1 MiB
+
+
+class _Debt(NamedTuple):
+    change: Callable[[Tx], object]
+    paid: Callable[[], None]
 
 
 class _Group:
@@ -34,11 +44,13 @@ class _Group:
         self.done = asyncio.Event()
         self.closed = False
         self.error: sqlite3.Error | None = None
+        self.debts: list[_Debt] = []
 
 
 class Store:
     def __init__(
         self,
+        path: Path,
         writer: sqlite3.Connection,
         thread: aiosqlite.Connection,
         reader: sqlite3.Connection,
@@ -54,7 +66,11 @@ class Store:
         self._committing: asyncio.Task[None] | None = None
         self._writing: Tx | None = None
         self.writes = 0
-        self._damage: sqlite3.Error | None = None  # once it is met, nothing more is written
+        self.fault: Unwritable | None = None  # from a refused write until a trial works
+        self.is_damaged = False  # from then on, nothing more is written
+        self._path, self._file = path, path.stat()
+        self._mending: asyncio.Task[None] | None = None
+        self._debts: list[_Debt] = []
         self._hints: dict[asyncio.Event, frozenset[str]] = {}
 
     @asynccontextmanager
@@ -62,27 +78,66 @@ class Store:
         """All or nothing, and on disk when the block is left. A block that awaits is undone."""
         while self._group and self._group.closed:
             await self._group.done.wait()
-        if self._damage:
-            raise self._damaged()
+        if self.is_damaged:
+            raise Unwritable(str(self.fault))
         self._undo_interrupted()
         self.writes += 1
         try:
             group = self._group or self._begin()
+            if self._debts:
+                self._pay(group)
             with self._savepoint(group, tx := Tx(self._writer, self._now(), cause, self._scrub)):
                 yield tx
                 for derive in self._derive:
                     derive(tx)
         except sqlite3.DatabaseError as error:
-            if integrity.is_damage(error):
-                self._damage = error
-                raise self._damaged() from error
-            if getattr(error, "sqlite_errorname", "").startswith(_DISK_TROUBLE):
-                raise _unwritable(error) from error
+            if _is_of_the_disk(error):
+                raise self._refused(error) from error
             raise
         group.changed |= tx.changed
         await group.done.wait()
         if group.error:
-            raise _unwritable(group.error)
+            raise self._refused(group.error)
+
+    def owe(self, change: Callable[[Tx], object], paid: Callable[[], None] = lambda: None) -> None:
+        """For a change that was refused: no other is stored before it. Then `paid` is called."""
+        self._debts.append(_Debt(change, paid))
+
+    async def insist(self, change: Callable[[Tx], object]) -> None:
+        """Write it now, or else as soon as that can be done."""
+        self.owe(change)
+        with suppress(Unwritable):
+            async with self.write():
+                pass
+
+    def blamed(self, error: Exception) -> Exception:
+        """A read that met damage or a failing disk is a fault too. Other errors are kept."""
+        if not isinstance(error, sqlite3.Error):
+            return error
+        is_failing = getattr(error, "sqlite_errorname", "").startswith("SQLITE_IOERR")
+        return self._refused(error) if is_failing or integrity.is_damage(error) else error
+
+    @contextmanager
+    def despite_damage(self) -> Iterator[None]:
+        """Leave the block if it cannot read, and go on."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            if self.blamed(error) is error:
+                raise
+
+    def look_for_file(self) -> None:
+        """SQLite would go on writing to a file that has no name, and all would be lost."""
+        with suppress(OSError):  # a disk that fails shows in a write
+            if not (self._path.exists() and os.path.samestat(self._path.stat(), self._file)):
+                self._damaged("it was deleted or replaced while in use")
+
+    async def mended(self) -> None:
+        """Wait until there is no fault."""
+        with self.hints([FAULT]) as hint:
+            while self.fault:
+                await hint.wait()
+                hint.clear()
 
     async def jot(self, cause: int | None, change: Change, may_wait: MayWait) -> None:
         """Write `change`, unless it sets only values that `may_wait` for the next commit.
@@ -114,13 +169,13 @@ class Store:
 
     def _can_wait(self) -> bool:
         """While a commit is under way, what was read to decide that may be out of date."""
-        return not (self._group or self._damage) and self.later.has_room(self._now())
+        return not (self._group or self.fault or self._debts) and self.later.has_room(self._now())
 
     def _waits(self, changed: set[str]) -> None:
         self.writes += 1
         if not self.later.since:
             self.later.since, changed = self._now(), changed | {BEGUN}
-        self._hint(changed)
+        self.hint(changed)
 
     @contextmanager
     def hints(self, columns: Iterable[str]) -> Iterator[asyncio.Event]:
@@ -132,40 +187,98 @@ class Store:
         finally:
             del self._hints[hint]
 
+    def hint(self, changed: set[str]) -> None:
+        for hint, columns in self._hints.items():
+            if not columns.isdisjoint(changed):
+                hint.set()
+
     async def flush(self) -> None:
         while self._group:
             await self._group.done.wait()
 
     async def rewrite(self, path: Path) -> None:
-        """Drop the free pages and the write-ahead log, in which deleted text may linger.
+        """Drop the free pages and the write-ahead log, in which deleted text may linger."""
 
-        Reading goes on meanwhile, and writes wait as they do for a commit.
-        """
-        await self.flush()
-        group = self._group = _Group()
-        group.closed = True
-        self._committing = asyncio.create_task(self._rewrite(group, path))
-        await group.done.wait()
-        if group.error:
-            raise group.error
-
-    async def _rewrite(self, group: _Group, path: Path) -> None:
-        try:
+        async def vacuum() -> None:
             # Not with the writer, which would make its copy of the database in memory.
             async with aiosqlite.connect(path, isolation_level=None) as connection:
                 await connection.execute("VACUUM")
-                [(busy, *_)] = await connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+                [(busy, *_)] = await connection.execute_fetchall(_EMPTY_LOG)
             if busy:
                 raise sqlite3.OperationalError("another program is reading it")
-        except sqlite3.Error as error:
-            group.error = error
-        finally:
-            self._group = None
-            group.done.set()
 
-    def _damaged(self) -> Unwritable:
-        [(_, _, file), *_] = self._writer.execute("PRAGMA database_list")
-        return integrity.damaged(Path(file), self._damage)
+        await self._alone(vacuum)
+
+    async def empty_log(self) -> None:
+        """Give back the room that the write-ahead log takes, if that can be done."""
+        with suppress(sqlite3.Error):
+            await self._alone(lambda: self._thread.execute_fetchall(_EMPTY_LOG))
+
+    async def close(self) -> None:
+        await self.flush()
+        if self._mending:
+            self._mending.cancel()
+            await asyncio.wait([self._mending])
+            await self.flush()
+
+    def _refused(self, error: sqlite3.Error) -> Unwritable:
+        if self.is_damaged or integrity.is_damage(error):
+            return self._damaged(error)
+        text = f"cannot write to the database ({error}); {_advice(self._path, error)}"
+        if not self.fault:
+            self.fault = Unwritable(text)
+            self.hint({FAULT})
+            self._mending = asyncio.create_task(self._mend())
+        return Unwritable(text)
+
+    def _damaged(self, problem: object) -> Unwritable:
+        if not self.is_damaged:
+            self.is_damaged, self.fault = True, integrity.damaged(self._path, problem)
+            self.hint({FAULT})
+        return Unwritable(str(self.fault))
+
+    async def _mend(self) -> None:
+        """A small write may fit where the next will not, so only a trial ends the fault."""
+        await asyncio.sleep(TRY_EVERY)
+        if not self.is_damaged:
+            await self.empty_log()
+        while not self.is_damaged:
+            with suppress(Unwritable):
+                if room.can_grow(Path(f"{self._path}-wal")):
+                    async with self.write() as tx:
+                        tx.sql(f"PRAGMA user_version = {tx.value('PRAGMA user_version')}")
+                    self.fault = self.fault if self.is_damaged else None
+                    self.hint({FAULT})
+                    return
+            await asyncio.sleep(TRY_EVERY)
+
+    def _pay(self, group: _Group) -> None:
+        for debt in self._debts[len(group.debts) :]:
+            with self._savepoint(group, tx := Tx(self._writer, self._now(), None, self._scrub)):
+                for change in (debt.change, *self._derive):
+                    change(tx)
+            group.changed |= tx.changed
+            group.debts.append(debt)
+
+    async def _alone(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Reading goes on meanwhile, and writes wait as they do for a commit."""
+        await self.flush()
+        group = self._group = _Group()
+        group.closed = True
+
+        async def run() -> None:
+            try:
+                await work()
+            except sqlite3.Error as error:
+                group.error = error
+            finally:
+                self._group = None
+                group.done.set()
+
+        self._committing = asyncio.create_task(run())
+        await group.done.wait()
+        if group.error:
+            raise group.error
 
     async def release_memory(self) -> None:
         await self.flush()
@@ -238,20 +351,18 @@ class Store:
         try:
             self._undo_interrupted()
             await self._thread.commit()
-            if not group.error:
-                self.later.clear()
         except sqlite3.Error as error:
             group.error = error
             self._writer.rollback()
         finally:
             self._group = None
             group.done.set()
-        self._hint(group.changed)
-
-    def _hint(self, changed: set[str]) -> None:
-        for hint, columns in self._hints.items():
-            if not columns.isdisjoint(changed):
-                hint.set()
+        if not group.error:
+            self.later.clear()
+            del self._debts[: len(group.debts)]
+            for debt in group.debts:
+                debt.paid()
+            self.hint(group.changed)
 
 
 def _is_of_the_disk(error: sqlite3.Error) -> bool:
@@ -259,14 +370,13 @@ def _is_of_the_disk(error: sqlite3.Error) -> bool:
     return name.startswith(_DISK_TROUBLE) or integrity.is_damage(error)
 
 
-def _unwritable(error: sqlite3.Error) -> Unwritable:
-    return Unwritable(f"cannot write to the database ({error}); {_advice(error)}")
-
-
-def _advice(error: sqlite3.Error) -> str:
-    if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+def _advice(path: Path, error: sqlite3.Error) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith("SQLITE_BUSY"):
         return "another program holds it, so close that program"
-    return "check the free disk space and the file's permissions"
+    if name == "SQLITE_FULL":
+        return f"free some disk space for {path.parent}"
+    return f"check the free disk space and the permissions of {path}"
 
 
 @asynccontextmanager
@@ -294,13 +404,13 @@ async def open_store(
         except sqlite3.DatabaseError as error:
             if integrity.is_damage(error):
                 raise integrity.damaged(path, error) from None
-            raise AgentdError(f"cannot open {path}: {error}; {_advice(error)}") from None
+            raise Unwritable(f"cannot open {path}: {error}; {_advice(path, error)}") from None
         with closing(sqlite3.connect(path, isolation_level=None)) as reader:
             reader.execute("PRAGMA query_only = ON")
-            store = Store(writer, thread, reader, now, scrub, derive)
+            store = Store(path, writer, thread, reader, now, scrub, derive)
             try:
                 yield store
             finally:
                 with suppress(Unwritable):  # no worse than a crash
                     await store.catch_up()
-                await store.flush()
+                await store.close()

@@ -25,6 +25,8 @@ from connectors.channels.parts import send_each, short_replies
 from connectors.rows import Row, dig, number, part, read_json, required, rows, text
 
 POLL, GRACE, CALL = 50, 15, 120  # seconds
+GLANCE = 0.5  # the poll while messages wait to be stored; a /kill may be behind them
+_MOST_KEPT = 100
 _LONGEST = 2000  # bytes; Signal turns more into an attachment
 _LONGEST_LINE = MAX_FILE * 4 // 3 + 2**16  # a file comes in base64
 _NUMBER = r"\+[1-9]\d{5,14}"
@@ -79,13 +81,13 @@ class Signal(Channel):
         key = (_Subscription, self.socket, self.account)
         link = services.connections.get(key, partial(_Subscription, self.socket, self.account))
         if cursor == {"stored": link.mark}:
-            link.envelope = {}
-        if not link.envelope:
+            link.envelopes = []
+        link.envelopes = [each for each in link.envelopes if _incoming(each, to)]
+        if len(link.envelopes) < _MOST_KEPT:
             await link.wait()
-        message = _incoming(link.envelope, to)
-        if message:
-            message = replace(message, about=self._revisions(services).first(message.about))
-        return Received([message] if message else [], {"stored": link.mark})
+        first = self._revisions(services).first
+        messages = filter(None, (_incoming(each, to) for each in link.envelopes))
+        return Received([replace(m, about=first(m.about)) for m in messages], {"stored": link.mark})
 
     async def disconnect(self, services: Services) -> None:
         """A subscription that nobody reads would still use up the account's messages."""
@@ -193,7 +195,7 @@ class _Subscription(_Link):
 
     def __init__(self, path: str, account: str | None) -> None:
         super().__init__(path, account)
-        self.envelope: Row = {}
+        self.envelopes: list[Row] = []  # not stored yet
         self.mark = ""  # names the latest envelope
 
     async def wait(self) -> None:
@@ -207,13 +209,14 @@ class _Subscription(_Link):
             raise
         params = part(line, "params")
         if envelope := part(params.get("result", params), "envelope"):
-            self.envelope, self.mark = envelope, uuid4().hex
+            self.envelopes.append(envelope)
+            self.mark = uuid4().hex
 
     async def _line(self) -> Row:
         if not self._writer:
             await self.ask("subscribeReceive")
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(POLL):
+            async with asyncio.timeout(GLANCE if self.envelopes else POLL):
                 return await self.read()
         await self.ask("version")  # tells silence from a hang
         return await self.read()

@@ -20,6 +20,7 @@ from tests.channels.helpers import (
     sees,
     table,
 )
+from tests.support import faults
 from tests.support.daemon import Process
 from tests.support.model import call, fail, hang, say
 from tests.support.owner import FINISH, WAIT, decide, fire, shared, standing, start, states, write
@@ -448,3 +449,18 @@ async def test_an_alert_is_acknowledged(app, agent, is_bare):
 
     await sees(app, "Acknowledged: ")
     assert not (await agent.get("/status"))["alerts"]
+
+
+@listening
+async def test_the_owner_can_kill_while_nothing_can_be_stored(app, agent, monkeypatch):
+    faults.hurry(monkeypatch)
+    await connect(agent, app)
+    await agent.settle()
+    async with faults.read_only(agent):
+        await app.say("Hello")
+        await sees(app, "Your message waits")
+        await app.say("/kill")
+        await sees(app, "agentd is killed")
+    await caught_up(app)
+    assert await said(agent) == ["/help", "Hello", "/help"]
+    assert (await agent.get("/status"))["mode"] == "killed"

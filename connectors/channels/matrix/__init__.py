@@ -121,9 +121,14 @@ class Matrix(Channel):
         if self.user or account.kept.state.pins:
             await device.prepare(account)
         since, late, messages = cursor["since"], dict[str, Row](), []
-        # Synapse repeats its answer to a request for minutes; a stale start would let history in.
-        fresh = {"timeout": random.randrange(1, 1000)}
-        wait = {"since": since, "timeout": POLL_SECONDS * 1000} if since else fresh
+        # Synapse repeats its answer to a request for minutes. A stale start would let history in,
+        # and a cursor that could not be stored would hear nothing new.
+        fresh = random.randrange(1, 1000)
+        wait = (
+            {"since": since, "timeout": POLL_SECONDS * 1000 + fresh}
+            if since
+            else {"timeout": fresh}
+        )
         query = {"filter": json.dumps(_SYNC_FILTER), **wait}
         sync = await account.api.call("GET", "sync", query=query, timeout=POLL_SECONDS + GRACE)
         onward, rooms = required(sync, "next_batch"), part(sync, "rooms")

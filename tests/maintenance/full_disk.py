@@ -1,0 +1,68 @@
+"""The real daemon on a disk that another program keeps full. `test_storage.py` runs this."""
+
+import asyncio
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from agentd.store import room
+from tests.channels.adapters.telegram import App
+from tests.channels.helpers import count, sees, table
+from tests.support.daemon import Process
+from tests.support.waiting import until
+
+
+def fill(file):
+    with suppress(OSError), file.open("ab", buffering=0) as out:
+        while True:
+            out.write(b"x" * 4096)
+
+
+async def play(disk, phone, agent):
+    url, accepted = (await agent.post("/loops", name="in", kind="webhook"))["url"], []
+
+    async def send(title):
+        status = (await agent.send(url, json={"title": title, "text": "x" * 9000})).status
+        accepted.extend([title] * (status == 202))
+        return status
+
+    assert await send("Before") == 202
+    await sees(phone, "Before")
+    await until(lambda: agent.home.reserve.stat().st_size == room.RESERVE)
+    fill(hog := disk / "hog")
+    assert await send("During") == 503
+    await phone.say("/pause")
+    assert "disk is full" in (await sees(phone, "agentd is paused")).text
+    assert (await agent.send(f"{agent.url}/healthz", "GET")).status == 503
+
+    for stop in (agent.kill, agent.stop):
+        await stop()
+        fill(hog)
+        await agent.start()
+        fill(hog)
+        assert (await agent.get("/status"))["mode"] == "paused"
+    assert (await agent.cli("kill")).code == 0
+    await sees(phone, "/kill still work")
+
+    hog.unlink()
+    await sees(phone, "can store things again")
+    assert (await agent.get("/status"))["mode"] == "killed"
+    await agent.post("/resume")
+    assert await send("After") == 202
+    await until(lambda: agent.home.reserve.stat().st_size == room.RESERVE)
+    assert [event["title"] for event in await agent.items("/events")] == accepted
+    assert await count(phone, "can store things again") == 1
+
+
+async def main(disk):
+    assert shutil.disk_usage(disk).total <= 2**25, "this fills the disk, so it must be a small one"
+    async with (
+        App(disk) as phone,
+        Process(disk / "home", channels={"phone": table(phone)}) as agent,
+    ):
+        await play(disk, phone, agent)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(Path(sys.argv[1])))
