@@ -155,6 +155,7 @@ async def at_work(runtime: Runtime) -> AsyncIterator[None]:
 
 async def _serve(home: Home, settings: Settings) -> None:
     heap.prepare()
+    descriptors.claim()
     stop, hangup = asyncio.Event(), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -18,6 +18,13 @@ log = logging.getLogger(__name__)
 ALARM = "descriptors"
 EVERY = 5.0  # seconds
 SHORT, ENOUGH = 0.9, 0.7  # of the limit
+NEEDED = 1024  # checks that hang may take 400, and macOS starts a process with 256
+
+
+def claim() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < NEEDED:  # no limit at all may read as -1
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < NEEDED else NEEDED, hard))
 
 
 async def follow(runtime: Runtime) -> None:

@@ -39,12 +39,17 @@ async def run(
     """Return what the program's `check(checkpoint)` returns, as JSON would carry it."""
     loop, over = asyncio.get_running_loop(), threading.Event()
     fetches: list[asyncio.Task[Any]] = []
+    held: list[visits.Held] = []
 
     async def fetch_here(url: str) -> str:
         if over.is_set() or not (task := asyncio.current_task()):
             raise Transient("the check is over")
         fetches.append(task)
-        return await fetch(url)
+        try:
+            return await fetch(url)
+        except visits.Held as error:  # no fault of the script's, and not for it to catch
+            held.append(error)
+            raise
 
     def fetch_there(url: str) -> str:
         if over.is_set():
@@ -60,11 +65,17 @@ async def run(
         visit.hurry()  # while it waits for a host, it holds one of a few threads
     work = partial(contextvars.copy_context().run, _run, program, checkpoint, now, fetch_there)
     try:
-        return await loop.run_in_executor(_THREADS, work)
+        result = await loop.run_in_executor(_THREADS, work)
+    except Invalid:
+        if not held:
+            raise
     finally:
         over.set()
         for task in fetches:
             task.cancel()
+    if held:
+        raise held[0]
+    return result
 
 
 def _run(program: str, checkpoint: Any, now: datetime, fetch: Callable[[str], str]) -> Any:

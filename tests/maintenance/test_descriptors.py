@@ -3,6 +3,8 @@ import resource
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import pytest
+
 from agentd.maintenance import descriptors
 from tests.support.daemon import Process
 from tests.support.waiting import until
@@ -35,3 +37,15 @@ async def test_the_owner_is_warned_once_while_some_are_left(agent, monkeypatch):
     assert "nearly all" in told
     assert await look(0.94) == await look(0.8) == [told]
     assert "again" in (await look(0.3))[1]
+
+
+@pytest.mark.parametrize(
+    ("given", "claimed"),
+    [((256, -1), [(1024, -1)]), ((256, 512), [(512, 512)]), ((4096, 8192), []), ((-1, -1), [])],
+)
+def test_a_low_limit_is_raised_as_far_as_allowed(monkeypatch, given, claimed):
+    limits = []
+    monkeypatch.setattr(resource, "getrlimit", lambda _: given)
+    monkeypatch.setattr(resource, "setrlimit", lambda _, limit: limits.append(limit))
+    descriptors.claim()
+    assert limits == claimed

@@ -332,3 +332,16 @@ async def test_threads_that_hang_for_a_source_delay_no_message(agent, site, monk
         await until(delivered, 20)
     finally:
         over.set()
+
+
+async def test_a_script_obeys_a_pause_too(agent, site):
+    await add(agent, site, "first")
+    program = f"def check(_):\n    fetch({site.serve('/data', 'ok')!r})\n    return [], None"
+    await add(agent, site, "own", kind="script", source=program, options={"hosts": [site.host]})
+    site.serve("/first", status=429, headers={"Retry-After": "3600"})
+    await agent.post("/loops/first/poll")
+    site.requests.clear()
+    own = await agent.post("/loops/own/poll")
+    assert "asked for a pause" in own["error"]
+    assert own["state"] == "active"
+    assert not site.requests
