@@ -6,6 +6,7 @@ from tempfile import SpooledTemporaryFile
 import pytest
 
 from agentd.core.http import Response
+from agentd.support.parsers.lanes import Lane
 from agentd.support.traffic import bodies, deadlines, lines, visits
 from agentd.support.traffic.lines import Lanes, Line
 from agentd.support.traffic.visits import Held, Traffic, Visit
@@ -51,6 +52,26 @@ async def test_a_deadline_runs_on_after_a_wait_in_line():
             passed.append("the line")
             await asyncio.Event().wait()
     assert passed
+
+
+@pytest.mark.parametrize("patience", [0, 30])
+async def test_waiting_for_the_parser_counts_against_no_deadline(patience):
+    lane, began = Lane(places=1, patience=patience), asyncio.Event()
+
+    async def slow():
+        began.set()
+        await asyncio.sleep(0.6)  # past the deadline
+
+    async def quick():
+        for _ in range(10):
+            await asyncio.sleep(0)
+        return "parsed"
+
+    ahead = asyncio.create_task(lane.run(slow, "slow", 0))
+    await began.wait()
+    async with deadlines.deadline(0.4):
+        assert await lane.run(quick, "quick", 0) == "parsed"
+    await ahead
 
 
 def test_what_arrives_goes_to_a_file_once_memory_is_taken_unless_it_is_small():

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, TypeVar
 
+from agentd.support.traffic import deadlines
+
 BYTES_A_SECOND = 100_000  # smaller work goes first, but a second of waiting makes up for this much
 T = TypeVar("T")
 
@@ -39,7 +41,8 @@ class Lane:
             try:
                 self._waiting.append(ticket)
                 self._call()
-                await ticket.called.wait()
+                with deadlines.stopped():
+                    await ticket.called.wait()
                 running = asyncio.create_task(attempt())
                 stack.callback(running.cancel)
                 while not (await asyncio.wait([running], timeout=self._patience))[0]:
@@ -52,8 +55,9 @@ class Lane:
                 stack.callback(self._slow.remove, sort)
             finally:
                 self._leave(ticket)
-            async with self._slow_place:
-                return await (attempt() if is_put_off else running)
+            with deadlines.stopped():
+                await stack.enter_async_context(self._slow_place)
+            return await (attempt() if is_put_off else running)
 
     def _leave(self, ticket: _Ticket) -> None:
         if ticket.called.is_set():
