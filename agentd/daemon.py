@@ -109,7 +109,7 @@ async def opened(
     home: Home, settings: Settings, clock: Clock, network: NetworkFactory = Network
 ) -> AsyncIterator[Runtime]:
     """The home's lock and its database, with nothing running."""
-    room.draw_on(home.reserve)
+    room.draw_for_start(home.data)
     with home.lock():
         secrets = Secrets(home)
         async with open_store(home.database, clock.now, secrets.scrub, DERIVED) as store:

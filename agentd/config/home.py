@@ -39,7 +39,6 @@ class Home:
         self.token_file = data / "token"
         self.secrets_file = data / "secrets.json"
         self.workspaces = data / "workspaces"
-        self.reserve = data / "reserve"
         self.lock_file = data / "agentd.lock"
 
     @classmethod

@@ -28,6 +28,7 @@ LOOK = 10.0
 GRACE = 5.0  # a fault that passes sooner is not told,
 RELAPSE = 600.0  # unless the last one was as recent as this
 LONGEST_RETRY = 300.0
+EMPTYING = 60.0  # between tries to empty a write-ahead log that crowds the disk
 LEAST_CALM, MOST_CALM = 300.0, 6 * 3600.0  # before the end of a fault that keeps returning is told
 # An amount, and a share of the disk. The lesser counts.
 LOW, NEARLY_FULL, FEW_FILES = (2**30, 0.1), (50 * 2**20, 0.01), (1000, 0.05)
@@ -51,7 +52,7 @@ class Lookout:
         with suppress(OSError):
             self._since = datetime.fromtimestamp(self._mark.stat().st_mtime, UTC)
         self._told: bool | None = None  # whether as damage; None: not yet
-        self._last_fault = self._last_end = self._next_try = -math.inf
+        self._last_fault = self._last_end = self._next_try = self._next_emptying = -math.inf
         self._calm = self._retry = 0.0
 
     async def run(self) -> None:
@@ -125,22 +126,23 @@ class Lookout:
 
     async def _mind_the_room(self) -> None:
         runtime, store, folder = self._runtime, self._runtime.store, self._runtime.home.data
-        room.fill(runtime.home.reserve)
+        if room.is_log_large(runtime.home.database) and time.monotonic() >= self._next_emptying:
+            self._next_emptying = time.monotonic() + EMPTYING
+            await store.empty_log()
+        room.fill(folder)
         alarm = alarm_keyed(runtime.db, ALARM)
         if alarm and not self._shortage(RELIEF):
             async with store.write() as tx:
                 alarms.clear(tx, ALARM, f"The disk that holds {folder} has room again.")
             return
         is_worse = alarm and not alarm.lasting and self._is_nearly_full()
-        if is_worse or (not alarm and self._shortage()):
-            await store.empty_log()  # agentd's own may be what fills a small disk
-            if shortage := self._shortage():
-                text = (
-                    f"The disk that holds {folder} has only {shortage}. Free some space: "
-                    "once it is full, no Loop, reminder or Task runs."
-                )
-                async with store.write() as tx:
-                    alarms.sound(tx, ALARM, text, lasting=self._is_nearly_full())
+        if (is_worse or not alarm) and (shortage := self._shortage()):
+            text = (
+                f"The disk that holds {folder} has only {shortage}. Free some space: "
+                "once it is full, no Loop, reminder or Task runs."
+            )
+            async with store.write() as tx:
+                alarms.sound(tx, ALARM, text, lasting=self._is_nearly_full())
 
     def _shortage(self, margin: float = 1) -> str:
         space, files = room.left(self._runtime.home.data)

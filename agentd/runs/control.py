@@ -14,6 +14,7 @@ from agentd.messaging import replies
 from agentd.runs import decisions, endings, lifecycle
 from agentd.runs.queries import open_runs
 from agentd.runtime import Runtime
+from agentd.store import room
 from agentd.store.db import Tx
 from agentd.store.tables import columns
 
@@ -65,7 +66,7 @@ def leave_note(home: Home, mode: Mode) -> None:
     try:
         _note(home, mode).touch(mode=0o600)
     except OSError:
-        home.reserve.unlink(missing_ok=True)
+        room.reserve(home.data).unlink(missing_ok=True)
         _note(home, mode).touch(mode=0o600)
 
 

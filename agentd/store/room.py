@@ -38,21 +38,43 @@ def can_grow(file: Path) -> bool:
     return True
 
 
-def fill(reserve: Path) -> None:
-    """With random bytes, which no file system can compress."""
-    if missing := max(RESERVE - _size(reserve), 0):
+def log_of(database: Path) -> Path:
+    return Path(f"{database}-wal")
+
+
+def is_log_large(database: Path) -> bool:
+    """Whether the write-ahead log takes more than is left. It is worth emptying then."""
+    return _size(log_of(database)) > max(left(database.parent)[0].free, RESERVE + ENOUGH)
+
+
+def reserve(folder: Path) -> Path:
+    return folder / "reserve"
+
+
+def fill(folder: Path) -> None:
+    """The reserve, with random bytes, which no file system can compress."""
+    if missing := max(RESERVE - _size(file := reserve(folder)), 0):
         with suppress(OSError):
-            if left(reserve.parent)[0].free > missing + ENOUGH:
-                reserve.touch(mode=0o600)
-                with reserve.open("ab") as file:
-                    file.write(os.urandom(missing))
+            if left(folder)[0].free > missing + ENOUGH:
+                file.touch(mode=0o600)
+                with file.open("ab") as out:
+                    out.write(os.urandom(missing))
 
 
-def draw_on(reserve: Path) -> None:
+def draw_for_start(folder: Path) -> None:
     """If the disk is full. Only a portion, since whatever filled it will take what is left over."""
-    if (size := _size(reserve)) and not can_grow(reserve):
+    if (size := _size(file := reserve(folder))) and not can_grow(file):
         with suppress(OSError):
-            os.truncate(reserve, max(size - PORTION, 0))
+            os.truncate(file, max(size - PORTION, 0))
+
+
+def draw_for_log(database: Path, pages_take: int) -> None:
+    """To empty a large log, the database must first grow by what is new in it."""
+    folder, file = database.parent, reserve(database.parent)
+    with suppress(OSError):
+        short = pages_take - _size(database) - left(folder)[0].free
+        if 0 < short <= _size(file) - PORTION and is_log_large(database):
+            os.truncate(file, _size(file) - short)
 
 
 def _size(file: Path) -> int:

@@ -5,6 +5,7 @@ statements of one write. What waits for the disk (a commit, a migration) runs in
 """
 
 import asyncio
+import itertools
 import logging
 import os
 import sqlite3
@@ -21,10 +22,12 @@ from agentd.store import integrity, room
 from agentd.store.db import Db, Tx
 from agentd.store.later import BEGUN, Change, Later, MayWait, Postponed, Rehearsal
 from agentd.store.migrate import migrate
+from agentd.store.queries import database_bytes
 
 log = logging.getLogger(__name__)
 FAULT = "fault"  # for `hints`, like a column: `Store.fault` has changed
 TRY_EVERY = 2.0  # seconds, while writes are refused
+_TRIES_AN_EMPTYING = 150  # of the log, which may write much before it fails
 _DISK_TROUBLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_READONLY")
 _EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 _AWAITED = "a write must not await; this one did, and was undone"
@@ -211,8 +214,14 @@ class Store:
 
     async def empty_log(self) -> None:
         """Give back the room that the write-ahead log takes, if that can be done."""
+
+        async def empty() -> None:
+            room.draw_for_log(self._path, database_bytes(self.db))
+            await self._thread.execute_fetchall(_EMPTY_LOG)
+            room.fill(self._path.parent)
+
         with suppress(sqlite3.Error):
-            await self._alone(lambda: self._thread.execute_fetchall(_EMPTY_LOG))
+            await self._alone(empty)
 
     async def close(self) -> None:
         await self.flush()
@@ -239,18 +248,19 @@ class Store:
 
     async def _mend(self) -> None:
         """A small write may fit where the next will not, so only a trial ends the fault."""
-        await asyncio.sleep(TRY_EVERY)
-        if not self.is_damaged:
-            await self.empty_log()
-        while not self.is_damaged:
+        for tries in itertools.count():
+            await asyncio.sleep(TRY_EVERY)
+            if not self.is_damaged and tries % _TRIES_AN_EMPTYING == 0:
+                await self.empty_log()
+            if self.is_damaged:
+                return
             with suppress(Unwritable):
-                if room.can_grow(Path(f"{self._path}-wal")):
+                if room.can_grow(room.log_of(self._path)):
                     async with self.write() as tx:
                         tx.sql(f"PRAGMA user_version = {tx.value('PRAGMA user_version')}")
                     self.fault = self.fault if self.is_damaged else None
                     self.hint({FAULT})
                     return
-            await asyncio.sleep(TRY_EVERY)
 
     def _pay(self, group: _Group) -> None:
         for debt in self._debts[len(group.debts) :]:

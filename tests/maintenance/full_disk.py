@@ -1,12 +1,16 @@
 """The real daemon on a disk that another program keeps full. `test_storage.py` runs this."""
 
 import asyncio
+import itertools
 import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from agentd.core.errors import Unwritable
 from agentd.store import room
+from agentd.store.store import open_store
+from agentd.support.clock import SystemClock
 from tests.channels.adapters.telegram import App
 from tests.channels.helpers import count, sees, table
 from tests.support.daemon import Process
@@ -29,7 +33,7 @@ async def play(disk, phone, agent):
 
     assert await send("Before") == 202
     await sees(phone, "Before")
-    await until(lambda: agent.home.reserve.stat().st_size == room.RESERVE)
+    await until(lambda: room.reserve(agent.home.data).stat().st_size == room.RESERVE)
     fill(hog := disk / "hog")
     assert await send("During") == 503
     await phone.say("/pause")
@@ -50,13 +54,31 @@ async def play(disk, phone, agent):
     assert (await agent.get("/status"))["mode"] == "killed"
     await agent.post("/resume")
     assert await send("After") == 202
-    await until(lambda: agent.home.reserve.stat().st_size == room.RESERVE)
+    await until(lambda: room.reserve(agent.home.data).stat().st_size == room.RESERVE)
     assert [event["title"] for event in await agent.items("/events")] == accepted
     assert await count(phone, "can store things again") == 1
 
 
+async def fill_with_its_own_log(disk):
+    """Emptying the log takes room first, which the reserve lends."""
+    (folder := disk / "alone").mkdir()
+    room.fill(folder)
+    async with open_store(database := folder / "db", SystemClock().now) as store:
+        store._writer.execute("PRAGMA foreign_keys = OFF")
+        with suppress(Unwritable):
+            for number in itertools.count():
+                async with store.write() as tx:
+                    tx.sql("INSERT INTO heard VALUES (1, ?)", f"{number:0100}")
+        assert store.fault and room.log_of(database).stat().st_size > 2**23
+        await until(lambda: not store.fault)
+        assert store.db.value("SELECT count(*) FROM heard") == number
+        assert room.reserve(folder).stat().st_size == room.RESERVE
+    shutil.rmtree(folder)
+
+
 async def main(disk):
     assert shutil.disk_usage(disk).total <= 2**25, "this fills the disk, so it must be a small one"
+    await fill_with_its_own_log(disk)
     async with (
         App(disk) as phone,
         Process(disk / "home", channels={"phone": table(phone)}) as agent,

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 from agentd.maintenance import liveness, storage
 from agentd.messaging import receiver
-from agentd.store import store
+from agentd.store import room, store
 from tests.support.waiting import until
 
 
@@ -19,7 +19,7 @@ def hurry(monkeypatch):
 async def watched(agent):
     """With what only the real process runs: the look at the disk, and the signs of life."""
     async with liveness.shown(agent.runtime):
-        await until(agent.home.reserve.exists)
+        await until(room.reserve(agent.home.data).exists)
         yield
 
 
