@@ -98,7 +98,7 @@ class Script(Fetching):
             raise Transient(str(error)) from None  # it has worked, so its source may be at fault
         run = f"{context.created:%Y%m%d%H%M%S}.{before['number']}"
         items = [_item(event, f"{run}.{place}") for place, event in enumerate(events)]
-        number = before["number"] + 1 if items else before["number"]
+        number = before["number"] + any(not event.key for event in events)
         return Found(items, {"state": state, "number": number})
 
 

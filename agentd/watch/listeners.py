@@ -73,9 +73,7 @@ class Listeners(Worker):
     async def _heard(self, id: int, heard: Item | Burst | None) -> None:
         runtime = self.runtime
         if heard is None:
-            async with runtime.store.write(id) as tx:
-                if (loop := tx.get(Loop, id)).next_check:
-                    tx.set(loop, next_check=tx.now)
+            await runtime.store.jot(id, partial(_hurry, id), lambda loop, _: bool(loop.every))
             return
         burst = heard if isinstance(heard, Burst) else Burst([heard])
         take = partial(_take, id, burst)
@@ -93,6 +91,11 @@ class Listeners(Worker):
             return False
         loop = db.get(Loop, id)
         return all(idling.changes_nothing(db, loop, item, now) for item in items)
+
+
+def _hurry(id: int, tx: Tx) -> None:
+    if (loop := tx.get(Loop, id)).next_check:
+        tx.set(loop, next_check=tx.now)
 
 
 def _take(id: int, burst: Burst, tx: Tx) -> None:

@@ -362,6 +362,15 @@ async def test_the_baseline_is_silent_and_neither_repeat_nor_restart_says_anythi
     await expect(agent, "first", "second")
 
 
+async def test_a_check_that_finds_nothing_writes_nothing(agent, source):
+    store, statements = agent.runtime.store, []
+    await check(agent)
+    await store.catch_up()
+    store._writer.set_trace_callback(statements.append)
+    await check(agent)
+    assert not [each for each in statements if each.startswith(("INSERT", "UPDATE", "DELETE"))]
+
+
 async def test_what_came_before_an_outage_arrives_once_after_it(agent, source):
     if source.remote:
         checkpoint = (await check(agent)).checkpoint

@@ -38,10 +38,11 @@ async def test_checks_that_find_nothing_share_a_commit_every_half_hour(agent, si
 
     await agent.post("/loops", name="x", kind=kind, source=site.handle("/x", restless), every="2m")
     await agent.advance("2m")
+    await agent.runtime.store.catch_up()
     site.requests.clear()
     made = commits(agent)
-    await agent.advance("30m")
-    assert 15 <= len(site.requests) <= 17
+    await agent.advance("40m")
+    assert 20 <= len(site.requests) <= 23
     assert len(made) == 1
 
 
