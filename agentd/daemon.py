@@ -160,7 +160,7 @@ async def _serve(home: Home, settings: Settings) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with opened(home, settings, SystemClock()) as runtime:
+    async with opened(home, settings, clock := SystemClock()) as runtime:
         logs.to_stderr(runtime.secrets.scrub)
         async with running(runtime), liveness.shown(runtime):
             _greet(runtime)
@@ -168,6 +168,7 @@ async def _serve(home: Home, settings: Settings) -> None:
                 reloading.follow(runtime, hangup),
                 heap.follow(runtime.store),
                 descriptors.follow(runtime),
+                clock.follow(),
             )
             following = [asyncio.create_task(chore) for chore in chores]
             await stop.wait()

@@ -1,6 +1,7 @@
 """Events at set times. The host does the waiting; this works out what is due."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
@@ -85,18 +86,31 @@ class Schedule(Kind):
         now, zone, table = context.services.now(), self._zone(context), self._table(context)
         trigger, cursor = table.trigger, _cursor(context, checkpoint, table, zone)
         items: list[Item] = []
-        due = first_after(trigger, cursor)
+
+        def unfired(due: datetime | None) -> datetime | None:
+            """Once the clock is set back, times come round again. One that was missed may fire."""
+            while due and any(map(context.seen, _keys(due, table, zone))):
+                due = trigger.get_next_fire_time(due, due)
+            return due
+
+        def add(due: datetime, skip: str) -> None:
+            keys = [f"missed {key}" if skip else key for key in _keys(due, table, zone)]
+            items.append(replace(self._item(context, due, now, skip), keys=keys))
+
+        due = unfired(first_after(trigger, cursor))
         if due and due <= now:
             cursor = latest(trigger, due, now)
             while due and due < cursor and len(items) <= MOST_MISSES:
                 reason = "missed: a later occurrence was already due"
                 if len(items) == MOST_MISSES:
                     reason = f"missed: this and all others before {show_time(cursor, zone)}"
-                items.append(self._item(context, due, now, reason))
-                due = trigger.get_next_fire_time(due, now)
-            items.append(self._item(context, cursor, now, self._too_late(now - cursor)))
-            due = trigger.get_next_fire_time(cursor, now)
-        checkpoint = {"after": cursor.astimezone(zone).isoformat(), "zone": zone.key}
+                add(due, reason)
+                due = unfired(trigger.get_next_fire_time(due, now))
+            if unfired(cursor) == cursor:
+                add(cursor, self._too_late(now - cursor))
+            due = unfired(trigger.get_next_fire_time(cursor, now))
+        after = cursor.astimezone(zone).isoformat()
+        checkpoint = {"after": after, "zone": zone.key, "checked": now.isoformat()}
         return Found(items, checkpoint, again=due, ended="" if due else "its time has come")
 
     async def look(self, context: Context, query: str) -> Sequence[Item]:
@@ -137,14 +151,23 @@ class Schedule(Kind):
         )
 
 
+def _keys(due: datetime, table: "Timetable", zone: ZoneInfo) -> list[str]:
+    local = due.astimezone(zone)
+    anywhere = f"{local:%F %T} pass {local.fold + 1}"
+    return [local.isoformat(timespec="seconds"), *([anywhere] if table.follows_zone else [])]
+
+
 def _cursor(
     context: Context, checkpoint: Checkpoint | None, table: "Timetable", zone: ZoneInfo
 ) -> datetime:
     """The moment up to which every occurrence has been dealt with."""
+    now = context.services.now()
     if checkpoint is None:
-        return context.created
+        return min(context.created, now)
     after = datetime.fromisoformat(checkpoint["after"])
     if table.follows_zone and checkpoint["zone"] != zone.key:
         # Today's 08:30 is one occurrence wherever the owner is, so go by the wall clock.
         after = after.replace(tzinfo=zone)
+    if "checked" in checkpoint and now < datetime.fromisoformat(checkpoint["checked"]):
+        after = min(after, now)  # or a clock that was a year ahead would silence it for a year
     return after.astimezone(UTC)

@@ -3,7 +3,9 @@
 from datetime import datetime
 
 from agentd.devices.rows import Device
-from agentd.store.db import Db
+from agentd.store.db import Db, Due
+
+INVITATION_EXPIRIES = Due(Device, "code_expires")
 
 
 def device_named(db: Db, name: str) -> Device | None:

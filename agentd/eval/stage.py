@@ -47,6 +47,7 @@ class _Clock(SystemClock):
     """Runs from `OPENING`, so that "tomorrow" has one right answer."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._offset = OPENING - super().now()
 
     def now(self) -> datetime:

@@ -172,6 +172,11 @@ def bring_to_chat(db: Db, asking: Notification, action: Action) -> None:
         asking.urgent, asking.channel = True, db.get(ChatMessage, said).channel
 
 
+def patience(lifetime: timedelta) -> timedelta:
+    """How long until the owner is reminded."""
+    return min(lifetime / 2, REMINDER)
+
+
 def _ask(tx: Tx, action: Action, need: Need, lifetime: timedelta, note: str) -> None:
     wanted = fingerprint(action, need)
     for other in pending_approvals_of(tx, action.task):
@@ -185,7 +190,7 @@ def _ask(tx: Tx, action: Action, need: Need, lifetime: timedelta, note: str) -> 
         **terms(action, need),
         taint=tx.get(Run, action.run).taint,
         expires=tx.now + lifetime,
-        remind_at=tx.now + min(lifetime / 2, REMINDER),
+        remind_at=tx.now + patience(lifetime),
     )
     tx.add(approval, "pending")
     request = question(tx, approval)

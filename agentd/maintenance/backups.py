@@ -35,10 +35,12 @@ class Backups(Worker):
             await self._clear_alarm()
             return None
         every = parse_duration(runtime.settings.backup.every)
-        if not self._due or every != self._every:
+        # Only a clock that was set back puts it further off than that.
+        if not self._due or every != self._every or self._due > now + max(every, RETRY):
             self._every = every
             times = [time for time in made(runtime.home, "scheduled").values() if time <= now]
-            self._due = max(times, default=runtime.db.every(Agent)[0].created) + every
+            born = runtime.db.every(Agent)[0].created
+            self._due = max(times, default=born if born <= now else now - every) + every
         if now < self._due:
             return self._due
         self._due = now + RETRY

@@ -43,7 +43,8 @@ class Retention(Worker):
         else:
             ages = runtime.settings.retention.bodies, runtime.settings.retention.history
             due = runtime.db.every(Agent)[0].created + min(map(parse_duration, ages)) + DAY
-        if runtime.now() < due:
+        # What was done ahead of the clock was done before that was set back.
+        if runtime.now() < due and not (last and last > runtime.now()):
             return due
         self.spawn("prune", prune(runtime))
         return None

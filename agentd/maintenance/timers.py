@@ -1,7 +1,7 @@
 """Acts on the times that rows hold: a Task's wake, the end of a snooze, an expiry."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from agentd.core.settings import Settings
@@ -13,18 +13,17 @@ from agentd.messaging.faults.queries import FLAPS_DUE, INCIDENTS_DUE
 from agentd.messaging.faults.rows import Incident
 from agentd.messaging.queries import (
     ALARM_EXPIRIES,
-    CHANNEL_DELAYS,
     alarms_matching,
-    move_future_reminders_to_now,
 )
 from agentd.messaging.rows import Alarm
 from agentd.runs import endings, lifecycle
-from agentd.runs.queries import RUN_DELAYS, any_task_is_ready
+from agentd.runs.queries import any_task_is_ready
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
 from agentd.store.db import Db, Due, Tx
-from agentd.store.queries import last_written
+from agentd.store.queries import latest_written
 from agentd.store.tables import columns
+from agentd.support.clock import SLIP
 from agentd.tasks import budgets, notices, tasks
 from agentd.tasks.queries import DEADLINES, FOLLOW_UPS, TASK_SNOOZES, WAKE_TIMES
 from agentd.tasks.rows import Task
@@ -32,14 +31,10 @@ from agentd.watch import loops
 from agentd.watch.conditions import firing
 from agentd.watch.queries import (
     COUNT_LAPSES,
-    LOOP_DELAYS,
     LOOP_SNOOZES,
     last_poll,
-    move_future_wakes_to_now,
 )
 from agentd.worker import Worker
-
-SLIP = timedelta(minutes=1)  # a clock that goes back by less is only being adjusted
 
 
 def _expire(runtime: Runtime, tx: Tx, approval: Approval) -> None:
@@ -52,18 +47,6 @@ def _expire(runtime: Runtime, tx: Tx, approval: Approval) -> None:
     task = tx.get(Task, run.task)
     lifecycle.park(tx, run, f"your decision: {why}, and /continue {task.name} asks again")
     notices.stalled(tx, task, f"Task {task.name} needs you: {why}.", "Ask again")
-
-
-def _end_delays(runtime: Runtime, tx: Tx) -> None:
-    """The clock was set back, which would stretch every interval and backoff by as much.
-
-    They end now. Times that someone named, such as a schedule's or a snooze's, stay.
-    """
-    runtime.routes.forgive()
-    for delays in (*LOOP_DELAYS, RUN_DELAYS, *CHANNEL_DELAYS, FLAPS_DUE, INCIDENTS_DUE):
-        delays.bring_forward(tx, "the clock was set back")
-    move_future_wakes_to_now(tx)
-    move_future_reminders_to_now(tx)
 
 
 def _moot(db: Db, settings: Settings) -> list[Alarm]:
@@ -106,15 +89,17 @@ TIMERS: dict[Due[Any], Callable[[Runtime, Tx, Any], None]] = {
 
 class Timers(Worker):
     watches = tuple(name for due in TIMERS for name in columns(due.kind, due.column))
-    _last_step: datetime | None = None
+    _setbacks: int | None = None  # how many it has dealt with; None until its first step
 
     async def step(self) -> datetime | None:
-        runtime, db, now = self.runtime, self.runtime.db, self.runtime.now()
-        last = self._last_step or max(filter(None, [last_poll(db), last_written(db)]), default=now)
-        if now + SLIP < last:
-            async with runtime.store.write() as tx:
-                _end_delays(runtime, tx)
-        self._last_step = now
+        runtime, db = self.runtime, self.runtime.db
+        while self._setbacks != (setbacks := runtime.clock.setbacks):
+            if self._setbacks is not None or _is_ahead(db, runtime.now()):
+                from agentd.maintenance.setbacks import mend
+
+                async with runtime.store.write() as tx:
+                    mend(runtime, tx)
+            self._setbacks = setbacks
         if moot := _moot(db, runtime.settings):
             async with runtime.store.write() as tx:
                 for alarm in moot:
@@ -128,6 +113,11 @@ class Timers(Worker):
                         act(runtime, tx, row)
             return _first(db)
         return first
+
+
+def _is_ahead(db: Db, now: datetime) -> bool:
+    """Whether the clock was set back while the daemon was down, or just before."""
+    return any(time and time > now + SLIP for time in (last_poll(db), latest_written(db)))
 
 
 def _first(db: Db) -> datetime | None:

@@ -30,7 +30,7 @@ def sort(tx: Tx, settings: Settings, notification: Notification) -> bool:
 def _hold(tx: Tx, settings: Settings, notification: Notification) -> tuple[str, datetime]:
     wishes, now = settings.attention, tx.now.astimezone(settings.zone)
     why, due = "", now
-    midnight = datetime.combine(now, time(), now.tzinfo)
+    today = datetime.combine(now, time(), now.tzinfo), _next(now, time())
     if notification.is_pressing or notification.is_reminder:  # which has waited out quiet hours
         return why, due
     if notification.recovery and _joins_its_fault(tx, notification):
@@ -38,7 +38,7 @@ def _hold(tx: Tx, settings: Settings, notification: Notification) -> tuple[str, 
     can_wait = notification.kind == "news" and not notification.incident
     if can_wait and wishes.digest:
         why, due = "for the digest", min(_next(now, parse_hour(hour)) for hour in wishes.digest)
-    elif can_wait and count_interruptions(tx, midnight) >= wishes.daily_interruptions:
+    elif can_wait and count_interruptions(tx, *today) >= wishes.daily_interruptions:
         why, due = "today's interruptions are used up", _next(_next(now, time()), MORNING)
         text = (
             f"That was today's {wishes.daily_interruptions} interruptions. News that is not "

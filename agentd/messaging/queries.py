@@ -16,9 +16,10 @@ from agentd.messaging.rows import (
 )
 from agentd.runs.rows import Run
 from agentd.store.db import ALL, LAST, WITHIN, Condition, Db, Due, Period, Span, Tx
-from agentd.store.queries import holding, search
+from agentd.store.queries import SET_BACK, holding, search
 
 ALARM_EXPIRIES = Due(Alarm, "expires")
+PAIRING_EXPIRIES = Due(ChannelState, "code_expires")
 CHANNEL_DELAYS = (Due(ChannelState, "send_at"), Due(ChannelState, "receive_at"))
 # Spelt as in their indexes, or SQLite would not use those.
 _UNSENT, _SENDING = "state IN ('pending', 'held')", "state = 'sending'"
@@ -145,10 +146,10 @@ def count_unsent(db: Db) -> int:
     return db.count(Notification, _UNSENT) + db.count(Notification, _SENDING)
 
 
-def count_interruptions(db: Db, since: datetime) -> int:
-    where = "sent >= ? AND kind = 'news' AND NOT urgent AND follows IS NULL"
+def count_interruptions(db: Db, since: datetime, until: datetime) -> int:
+    where = "sent >= ? AND sent < ? AND kind = 'news' AND NOT urgent AND follows IS NULL"
     query = f"SELECT count(DISTINCT coalesce(digest, id)) FROM notification WHERE {where}"
-    return int(db.value(query, since))
+    return int(db.value(query, since, until))
 
 
 def lanes_in_use(db: Db) -> list[Lane]:
@@ -257,7 +258,7 @@ def open_alerts_of(db: Db, loop: int | None) -> list[Notification]:
 
 def move_future_reminders_to_now(tx: Tx) -> None:
     ahead = f"{_OPEN} AND coalesce(reminded, sent) > ?"
-    tx.set_all(Notification, "the clock was set back", ahead, tx.now, reminded=tx.now)
+    tx.set_all(Notification, SET_BACK, ahead, tx.now, reminded=tx.now)
 
 
 def snooze_of(db: Db, loop: int | None) -> datetime | None:

@@ -7,7 +7,7 @@ from agentd.core.errors import AgentdError
 from agentd.core.messages import Message
 from agentd.core.settings import Settings
 from agentd.messaging import alarms, phone
-from agentd.models.queries import cost_since, extensions_since
+from agentd.models.queries import cost_on, extensions_on
 from agentd.models.rows import Extension, Purse
 from agentd.runs import lifecycle
 from agentd.store.db import Db, Tx
@@ -49,7 +49,7 @@ def today(db: Db, settings: Settings, now: datetime) -> Day:
     zone, budget = settings.zone, settings.budget
     start = datetime.combine(now.astimezone(zone), time(), zone)
 
-    more = extensions_since(db, start)
+    more = extensions_on(db, start)
     cap = Amount(
         budget.daily_usd + sum(extension.usd for extension in more),
         budget.daily_tokens + sum(extension.tokens for extension in more),
@@ -59,7 +59,7 @@ def today(db: Db, settings: Settings, now: datetime) -> Day:
 
 
 def _spent(db: Db, start: datetime, *purses: Purse, role: str | None = None) -> Amount:
-    cost = cost_since(db, start, *purses, role=role)
+    cost = cost_on(db, start, *purses, role=role)
     return Amount(cost.usd, int(cost.unpriced))
 
 

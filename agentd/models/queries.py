@@ -1,11 +1,14 @@
 """The queries for what models have cost."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from agentd.models.rows import Cost, Extension, Purse
 from agentd.store.db import AMONG, WITHIN, Db, Period
 from agentd.store.tables import to_json
+
+# With an end, or what was spent while the clock was ahead would count on every day until then.
+_ON_DAY, _DAY = "created >= ? AND created < ?", timedelta(days=1)
 
 _UNPRICED = "total(iif(usd IS NULL, input_tokens + output_tokens, 0))"
 _COST = f"total(usd), total(input_tokens + output_tokens), {_UNPRICED}"
@@ -31,13 +34,13 @@ class ModelUse(NamedTuple):
     usd: float
 
 
-def extensions_since(db: Db, start: datetime) -> list[Extension]:
-    return db.all(Extension, "created >= ?", start)
+def extensions_on(db: Db, start: datetime) -> list[Extension]:
+    return db.all(Extension, _ON_DAY, start, start + _DAY)
 
 
-def cost_since(db: Db, start: datetime, *purses: Purse, role: str | None = None) -> Cost:
-    where = f"created >= ? AND purse IN {AMONG} AND role = coalesce(?, role)"
-    return _cost(db, where, start, to_json(purses), role)
+def cost_on(db: Db, start: datetime, *purses: Purse, role: str | None = None) -> Cost:
+    where = f"{_ON_DAY} AND purse IN {AMONG} AND role = coalesce(?, role)"
+    return _cost(db, where, start, start + _DAY, to_json(purses), role)
 
 
 def cost_within(db: Db, period: Period) -> Cost:

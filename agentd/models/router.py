@@ -22,6 +22,7 @@ from agentd.models.rows import Purse, Usage
 from agentd.runs import lifecycle
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
+from agentd.support.clock import is_within
 from agentd.support.text import one_line
 from agentd.tasks.rows import Task
 
@@ -176,7 +177,7 @@ def _exceeds(route: Route, tokens: int) -> bool:
 
 
 def _fresh(now: datetime, route: Route) -> bool:
-    return route.asked is not None and now < route.asked + FIGURES_LAST
+    return is_within(FIGURES_LAST, route.asked, now)
 
 
 async def _learn(runtime: Runtime, route: Route) -> bool:
@@ -249,7 +250,7 @@ def _trip(tx: Tx, name: str, route: Route, error: Transient | Permanent, is_firs
     """
     model, alarm = route.settings.model, alarms.of_model(name)
     message = one_line(tx.scrubbed(str(error)), 500)
-    since = route.since if route.failures and route.since else tx.now
+    since = min(route.since, tx.now) if route.failures and route.since else tx.now
     route.since, route.asked = since, None  # the server may come back with another window
     if is_first or not route.failures:
         route.failures += 1

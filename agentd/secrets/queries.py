@@ -3,7 +3,9 @@
 from datetime import datetime
 
 from agentd.secrets.rows import Login, Pin, Token
-from agentd.store.db import Db, Span, Tx
+from agentd.store.db import Db, Due, Span, Tx
+
+LINK_EXPIRIES = Due(Login, "expires", "browser IS NULL")
 
 
 def pin_for(db: Db, secret: str, origin: str) -> Pin | None:

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from agentd.core.errors import NotFound
@@ -278,7 +278,7 @@ class Due(NamedTuple, Generic[R]):
         """One that is due now."""
         return tx.find(self.kind, f"{self.column} <= ? AND {self.where}", tx.now)
 
-    def bring_forward(self, tx: Tx, what: str) -> None:
-        """Make all of them due now."""
-        later = f"{self.column} > ? AND {self.where}"
-        tx.set_all(self.kind, what, later, tx.now, **{self.column: tx.now})
+    def bring_forward(self, tx: Tx, what: str, within: timedelta = timedelta()) -> None:
+        """Make all of them due now, or `within` that span at the latest."""
+        later, latest = f"{self.column} > ? AND {self.where}", tx.now + within
+        tx.set_all(self.kind, what, later, latest, **{self.column: latest})

@@ -9,12 +9,20 @@ from agentd.store.rows import Journal, Row
 from agentd.store.tables import R, table
 
 PRUNED = "pruned old history"
+SET_BACK = "the clock was set back"
 MOST_WORDS = 10
 STRETCH = 1000  # rows
 
 
 def last_written(db: Db) -> datetime | None:
     return db.time("SELECT created FROM journal ORDER BY id DESC LIMIT 1")
+
+
+def latest_written(db: Db) -> datetime | None:
+    """The furthest time among the newest entries, back to the last word of a clock set back."""
+    newest = "SELECT id, created, what FROM journal ORDER BY id DESC LIMIT 1000"
+    since = f"SELECT coalesce(max(id), 0) FROM ({newest}) WHERE what = ?"
+    return db.time(f"SELECT max(created) FROM ({newest}) WHERE id >= ({since})", SET_BACK)
 
 
 def last_pruned(db: Db) -> datetime | None:

@@ -17,6 +17,7 @@ from agentd.runs.rows import Run
 from agentd.runtime import Runtime
 from agentd.store.db import LAST, Db, Tx
 from agentd.store.tables import columns
+from agentd.support.clock import is_within
 from agentd.support.text import one_line
 from agentd.support.units import parse_rate
 from agentd.tasks.rows import Task
@@ -60,7 +61,7 @@ class Dispatcher(Worker):
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
         read_at, self._read_at = self._read_at, None
-        agendas = self._agendas if read_at and now - read_at < AGENDA_KEEPS else None
+        agendas = self._agendas if is_within(AGENDA_KEEPS, read_at, now) else None
         is_awaited = False
         if _due(db, now):
             async with self.runtime.store.write() as tx:

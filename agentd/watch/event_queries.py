@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from agentd.store.db import LAST, Condition, Db, Span, Tx
+from agentd.store.db import LAST, Condition, Db, Due, Span, Tx
 from agentd.store.queries import search
 from agentd.store.tables import to_time
 from agentd.watch.rows import Event, EventState, Example
@@ -12,6 +12,7 @@ from agentd.watch.rows import Event, EventState, Example
 _UNDELIVERED = "loop = ? AND state IN ('pending', 'held') AND unjudged IN (0, 1)"
 _READY = "loop = ? AND state IN ('pending', 'held') AND unjudged = 0"
 _UNDECIDED = "loop = ? AND state IN ('pending', 'held') AND unjudged = 1"
+COUNTED_TIMES = Due(Event, "fired", "state = 'gathered'")
 _COUNTED = "loop = ? AND state = 'gathered' AND fired NOTNULL"  # the others have yet to last
 # An event from before the last briefing is new too, if it has got its verdict since.
 _GATHERED = """loop = ?1 AND id >= ?2 AND state = 'recorded'

@@ -36,6 +36,7 @@ class Listeners(Worker):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._retries: dict[int, tuple[int, datetime]] = {}  # failures in a row, and the next try
+        self._setbacks = runtime.clock.setbacks
 
     async def step(self) -> datetime | None:
         db, now = self.runtime.db, self.runtime.now()
@@ -47,6 +48,8 @@ class Listeners(Worker):
             if key not in wanted:
                 job.cancel()
         self._retries = {id: self._retries[id] for id, _ in wanted if id in self._retries}
+        if self._setbacks != self.runtime.clock.setbacks:
+            self._retries, self._setbacks = {}, self.runtime.clock.setbacks
         for key, loop in wanted.items():
             if key not in self.jobs and self._retries.get(loop.id, (0, now))[1] <= now:
                 self.spawn(key, self._listen(loop))

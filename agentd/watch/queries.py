@@ -17,8 +17,10 @@ _TROUBLED = """state = 'failing' OR (state = 'active' AND (
     OR (states AND EXISTS (SELECT 1 FROM state WHERE state.loop = loop.id AND fault))))"""
 LOOP_SNOOZES = Due(Loop, "resume_at")
 COUNT_LAPSES = Due(Loop, "lapse_at")
-LOOP_DELAYS = (
-    Due(Loop, "next_check", "every IS NOT NULL"),
+LOOP_TIMES = (
+    COUNT_LAPSES,
+    Due(Loop, "last_check"),
+    Due(Loop, "next_check"),
     Due(Loop, "open_at"),
     Due(Loop, "judge_at"),
     Due(Loop, "release_at"),
@@ -382,7 +384,8 @@ def forget_wakes(tx: Tx, loop: int) -> None:
     tx.sql("DELETE FROM wake WHERE loop = ?", loop)
 
 
-def move_future_wakes_to_now(tx: Tx) -> None:
+def move_future_starts_to_now(tx: Tx) -> None:
+    tx.sql("UPDATE state SET since = ?1 WHERE since > ?1", tx.now)
     tx.sql("UPDATE wake SET time = ?1 WHERE time > ?1", tx.now)
 
 

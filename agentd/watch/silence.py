@@ -109,6 +109,18 @@ def begun(tx: Tx, loop: Loop) -> None:
         review(tx, loop)
 
 
+def shorten(tx: Tx, loop: Loop) -> None:
+    """The clock was set back, so the next event may be awaited far too long."""
+    if not (loop.repeats_silence and loop.silent_at and loop.silence_due):
+        return
+    latest = _next_due(loop, tx.now)
+    if latest and loop.silence_words:  # the job may have run for the coming time already
+        latest = _next_due(loop, latest)
+    tx.set(loop, silence_due=min(loop.silence_due, latest or loop.silence_due))
+    tx.set(loop, begun_at=loop.begun_at and min(loop.begun_at, tx.now))
+    tx.set(loop, silent_at=_deadline(loop))
+
+
 def _wait_for(tx: Tx, loop: Loop, due: datetime | None) -> None:
     tx.set(loop, silence_due=due, silent=False, begun_at=None)
     tx.set(loop, silent_at=_deadline(loop))

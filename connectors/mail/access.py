@@ -1,11 +1,12 @@
 """An OAuth account's access token, which is kept only in memory."""
 
 import asyncio
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from agentd.config.accounts import MailSettings
 from agentd.core.errors import AgentdError, Permanent
 from agentd.core.services import Services
+from agentd.support.clock import is_within
 from agentd.support.oauth import Client, Denied, NotAdmitted, login_hint
 
 
@@ -14,7 +15,8 @@ class Access:
         self._name, self._settings = name, settings
         self._turn = asyncio.Lock()  # a refresh token may be good for only one use
         self._token = self._refresh_token = ""
-        self._renew_at: datetime | None = None
+        self._renewed: datetime | None = None
+        self._lasts = timedelta()
         self._was_refused = False
         self._replaces_refused = False
 
@@ -25,7 +27,7 @@ class Access:
                 stored = await services.secret(f"secret:{client.secret_name}")
             except Permanent:
                 raise Permanent(f"not signed in; {login_hint(self._name)}") from None
-            fresh = self._renew_at and services.now() < self._renew_at
+            fresh = is_within(self._lasts, self._renewed, services.now())
             if self._was_refused or not fresh or stored != self._refresh_token:
                 await self._renew(services, client, stored)
             return self._token
@@ -52,5 +54,5 @@ class Access:
         if tokens.refresh and tokens.refresh != stored:
             await asyncio.shield(services.keep_secret(client.secret_name, tokens.refresh))
         self._token, self._refresh_token = tokens.access, tokens.refresh or stored
-        self._renew_at = services.now() + tokens.lifetime * 0.9
+        self._renewed, self._lasts = services.now(), tokens.lifetime * 0.9
         self._replaces_refused, self._was_refused = self._was_refused, False

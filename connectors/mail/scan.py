@@ -90,7 +90,7 @@ class Scan:
                 known.append(stub.fingerprint)
                 cursor = replace(cursor, unlisted=cursor.unlisted - 1)
                 continue
-            patient = not cursor.withheld or now.timestamp() < cursor.withheld + PATIENCE
+            patient = not cursor.withheld or 0 <= now.timestamp() - cursor.withheld < PATIENCE
             try:
                 mail = await self._read(stub, whole=True, patient=patient)
             except Withheld as error:

@@ -3,10 +3,12 @@
 import asyncio
 from datetime import UTC, datetime
 
+from agentd.support.clock import SLIP
+
 
 class VirtualClock:
     def __init__(self, start=datetime(2027, 2, 1, 9, 0, tzinfo=UTC)):
-        self.time, self.sleepers = start, {}
+        self.time, self.sleepers, self.setbacks = start, {}, 0
 
     def now(self):
         return self.time
@@ -22,9 +24,10 @@ class VirtualClock:
             del self.sleepers[hint]
 
     def set(self, time):
-        self.time = time
+        is_setback, self.time = time < self.time - SLIP, time
+        self.setbacks += is_setback
         for hint, until in self.sleepers.items():
-            if until is not None and until <= time:
+            if is_setback or (until is not None and until <= time):
                 hint.set()
 
     def next_alarm(self):

@@ -11,6 +11,11 @@ from agentd.watch.rows import Loop
 
 FLAPS_DUE = Due(Flap, "due")
 INCIDENTS_DUE = Due(Incident, "due")
+FAULT_TIMES = (
+    *(FLAPS_DUE, Due(Flap, "changed")),
+    *(INCIDENTS_DUE, Due(Incident, "grown"), Due(Incident, "retried")),
+    *(Due(Fault, "well"), Due(Fault, "since")),
+)
 
 
 def flap_keyed(db: Db, key: str) -> Flap | None:

@@ -18,6 +18,7 @@ from agentd.runtime import Runtime
 from agentd.store.db import Db, Tx
 from agentd.store.rows import Journal
 from agentd.store.tables import columns
+from agentd.support.clock import is_within
 from agentd.watch.rows import Loop
 from agentd.worker import Worker
 
@@ -63,7 +64,7 @@ class Reminders(Worker):
     def _awaits_check(self, key: int, now: datetime) -> bool:
         """After downtime or a pause, the check that is due may find that all is well."""
         loop, since = self.runtime.db.maybe(Loop, key), self._waiting_since.pop(key, now)
-        if loop and loop.next_check and loop.next_check <= now < since + PATIENCE:
+        if loop and loop.next_check and loop.next_check <= now and is_within(PATIENCE, since, now):
             self._waiting_since[key] = since
         return key in self._waiting_since
 

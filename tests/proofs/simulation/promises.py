@@ -9,10 +9,10 @@ from datetime import timedelta
 
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Action
-from agentd.maintenance.timers import SLIP
 from agentd.messaging.operations import get_why
 from agentd.messaging.rows import ChatMessage, Notification
 from agentd.runs.rows import Run
+from agentd.support.clock import SLIP
 from agentd.tasks.rows import Task
 from agentd.watch.rows import Event, Loop
 from tests.proofs.simulation.alerts import FAILURES_BEFORE_NOTICE, INCIDENT, Lag
