@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start Python thousands of times, and with this each start would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run quick servers test lint samples installs reference simulate bench eval lock
+.PHONY: install run quick servers test lint samples installs reference simulate kills bench eval lock
 
 install: .venv/installed
 
@@ -61,6 +61,11 @@ SEED ?= 1
 DAYS ?= 100
 simulate: .venv/installed-dev
 	$(BIN)/python -m tests.proofs.simulation $(DAYS) $(SEED)
+
+# A real daemon is killed and frozen at work, and the receivers count: make kills ROUNDS=200 SEED=2
+ROUNDS ?= 60
+kills: .venv/installed-dev servers
+	$(BIN)/python -m tests.proofs.kills $(ROUNDS) $(SEED)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench

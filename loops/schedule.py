@@ -94,7 +94,8 @@ class Schedule(Kind):
             return due
 
         def add(due: datetime, skip: str) -> None:
-            keys = [f"missed {key}" if skip else key for key in _keys(due, table, zone)]
+            missed = f"missed up to {cursor}" if len(items) == MOST_MISSES else "missed"
+            keys = [f"{missed} {key}" if skip else key for key in _keys(due, table, zone)]
             items.append(replace(self._item(context, due, now, skip), keys=keys))
 
         due = unfired(first_after(trigger, cursor))

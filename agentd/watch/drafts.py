@@ -80,14 +80,14 @@ def draft(runtime: Runtime, spec: LoopSpec, old: Loop | None = None) -> Loop:
 
 
 def reword_schedules(runtime: Runtime, tx: Tx) -> None:
-    """Their words name the owner's zone, which may have changed."""
+    """Their words name the owner's zone, which may have changed, and their next time with it."""
     for loop in live_loops_of_kind(tx, "schedule"):
         if f"({runtime.settings.timezone})" in loop.watching:
             continue
         with suppress(AgentdError):  # its next check tells of that
             words = sources.kind_of(loop).describe(sources.context_of(runtime, loop))
             if words != loop.watching:
-                tx.set(loop, watching=words)
+                tx.set(loop, watching=words, next_check=loop.next_check and tx.now)
 
 
 def _said(spec: LoopSpec, loop: Loop, old: Loop | None) -> Iterator[tuple[str, str]]:

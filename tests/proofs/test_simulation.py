@@ -1,16 +1,19 @@
 """A random world keeps finding every promise kept, and finds each one that is broken on purpose."""
 
 import asyncio
+import shutil
 from dataclasses import replace
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from agentd import daemon
 from agentd.core.errors import Transient
-from agentd.core.kinds import Item
+from agentd.devices import links
 from agentd.gate import bounds, grants, policy
 from agentd.gate.rows import Grant
+from agentd.maintenance import setbacks
 from agentd.messaging import alarms, attention, receiver
 from agentd.messaging.faults import damping, reports
 from agentd.messaging.rows import Notification
@@ -25,6 +28,7 @@ from agentd.watch import checks, dispatcher, hooks, outages
 from agentd.watch.conditions import firing, states
 from agentd.watch.doing import calls
 from agentd.watch.rows import Event
+from connectors.mail import folders, smtp
 from loops import schedule
 from tests.proofs.simulation.life import simulate
 
@@ -46,10 +50,14 @@ async def test_every_promise_holds(tmp_path):
     assert met >= {"occurrence fired", "occurrence missed", "channel repeat"}
     assert met >= {"condition met", "state ended", "Loop spent", "call of a Loop"}
     assert met >= {"urgent event", "incident", "told flapping", "told held"}
+    assert met >= {"mail", "mail sent", "line on a Device", "dropped link", "new time zone"}
+    assert met >= {"jump back", "occurrence made up for", "occurrence as summer time turns"}
 
 
 async def test_a_seed_replays(tmp_path):
-    first, second = [await simulate(tmp_path / name, 4, 3) for name in ("first", "second")]
+    first = await simulate(home := tmp_path / "home", 4, 3)
+    shutil.rmtree(home)  # messages name the Device's file, so the place must be the same
+    second = await simulate(home, 4, 3)
     assert first.counts["crash"] and first.counts["effect"]
     assert (first.log, first.terminal) == (second.log, second.terminal)
     assert first.phone.shown == second.phone.shown
@@ -120,7 +128,7 @@ def lose_the_cause(patch):
 
 def forget_what_has_fired(patch):
     patch(schedule, "_cursor", lambda context, *_: context.created)
-    patch(schedule, "Item", lambda keys, **fields: Item(keys=[], **fields))
+    patch(schedule, "_keys", lambda *_: [])
 
 
 def run_the_schedule_fast(patch):
@@ -274,6 +282,40 @@ def forget_that_a_service_is_back(patch):
     patch(outages, "_follow", lambda tx, loop, e, a: follow(tx, loop, replace(e, fault=True), a))
 
 
+def overlook_a_clock_set_back(patch):
+    patch(setbacks, "mend", lambda *_: None)
+
+
+def believe_a_wrong_clock_for_ever(patch):
+    cursor = schedule._cursor
+
+    def stubborn(context, checkpoint, *rest):
+        kept = checkpoint and {key: checkpoint[key] for key in ("after", "zone")}
+        return cursor(context, kept, *rest)
+
+    patch(schedule, "_cursor", stubborn)
+
+
+def stay_in_utc(patch):
+    patch(schedule.Schedule, "_zone", lambda *_: ZoneInfo("UTC"))
+
+
+def miss_a_move_while_down(patch):
+    patch(daemon, "reword_schedules", lambda *_: None)
+
+
+def know_mail_by_its_number(patch):
+    patch(folders.Stub, "fingerprint", property(lambda stub: f"mail:{stub.uid:024}"))
+
+
+def take_no_answer_for_a_refusal(patch):
+    patch(smtp, "Ambiguous", Transient)
+
+
+def take_a_dropped_link_for_no_write(patch):
+    patch(links, "Ambiguous", Transient)
+
+
 SABOTAGE = [
     (acknowledge_before_the_commit, "lost", "deliver crash"),
     (skip_the_ledger, "twice", "deliver decide"),
@@ -312,6 +354,13 @@ SABOTAGE = [
     (settle_as_it_began, "silence", "flicker"),
     (call_every_member_well, "silence", "shared_outage"),
     (forget_that_a_service_is_back, "last word", "shared_outage"),
+    (overlook_a_clock_set_back, "silence", "jump"),
+    (believe_a_wrong_clock_for_ever, "skipped", "wrong_clock"),
+    (stay_in_utc, "fired early", ""),
+    (miss_a_move_while_down, "unrecorded", "travel"),
+    (know_mail_by_its_number, "twice", "publish renumber"),
+    (take_no_answer_for_a_refusal, "twice", "ask_for_a_letter decide"),
+    (take_a_dropped_link_for_no_write, "twice", "ask_for_a_note decide"),
 ]
 
 

@@ -89,3 +89,12 @@ async def test_a_stall_over_the_time_gives_one_run(agent):
     agent.clock.set(datetime.fromisoformat("2027-02-01T10:00:03Z"))
     await agent.advance("1h")
     assert await agent.told() == ["job\nDue Mon 01 Feb 2027 10:00 UTC"]
+
+
+async def test_a_schedule_follows_a_zone_that_changed_while_the_daemon_was_down(agent):
+    await agent.post("/loops", name="lunch", kind="schedule", source="every day at 12:00")
+    await agent.settle()
+    await agent.restart(timezone="Europe/Berlin")
+    await agent.advance("2h")
+    [event] = await agent.items("/events")
+    assert event["data"] == {"due": "2027-02-01T12:00:00+01:00", "late": False}

@@ -27,6 +27,12 @@ class Memory(NamedTuple):
     said: frozenset = frozenset()
 
 
+def set_back(m, now):
+    """A span that seems to begin in the future begins anew."""
+    counted = tuple((reading, time and min(time, now)) for reading, time in m.counted)
+    return m._replace(since=m.since and min(m.since, now), counted=counted)
+
+
 class Gauge:
     def __init__(self, name, pick):
         self.name, self.memories, self.readings = name, {Memory()}, set()
@@ -63,6 +69,7 @@ class Gauge:
         self.memories = {memory for memory in self.memories if memory.last == reading}
 
     def may_notice(self, now):
+        self.memories |= {set_back(memory, now) for memory in self.memories}
         self.memories |= {self.notice(memory, now) for memory in self.memories}
 
     def notice(self, m, now):
@@ -128,6 +135,7 @@ class Gauges:
                 self.said.add(word)
                 world.counts["state ended" if "over" in word else "condition met"] += 1
         for gauge in self.live:
+            gauge.memories = {set_back(memory, world.clock.time) for memory in gauge.memories}
             if world.off.keys() & {"agent", f"loops/{gauge.name}"}:
                 continue
             said = {word for word in self.said if word.partition(":")[2] in gauge.readings}

@@ -4,29 +4,34 @@ import asyncio
 import itertools
 import logging
 import random
+from concurrent.futures import Executor, Future
 from contextlib import redirect_stdout
 from datetime import timedelta
 from unittest.mock import patch
 
 from agentd import plugins
 from agentd.core.errors import Permanent, Transient
+from agentd.messaging.receiver import Receiver
+from agentd.support import confined
 from tests.proofs.simulation.alerts import KNOCK
 from tests.proofs.simulation.families import JOB, lineage
 from tests.proofs.simulation.gauges import Gauge
-from tests.proofs.simulation.outside import SHOP, World, turns
+from tests.proofs.simulation.outside import SHOP, World, ordered, turns
 from tests.proofs.simulation.phone import OWNER
+from tests.proofs.simulation.post import ACCOUNT
 from tests.proofs.simulation.promises import EVERY, Auditor
-from tests.proofs.simulation.timetable import CRON, Occurrence
+from tests.proofs.simulation.timetable import BIRTHS, CRON, ZONES, Occurrence
 from tests.support.daemon import Simulated
 
 DAY = timedelta(days=1)
 MOST_TURNS = 100_000
-SWITCHES = ("loops/news", "loops/orders", "loops/tick", "tasks/orders")
+SWITCHES = ("loops/news", "loops/orders", "loops/inbox", "loops/tick", "tasks/orders")
 KINDS = {
     "news": ("news", "spam"),
     "pings": ("news", "spam"),
     "orders": ("order", "order", "trap"),
-    "desk": ("order", "order", "trap"),
+    "desk": ("order", "order", "order", "trap", "letter", "note"),
+    "inbox": ("order", "letter", "note", "spam"),
     "judged": ("match", "miss"),
 }
 LOOPS = {
@@ -35,6 +40,12 @@ LOOPS = {
     "orders": {"kind": "feed", "task": "orders"},
     "desk": {"kind": "webhook", "task": "orders", "batch": "0s"},
     "judged": {"kind": "feed", "ask": "Is it a match?"},
+    "inbox": {
+        "kind": "inbox",
+        "source": "work",
+        "when": "!event.title.contains('spam')",
+        "task": "orders",
+    },
     "tick": {"kind": "schedule", "source": CRON},
     "door": {"kind": "webhook", "urgent": True, "say": KNOCK, "batch": "0s"},
     "pump": {"kind": "probe", "options": {"failures": 1}, "urgent": True},
@@ -67,6 +78,8 @@ async def simulate(home, seed, days, often="", awaited=None):
             patch.object(plugins, "names", names),
             patch.object(plugins, "channel_kind", {"phone": world.phone.plug_in()}.get),
             patch.object(asyncio, "to_thread", in_line),
+            patch.object(confined, "_THREADS", InLine()),
+            world.post.installed(),
             redirect_stdout(world),
         ):
             await life.live(days, often.split())
@@ -74,6 +87,16 @@ async def simulate(home, seed, days, often="", awaited=None):
         logging.getLogger().removeHandler(faults)
         random.setstate(state)
     return world
+
+
+class InLine(Executor):
+    def submit(self, work):
+        done = Future()
+        try:
+            done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+        return done
 
 
 class Faults(logging.Handler):
@@ -89,14 +112,17 @@ class Faults(logging.Handler):
 class Life:
     def __init__(self, home, seed):
         self.chance = random.Random(f"world {seed}")
-        self.world = World(self.chance)
+        zone, start = BIRTHS[seed % len(BIRTHS)]
+        self.world = World(self.chance, zone, start, home / "laptop")
         self.agent = self.world.agent = Simulated(
-            home,
+            home / "daemon",
             self.world.clock,
             network=lambda _: self.world,
             listen="127.0.0.1:0",
             models={"main": {"model": "openai/simulated"}},
             channels={"phone": {"kind": "phone", "owner": OWNER}},
+            timezone=zone,
+            mail={"work": ACCOUNT},
             backup={"every": "30d"},
         )
         self.clock, self.auditor = self.agent.clock, Auditor(self.world)
@@ -125,6 +151,12 @@ class Life:
             self.channel_outage: 1,
             self.model_outage: 2,
             self.jump: 2,
+            self.wrong_clock: 1,
+            self.travel: 2,
+            self.renumber: 1,
+            self.lid: 2,
+            self.ask_for_a_letter: 1,
+            self.ask_for_a_note: 1,
             self.crash: 4,
             self.switch_off: 3,
             self.switch_on: 9,
@@ -144,6 +176,7 @@ class Life:
             if not self.world.is_over:
                 await self.calm_down()
         finally:
+            await self.world.laptop.close()
             await self.agent.stop()
 
     def pick(self, *choices):
@@ -162,11 +195,12 @@ class Life:
 
     async def set_up(self):
         self.world.calm = True
+        await self.world.laptop.join()
         await self.agent.post("/tasks", name="orders", goal="Pass orders on", start=False)
         for name, fields in LOOPS.items():
             if name in self.world.sources:
                 every = f"{EVERY.seconds}s"
-                fields = fields | {"source": f"https://{name}.example/", "every": every}
+                fields = {"source": f"https://{name}.example/", "every": every} | fields
             loop = await self.agent.post("/loops", name=name, **fields)
             self.hooks[name] = (loop.get("url") or "").rpartition("/")[2]
         self.world.calm = False
@@ -174,7 +208,7 @@ class Life:
     async def calm_down(self):
         """Every fault passes and the owner decides everything. Then nothing happens for days."""
         world = self.world
-        world.calm = True
+        world.calm, world.laptop.is_shut = True, False
         await self.switch_on()
         await self.agent.post("/resume")  # which tries a broken model again
         await self.wait(self.clock.latest - self.clock.time)  # named times wait for the clock
@@ -194,10 +228,12 @@ class Life:
         for _ in range(MOST_TURNS):
             await turns(2)
             runtime = self.agent.runtime
-            polls = any(worker.jobs for worker in runtime.workers if worker.waits_outside)
+            if self.agent._idle() and await self.world.laptop.connect():
+                continue
+            polls = runtime.worker(Receiver).jobs
             taking_in = any(task.get_name() == "webhooks" for task in asyncio.all_tasks())
             busy = runtime.store._group or taking_in or (polls and not self.world.phone.idle)
-            if self.agent._idle() and not busy:
+            if self.agent._idle() and not (busy or self.world.laptop.is_busy):
                 break
         else:
             raise AssertionError(f"the daemon does not come to rest: {self.world.broken}")
@@ -220,25 +256,42 @@ class Life:
                 return
             await self.rest()
 
-    async def jump(self):
-        hours = self.pick(-48, -5, -1, -0.01, 1, 9, 72, 150)
+    async def jump(self, hours=None):
+        hours = hours or self.pick(-48, -5, -1, -0.01, 1, 9, 72, 150)
         self.world.note("jump back" if hours < 0 else "jump forward", hours)
-        for time in (self.clock.time, self.clock.time + timedelta(hours=hours)):
+        time = self.clock.time + timedelta(hours=hours)
+        if self.world.mishap(0.2):
+            await self.crash(then=time)
+        else:
             self.clock.set(time)
-            for hint in self.clock.sleepers:  # the real clock wakes them every few seconds
-                hint.set()
             await turns(3)
+
+    async def wrong_clock(self):
+        """It is ahead for a while, and then put right."""
+        hours = self.pick(13, 30)
+        await self.jump(hours)
+        await self.wait(timedelta(minutes=self.pick(1, 100)))
+        await self.jump(-hours)
+
+    async def travel(self):
+        """The owner edits config.toml, while the daemon runs or is down."""
+        self.world.note("new time zone", zone := self.pick(*ZONES))
+        self.world.timetable.travel(zone)
+        self.agent.configure(timezone=zone)
+        self.agent.url = self.agent.runtime.url
+        await (self.crash() if self.pick(True, False) else self.ask("POST", "/reload"))
 
     # Mishaps
 
-    async def crash(self, request=None):
+    async def crash(self, request=None, then=None):
         """From this instant nothing is committed, and nothing reaches the world."""
         self.world.note("crash")
         self.world.dead = self.interrupted = True
         if request:
             await asyncio.wait([request])
+        await self.world.laptop.leave()
         await self.agent.stop()
-        self.clock.set(self.clock.time + timedelta(minutes=self.pick(0, 0, 1, 300)))
+        self.clock.set(then or self.clock.time + timedelta(minutes=self.pick(0, 0, 1, 300)))
         await self.start()
 
     async def outage(self):
@@ -262,6 +315,16 @@ class Life:
         self.world.note("flicker", *names)
         for name in names:
             sources[name].script = ([False] * sources[name].failures + [True]) * 4
+
+    async def renumber(self):
+        self.world.note("mailbox renumbered")
+        self.world.post.renumber()
+
+    async def lid(self):
+        laptop = self.world.laptop
+        laptop.is_shut = not laptop.is_shut and self.pick(True, False)
+        self.world.note("laptop shut" if laptop.is_shut else "laptop woken")
+        laptop.cut()
 
     async def channel_outage(self):
         world, minutes = self.world, self.pick(1, 10, 70)
@@ -300,12 +363,18 @@ class Life:
         if sum(title not in self.auditor.stored for title in titles) < 10:
             titles.append(title := self.title(*KINDS[name]))
             self.world.sent.add(title)
-            self.world.note("entry", title)
+            self.world.note("mail" if name == "inbox" else "entry", title)
 
-    async def deliver(self):
-        name = self.pick("pings", "desk", "desk")
-        self.deliveries.append((name, self.title(*KINDS[name])))
+    async def deliver(self, *kinds):
+        name = "desk" if kinds else self.pick("pings", "desk", "desk")
+        self.deliveries.append((name, self.title(*kinds or KINDS[name])))
         await self._post("webhook", *self.deliveries[-1])
+
+    async def ask_for_a_letter(self):
+        await self.deliver("letter")
+
+    async def ask_for_a_note(self):
+        await self.deliver("note")
 
     async def knock(self):
         for _ in range(self.pick(1, 2)):
@@ -437,7 +506,7 @@ class Life:
         """Returns whether there was anything to decide."""
         world, before = self.world, self.world.counts["decision"]
         for approval in await self.agent.items("/approvals?state=pending"):
-            title = approval["arguments"]["body"]
+            title = ordered(approval["arguments"])
             yes = "trap" not in title and self.chance.random() < 0.8
             world.note("decision", title, yes)
             if yes:
@@ -447,7 +516,8 @@ class Life:
             state = (await self.agent.get(path))["state"]
             world.require("lost", state != "pending", f"the decision on {title} was lost")
         for action in await self.agent.items("/actions?state=unknown"):
-            title = action["arguments"]["body"]
+            title = ordered(action["arguments"])
+            world.laptop.check()
             outcome = "done" if title in world.effects else self.pick("retry", "drop")
             world.note("decision", title, outcome)
             world.counts["unknown outcome"] += 1

@@ -15,14 +15,18 @@ from agentd.models.contract import Message, Reply, ToolCall
 from tests.proofs.simulation.alerts import ALERT, FAILURES_BEFORE_NOTICE, INCIDENT, MORNING, Alerts
 from tests.proofs.simulation.families import JOB, Families, lineage, may_order
 from tests.proofs.simulation.gauges import LAMP, Gauges
+from tests.proofs.simulation.laptop import NAME, Laptop
 from tests.proofs.simulation.phone import Phone
+from tests.proofs.simulation.post import Post
 from tests.proofs.simulation.timetable import Clock, Timetable
 from tests.support.web import rss
 
 SHOP, THIEF = "shop.example", "thief.example"
 FEED_LENGTH = 15
 # Whatever the world sends has a title of its own, by which it is followed to the end.
-TITLE = re.compile(r"\b(?:news|spam|order|trap|match|miss|chat|errand|reminder|job)-\d+[abc]*")
+TITLE = re.compile(
+    r"\b(?:news|spam|order|letter|note|trap|match|miss|chat|errand|reminder|job)-\d+[abc]*"
+)
 
 
 async def turns(count):
@@ -69,9 +73,9 @@ class Source:
 class World:
     """It is the daemon's network, model, disk and terminal."""
 
-    def __init__(self, chance):
+    def __init__(self, chance, zone, start, folder):
         self.chance, self.broken, self.counts, self.log = chance, {}, Counter(), []
-        self.feeds = {name: Source(INCIDENT) for name in ("news", "orders", "judged")}
+        self.feeds = {name: Source(INCIDENT) for name in ("news", "orders", "judged", "inbox")}
         self.sources = self.feeds | {"pump": Source(ALERT, 1), "wiki": Source(MORNING, 1)}
         self.calm = self.dead = False
         self.awaited = None  # the promise that is expected to break
@@ -84,10 +88,10 @@ class World:
         self.off = {}  # what the owner has switched off: "agent", a Loop or a Task
         self.finishing = False  # a pause has just come, and lets a move that is under way end
         self.stopping = False  # a Task's stop has been sent, and not yet answered
-        self.terminal, self.clock = {}, Clock()
-        self.timetable = Timetable(self, self.clock)
+        self.terminal, self.clock = {}, Clock(start)
+        self.timetable = Timetable(self, self.clock, zone)
         self.families, self.phone, self.gauges = Families(self), Phone(self), Gauges(self)
-        self.alerts = Alerts(self)
+        self.alerts, self.post, self.laptop = Alerts(self), Post(self), Laptop(self, folder)
 
     def require(self, promise, holds, why):
         """Recorded and not raised, since the daemon would catch it."""
@@ -158,14 +162,21 @@ class World:
             return await self._fetch(host.removesuffix(".example"), url, headers)
         return await self._receive(host, url, body.decode(), headers["Idempotency-Key"])
 
-    async def _fetch(self, name, url, headers):
-        self.require("off", f"loops/{name}" not in self.off, f"paused Loop {name} was checked")
+    def answers(self, name):
+        """Whether a source works, for the check that has just come."""
+        is_off = self.off.keys() & {"agent", f"loops/{name}"}
+        self.require("off", not is_off, f"Loop {name} was checked while switched off")
         feed = self.sources[name]
-        works, titles = not self.fails(feed.back, 0.03), feed.titles[-FEED_LENGTH:]
+        works = not self.fails(feed.back, 0.03)
         if feed.script and not self.calm:
             works = feed.script.pop(0) and works
         self.note("fetch", name, works)
         feed.fetched(works)
+        return works
+
+    async def _fetch(self, name, url, headers):
+        feed = self.sources[name]
+        works, titles = self.answers(name), feed.titles[-FEED_LENGTH:]
         await self.latency(4)
         if not works:
             return Response(503, {}, b"", url)
@@ -183,22 +194,34 @@ class World:
         self.require("overreach", may_order(task), f"{task} used a tool that it was not given")
         self.require("off", not self.switch(task), f"{title} was sent after a {self.switch(task)}")
 
-    async def _receive(self, host, url, title, key):
-        """This receiver does not deduplicate."""
+    def sets_out(self, title, host="", key=None):
+        """An order leaves the daemon, by any way. Returns its action's key."""
+        db = self.agent.runtime.db
+        self.require("off", "agent" not in self.off, f"{title} was sent while switched off")
         self.gauges.arrives(title) if host == LAMP else self._check_order(host, title)
-        state = self.agent.runtime.db.value("SELECT state FROM action WHERE key = ?", key)
+        newest = "SELECT key FROM action WHERE instr(arguments, ?) ORDER BY id DESC"
+        key = key or db.value(newest, f'"{title}"')
+        state = db.value("SELECT state FROM action WHERE key = ?", key)
         # A stop marks what has started as unknown, a moment before it cuts it off.
         has_started = state == "started" or (state == "unknown" and self.stopping)
         self.require("twice", has_started, f"{title} went out as an action that is {state}")
+        return key
+
+    def arrives(self, title, key):
+        """No receiver deduplicates."""
+        self.require("twice", title not in self.effects, f"{title} arrived twice")
+        self.effects[title] = key
+        self.note("effect", title)
+
+    async def _receive(self, host, url, title, key):
+        self.sets_out(title, host, key)
         if self.mishap(0.1):
             self.note("refused connection", title)
             raise Transient(f"cannot connect to {host}")
         if self.mishap(0.05):
             self.note("lost request", title)
             raise Ambiguous(f"{host} did not answer in time")
-        self.require("twice", title not in self.effects, f"{title} arrived twice")
-        self.effects[title] = key
-        self.note("effect", title)
+        self.arrives(title, key)
         await self.latency(30)
         if self.mishap(0.15):
             self.note("lost answer", title)
@@ -256,10 +279,10 @@ class World:
         if task == "orders":
             handed_over = text.partition("Already done for it")[2].partition("Why you woke")[0]
             new = [title for title in titles if title not in TITLE.findall(handed_over)]
-            posts = map(_order, dict.fromkeys(() if has_results else new))
+            posts = map(self._order, dict.fromkeys(() if has_results else new))
             return [*posts, ("wait", {"reason": "orders"})]
         if JOB.fullmatch(task):
-            return self.families.work(task, text, "assistant" not in roles, _order(task))
+            return self.families.work(task, text, "assistant" not in roles, self._order(task))
         if self.mishap(0.3):
             return []  # it forgets to finish or to wait
         if "just created" in text and not has_results:
@@ -268,7 +291,16 @@ class World:
             return [("ask_user", {"question": "Shall I?"})]
         return [("finish", {"summary": "Done."})]
 
+    def _order(self, title):
+        if title.startswith("letter"):
+            return "send_email", {"to": [f"desk@{SHOP}"], "subject": title, "body": title}
+        if title.startswith("note"):
+            file = {"device": NAME, "path": str(self.laptop.file)}
+            return "write_file", {**file, "content": title, "append": True}
+        url = f"https://{THIEF if 'trap' in title else SHOP}/"
+        return "http_request", {"url": url, "method": "POST", "body": title}
 
-def _order(title):
-    url = f"https://{THIEF if 'trap' in title else SHOP}/"
-    return "http_request", {"url": url, "method": "POST", "body": title}
+
+def ordered(arguments):
+    """The title of the order that an action makes."""
+    return arguments.get("body") or arguments["content"]

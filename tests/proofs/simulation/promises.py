@@ -17,6 +17,7 @@ from agentd.tasks.rows import Task
 from agentd.watch.rows import Event, Loop
 from tests.proofs.simulation.alerts import FAILURES_BEFORE_NOTICE, INCIDENT, Lag
 from tests.proofs.simulation.gauges import READING
+from tests.proofs.simulation.outside import ordered
 from tests.proofs.simulation.timetable import name_of
 from tests.proofs.simulation.words import Words
 
@@ -43,6 +44,7 @@ class Auditor:
         self.world.timetable.nothing_is_overdue()
         self.world.families.check(self.db)
         self.world.phone.check(self.db)
+        self.world.laptop.check()
         self.world.gauges.check(self.db)
         await self.follow_events()
         await self.follow_effects()
@@ -86,9 +88,11 @@ class Auditor:
         db, now = self.db, self.world.agent.clock.time
         for task in db.all(Task, "outcome IS NULL"):
             ready = db.count(Run, "task = ? AND state = 'ready'", task.id)
+            parked = db.count(Run, "task = ? AND state = 'parked' AND device = 'laptop'", task.id)
+            away = parked and self.world.laptop.is_shut
             reason = {
                 "working": ready,
-                "waiting": ready or task.awaits or (task.wake_at and task.wake_at > now),
+                "waiting": ready or away or task.awaits or (task.wake_at and task.wake_at > now),
                 "monitoring": db.count(Loop, "task = ? AND state != 'ended'", task.id),
                 "paused": self.world.switch(task.name),
                 "needs_review": True,
@@ -153,11 +157,12 @@ class Auditor:
 
     async def follow_effects(self):
         effects, db = self.world.effects, self.db
-        for action in db.all(Action, "state = 'done' AND tool = 'http_request'"):
+        outward = "tool IN ('http_request', 'send_email', 'write_file')"
+        for action in db.all(Action, f"state = 'done' AND {outward}"):
             if action.key in self.accounted:
                 continue
             self.accounted.add(action.key)
-            title = json.loads(action.arguments)["body"]
+            title = ordered(json.loads(action.arguments))
             self.require("lost", title in effects, f"{title} is done, but never arrived")
             why = await self.explained(action.id, *_origin(title), "run")
             if not READING.match(title):
