@@ -42,7 +42,7 @@ def mend(runtime: Runtime, tx: Tx) -> None:
     for times in (*LOOP_TIMES, COUNTED_TIMES, RUN_DELAYS, *CHANNEL_DELAYS, *FAULT_TIMES):
         times.bring_forward(tx, SET_BACK)
     lifetime = parse_duration(runtime.settings.limits.approval_expiry)
-    for times, longest in (
+    for expiries, longest in (
         (APPROVAL_EXPIRIES, lifetime),
         (APPROVAL_REMINDERS, approvals.patience(lifetime)),
         (ALARM_EXPIRIES, timedelta(days=1)),
@@ -50,7 +50,7 @@ def mend(runtime: Runtime, tx: Tx) -> None:
         (PAIRING_EXPIRIES, channels.CODE_LIFETIME),
         (INVITATION_EXPIRIES, joining.LIFETIME),
     ):
-        times.bring_forward(tx, SET_BACK, longest)
+        expiries.bring_forward(tx, SET_BACK, longest)
     move_future_starts_to_now(tx)
     move_future_reminders_to_now(tx)
     weigh_held_again(tx)
