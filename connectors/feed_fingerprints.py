@@ -3,11 +3,10 @@
 import base64
 import hashlib
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 LENGTH = 8  # characters, or 48 bits
-MOST_KEPT = 6000  # which fit in a checkpoint
 _MARKUP = re.compile(rb"<(?:(!\[CDATA\[|!--|\?)|(/)?(?:item|entry)(?=[\s>/])[^<>]*+>?)")
 _ENDS = {b"![CDATA[": b"]]>", b"!--": b"-->", b"?": b">"}
 _SCOPE = re.compile(rb"""\s(?:xmlns|xml:base|base)[^\s=<>]{0,40}\s*=\s*["'][^"'<>]*""")
@@ -22,14 +21,6 @@ class Sifted(NamedTuple):
 def fingerprint(scope: bytes, entry: bytes) -> str:
     """`scope` is whatever else decides how the entry reads."""
     return base64.b64encode(hashlib.sha256(scope + entry).digest()[: LENGTH * 3 // 4]).decode()
-
-
-def packed(fingerprints: Iterable[str]) -> str:
-    return "".join(dict.fromkeys(fingerprints))[: MOST_KEPT * LENGTH]
-
-
-def unpacked(fingerprints: str) -> set[str]:
-    return {fingerprints[at : at + LENGTH] for at in range(0, len(fingerprints), LENGTH)}
 
 
 def sift(xml: bytes, url: str, known: Container[str]) -> Sifted:

@@ -14,12 +14,18 @@ from typing import NamedTuple
 
 from agentd.core.http import Response
 from agentd.support.links import canonical
-from connectors.feed_fingerprints import unpacked
+from connectors.feed_fingerprints import LENGTH, fingerprint
 from connectors.feeds import Entry, read_feed
 
+MOST_STUBS = 3400  # which fit in a checkpoint
+_TAG = 3  # characters
+_STUB = LENGTH + 2 * _TAG  # an entry's fingerprint, and tags of its guid and its link
 _COUNTS = re.compile(
     r"\b(\d[\d,.]{0,9}|no) (comments?|points?|repl(y|ies)|votes?|likes?|views?)\b"
     r"|\b(comments|points|replies):? \(?\d+"
+)
+_MAY_COUNT = re.compile(  # far quicker to look for, since it begins with a space
+    r" (?:(?<=[\d,.o] )(?:comment|point|repl|vote|like|view)|(?<=[s:] )\(?\d)"
 )
 _POSITION = re.compile(r"(.*/)?\d{1,2}")
 
@@ -47,33 +53,56 @@ class Listing(NamedTuple):
     title: str
     entries: list[Marked]
     expired: bool
-    skipped: Sequence[str]  # the fingerprints of further entries, which were not read
+    skipped: Sequence[str]  # the stubs of further entries, which were not read
 
 
 def read_marked(response: Response, known: str = "") -> Listing | None:
-    """The feed in `response`, or None if it holds something else. Slow: call it `confined`."""
-    if not (document := read_feed(response.text(), response.url, unpacked(known))):
+    """The feed in `response`, or None if it holds something else. Slow: call it `confined`.
+
+    It skips the entries whose `stubs` are `known`.
+    """
+    kept = {known[at : at + LENGTH]: known[at : at + _STUB] for at in range(0, len(known), _STUB)}
+    if not (document := read_feed(response.text(), response.url, kept)):
         return None
     entries = [Marked(_marks(x.known_by or x), replace(x, known_by=None)) for x in document.entries]
-    return Listing(document.title, entries, document.expired, document.skipped)
+    return Listing(document.title, entries, document.expired, [kept[x] for x in document.skipped])
+
+
+def stubs(listing: Listing) -> str:
+    """What the next reading needs in order to skip these entries, as text for a checkpoint."""
+    read = (
+        entry.fingerprint + _tag(marks.guid) + _tag(marks.link)
+        for marks, entry in _distinct(listing.entries).items()
+        if entry.fingerprint
+    )
+    return "".join(dict.fromkeys([*read, *listing.skipped]))[: MOST_STUBS * _STUB]
 
 
 def needs_the_rest(listing: Listing, seen: Callable[[str], bool]) -> bool:
-    """Whether the entries that were skipped could decide if one of the others is new.
+    """Whether the skipped entries could have a mark that decides about one of the others.
 
-    All their marks have been seen. An entry that has been seen whole is old, and one with no seen
-    mark is new. Any other may be an edit, or may share a guid or a link with one of them.
+    Every mark of theirs has been seen, and their stubs tell which guids and links they may have.
     """
     if not listing.skipped:
         return False
-    unseen = [marks for marks, _ in listing.entries if not seen(marks.whole)]
+    tags = {x[at : at + _TAG] for x in listing.skipped for at in (LENGTH, LENGTH + _TAG)}
     guids = Counter(marks.guid for marks, _ in listing.entries if marks.guid)
-    for marks in unseen:
+
+    def is_held(mark: str) -> bool:
+        return _tag(mark) in tags and seen(mark)
+
+    def is_in_doubt(marks: _Marks) -> bool:
         # Many podcasts give every episode the same link, which has then long ceased to count.
-        telling = marks._replace(link="") if seen(f"shared-{marks.link}") else marks
-        if guids[marks.guid] > 1 or any(map(seen, filter(None, telling))):
+        link = "" if seen(f"shared-{marks.link}") else marks.link
+        if guids[marks.guid] > 1 or is_held(marks.guid) or is_held(link):
             return True
-    return False
+        if seen(marks.whole):
+            return False
+        is_named = link or (seen(marks.guid) and not seen(f"shared-{marks.guid}"))
+        others = () if is_named else (marks.dated_title, marks.dated_text)
+        return any(map(seen, (marks.words, *others)))
+
+    return any(is_in_doubt(marks) for marks, _ in listing.entries)
 
 
 def identify(
@@ -146,7 +175,12 @@ def _marks(entry: Entry) -> _Marks:
 
 
 def _steady(text: str) -> str:
-    return _COUNTS.sub("#", " ".join(text.casefold().split()))
+    text = " ".join(text.casefold().split())
+    return _COUNTS.sub("#", text) if _MAY_COUNT.search(text) else text
+
+
+def _tag(mark: str) -> str:
+    return fingerprint(b"", mark.encode())[:_TAG]
 
 
 def _hash(name: str, *fields: str) -> str:

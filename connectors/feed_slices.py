@@ -23,7 +23,7 @@ _ENTRY_END = re.compile(rb"</(?:item|entry)\s*>")
 
 
 async def read(response: Response, body: IO[bytes], known: str = "") -> Listing | None:
-    """The feed in `body`, or None if that holds something else. It skips `known` fingerprints."""
+    """The feed in `body`, or None if that holds something else. It skips the `known` stubs."""
     size, listing = body.seek(0, io.SEEK_END), None
     media = {"Content-Type": response.headers.get("Content-Type", "")}
     weight = max(size, SMALL + 1)  # never small, or feedparser would load into the daemon

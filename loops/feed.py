@@ -19,8 +19,7 @@ from agentd.support.confined import confined
 from agentd.support.text import one_line
 from connectors import feed_slices
 from connectors.address import web_address
-from connectors.feed_fingerprints import packed
-from connectors.feed_identity import Listing, identify, needs_the_rest
+from connectors.feed_identity import Listing, identify, needs_the_rest, stubs
 from connectors.feeds import Entry, advertised_feeds
 
 _ACCEPT = (
@@ -89,8 +88,8 @@ class Feed(Fetching):
 
         entries, known = identify(listing, context.seen)
         checkpoint = _checkpoint(url, answer)
-        if fingerprints := packed([*(x.fingerprint for x, _ in entries), *listing.skipped]):
-            checkpoint["entries"] = fingerprints
+        if kept := stubs(listing):
+            checkpoint["stubs"] = kept
         elif not entries:  # if it is empty by accident, it may come back under the same validators
             checkpoint = {"url": checkpoint["url"]}
         return Found(
@@ -115,7 +114,7 @@ async def _get(feed: Feed, context: Context, url: str, last: Checkpoint) -> _Ans
         digest = await _digest(body)
         if response.status == 304 or digest == last.get("digest"):
             return _Answer(response, digest, None)
-        listing = await feed_slices.read(response, body, last.get("entries", ""))
+        listing = await feed_slices.read(response, body, last.get("stubs", ""))
         if listing and needs_the_rest(listing, context.seen):
             listing = await feed_slices.read(response, body)
         if listing:

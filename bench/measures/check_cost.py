@@ -31,10 +31,14 @@ async def measure(folder):
     def edited_entry(n, round):
         return feeds[n].replace(b"]]>", b"Update %d]]>" % round, 1)
 
+    def all_edited(n, round):
+        return feeds[n].replace(b"]]>", b"Update %d]]>" % round)
+
     cases = (
         ("a changed page", "page", changed_page, 0, 4),
         ("a feed with a new entry", "feed", new_entry, 1, 3),
         ("a feed with an edited entry", "feed", edited_entry, 0, 3),
+        ("a feed with every entry edited", "feed", all_edited, 0, 3),
     )
     for number, (name, kind, body, news, target) in enumerate(cases):
         async with Site() as site, Process(folder / str(number)) as agent:

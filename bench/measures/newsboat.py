@@ -45,8 +45,9 @@ async def measure(folder):
             await workload.poll(agent, site, names)
             ours += cpu_seconds(agent.process.pid) - before
             theirs += await asyncio.to_thread(reload, folder)
-        found = workload.count(agent, Event), new_in_newsboat(folder)
-    require(found == (FEEDS * ROUNDS,) * 2, f"agentd and newsboat found {found} new entries")
+    new, found, its = FEEDS * ROUNDS, workload.count(agent, Event), new_in_newsboat(folder)
+    require(found == new, f"agentd found {found} of {new} new entries")
+    require(its >= 0.9 * new, f"newsboat found {its} of {new}")  # it refuses a few real feeds
     name = f"CPU time for {FEEDS} {'real' if real else 'generated'} feeds, against newsboat"
     yield Row(name, 1000 * ours / ROUNDS, "ms", 1000 * theirs / ROUNDS, at_most=4)
 

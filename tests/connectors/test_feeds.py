@@ -5,6 +5,7 @@ import pytest
 
 from agentd.core.errors import TooLarge
 from agentd.core.http import Response
+from connectors.feed_identity import read_marked
 from connectors.feeds import (
     MAX_ELEMENTS,
     MAX_ENTRIES,
@@ -197,3 +198,13 @@ def test_an_ampersand_in_cdata_is_left_alone():
     )
     (entry,) = read_feed(*answer(document.replace("News", "R&D"))).entries
     assert (entry.title, entry.link) == ("B&B", "https://news.example/1?a&b")
+
+
+@pytest.mark.parametrize(
+    "count",
+    ["%d comments", "1,20%d. Views", "%d reply", "%d votes", "Points: %d", "replies (%d)"],
+)
+def test_a_count_is_no_part_of_an_entry_s_marks(count):
+    bodies = (rss_of(post("A", description=f"So far {count % n}")).encode() for n in (1, 2))
+    one, other = (read_marked(Response(200, {}, body, "")).entries[0] for body in bodies)
+    assert one.marks == other.marks and one.entry != other.entry

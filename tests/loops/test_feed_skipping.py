@@ -8,8 +8,8 @@ import pytest
 
 from agentd.core.errors import TooLarge, Transient
 from agentd.core.kinds import MAX_CHECKPOINT
-from connectors import feed_fingerprints, feed_slices
-from connectors.feeds import MAX_ENTRIES, read_feed
+from connectors import feed_identity, feed_slices
+from connectors.feeds import read_feed
 from loops.feed import Feed
 from tests.support.plugins import Watcher, make_services
 from tests.support.web import post, rss, rss_of
@@ -85,8 +85,8 @@ async def test_a_changed_counter_has_only_its_entry_read_and_stores_nothing(publ
 async def test_an_edit_is_told_from_a_new_entry_that_shares_a_guid(publish):
     await publish(rss("B", "A"))
     edited, sharing = post("B", description="Mended"), post("C", guid=post("A")["guid"])
-    assert (await publish(rss_of(edited, post("A"))))[0] == ""
-    assert (await publish(rss_of(sharing, edited, post("A"))))[0] == "C"
+    assert await publish(rss_of(edited, post("A"))) == ("", "B")
+    assert await publish(rss_of(sharing, edited, post("A"))) == ("C", "CBA")
 
 
 async def test_another_base_has_every_entry_read(publish):
@@ -114,11 +114,11 @@ async def test_skipped_entries_count_towards_the_limit(publish, monkeypatch):
         await publish(rss("C", "B", "A"))
 
 
-async def test_entries_past_those_kept_are_read_each_time(publish, monkeypatch):
-    most = feed_fingerprints.packed(f"{n:08}" for n in range(MAX_ENTRIES))
-    assert len(most) < 0.75 * MAX_CHECKPOINT
-    monkeypatch.setattr(feed_fingerprints, "MOST_KEPT", 2)
+async def test_entries_past_those_kept_are_read_each_time(publish, watcher, monkeypatch):
+    most = feed_identity.MOST_STUBS
+    monkeypatch.setattr(feed_identity, "MOST_STUBS", 2)
     await publish(rss("C", "B", "A"))
+    assert len(watcher.checkpoint["stubs"]) / 2 * most < 0.75 * MAX_CHECKPOINT
     assert await publish(rss("D", "C", "B", "A")) == ("D", "DA")
 
 
@@ -162,14 +162,14 @@ def editions(rng):
         yield rss_of(*listed)
 
 
-async def test_skipping_changes_no_event_and_forgets_no_mark(site, tmp_path):
+async def test_skipping_changes_no_event_and_no_key(site, tmp_path):
     rng, services, spared = random.Random(0), make_services(tmp_path), 0
     for _ in range(12):
         skips, reads_all = (Watcher(Feed(), services, site.url("/feed")) for _ in range(2))
         for edition in editions(rng):
             site.serve("/feed", edition)
             assert await skips.check() == await reads_all.check(), edition
-            assert all(key.startswith("shared-") for key in skips.seen ^ reads_all.seen)
+            assert skips.seen == reads_all.seen
             reads_all.checkpoint = {}
             spared += len(reads_all.found.items) - len(skips.found.items)
     assert spared > 0
