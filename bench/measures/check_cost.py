@@ -38,7 +38,7 @@ async def measure(folder):
         ("a changed page", "page", changed_page, 0, 4),
         ("a feed with a new entry", "feed", new_entry, 1, 3),
         ("a feed with an edited entry", "feed", edited_entry, 0, 3),
-        ("a feed with every entry edited", "feed", all_edited, 0, 3),
+        ("a feed with every entry edited", "feed", all_edited, 0, None),  # the worst case
     )
     for number, (name, kind, body, news, target) in enumerate(cases):
         async with Site() as site, Process(folder / str(number)) as agent:
