@@ -18,6 +18,8 @@ from connectors.pages.reading import Astray
 # The start of a path that names one place, as steps such as .items, ['a b'] and [0].
 _DEFINITE = re.compile(r"""\$?(?P<last>\.?[^\s.\[\]*$?|&]+|\.?\[(-?\d+|'[^']*'|"[^"]*")\])*""")
 _ATTRIBUTE = re.compile(r"(.*?)\s*(?<!\\)@([\w:-]+)")  # a class may hold an escaped @
+# Elements that read the same in their place as alone, and so need not be parsed again.
+_CONTAINER = re.compile(r"body|main|article|section|div|table|[uo]l|li|p|span|a|h[1-6]")
 _COMPLAINTS = ("error", "errors", "message", "detail")
 
 
@@ -82,7 +84,7 @@ def text_of(node: LexborNode) -> str:
         return node.attributes.get("content") or node.attributes.get("value") or ""
     if node.tag in ("title", "script"):
         return node.text()
-    if node.tag == "body":
+    if _CONTAINER.fullmatch(node.tag or ""):
         return text_within(node)
     html = node.html or ""
     # Outside a table, the parser would drop the tags of rows and cells.

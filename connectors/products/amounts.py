@@ -1,12 +1,14 @@
 """Amounts of money, as pages state and show them."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from price_parser._currencies import CURRENCIES, CURRENCY_CODES
 from price_parser.parser import SAFE_CURRENCY_SYMBOLS, parse_number
 
 MAX_PRICE = 10**12
+_LONGEST_REMEMBERED = 100
 _KNOWN_CODES = set(CURRENCY_CODES)
 _CODES = {
     sign: code
@@ -69,6 +71,10 @@ def joined(text: str) -> str:
 
 def amounts_in(text: str) -> list[Amount]:
     """Each number above 0, with the currency that stands next to it, if one does."""
+    return list(_remembered(text) if len(text) <= _LONGEST_REMEMBERED else _found_in(text))
+
+
+def _found_in(text: str) -> list[Amount]:
     found, taken = [], 0
     for match in _DIGITS.finditer(text):
         start, end = match.span()
@@ -84,6 +90,10 @@ def amounts_in(text: str) -> list[Amount]:
         if price and price < MAX_PRICE:
             found.append(Amount(float(price), currency, start, end))
     return found
+
+
+# An amount is read alone, with each element around it, and wherever the page repeats it.
+_remembered = lru_cache(512)(_found_in)
 
 
 def may_be_one_currency(one: str, other: str) -> bool:

@@ -22,6 +22,7 @@ _HEADINGS = ("h2", "h3", "h4", "h5")
 _HIDING = {"hidden", "hide", "d-none", "is-hidden", "u-hidden", "invisible", "ng-hide"}
 # Every element that `_hides`, and a few more.
 _MAY_HIDE = "[hidden],[style],[class*=hid],[class*=d-none],[class*=invisible]"
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _UNHIDING = re.compile(r"\b(sm|md|lg|xl)[:-](block|flex|inline|grid)")
 
 
@@ -184,7 +185,8 @@ class Layout:
 
         def fit(node: LexborNode) -> float:
             words = words_of(text_of(node))
-            alike = len(words & title) / len(words | title) if words else -1
+            shared = len(words & title)
+            alike = shared / (len(words) + len(title) - shared) if words else -1
             return alike + 0.25 if node.tag == "h1" else alike if alike > 0.3 else -1
 
         named = 'h2,h3,[itemprop=name],[class*="title" i],[class*="name" i],[id*="title" i]'
@@ -249,7 +251,7 @@ def text_of(node: LexborNode) -> str:
 
 def words_of(text: str) -> set[str]:
     """Scripts without spaces count by the character."""
-    return set(re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", text[:1000].casefold()))
+    return set(_WORD.findall(text[:1000].casefold()))
 
 
 def choice_at(run: Run) -> LexborNode | None:

@@ -50,9 +50,10 @@ def ranked(layout: Layout) -> list[Shown]:
         return []
     _mark_former(layout, found)
     buttons = [run.offset for run in buy_buttons(layout)][:20]
+    patterns = {each.element.mem_id: _pattern(each.element) for each in found}
     alike, times = defaultdict(set), defaultdict[float, int](int)
     for each in found:
-        alike[_pattern(each.element)].add(each.price)
+        alike[patterns[each.element.mem_id]].add(each.price)
         times[each.price] += not each.run.place.is_elsewhere
     in_scripts = _in_scripts(layout)
     likely = [each for each in found if each.score > 0 and each.is_plain]
@@ -63,7 +64,7 @@ def ranked(layout: Layout) -> list[Shown]:
         each.score += each.run.place.shared >= closest
         each.score -= 4 * each.is_former + 4 * each.is_other
         each.score += 0.5 * (times[each.price] > 1) + 0.75 * (each.price in in_scripts)
-        is_row = len(alike[_pattern(each.element)]) > 2
+        is_row = len(alike[patterns[each.element.mem_id]]) > 2
         each.score -= 5 if _is_teaser(layout, each.element) else 3 * is_row
     return sorted(found, key=lambda each: -each.score)
 
@@ -161,7 +162,8 @@ def _judged(amount: Amount, text: str, element: LexborNode, run: Run, label: str
     before, after, place = text[: amount.start], text[amount.end :], run.place
     lead = re.split(r"\d", before)[-1].strip() or label
     trail = re.split(r"[\d+&,(]", after[:20])[0]
-    own, around = _names(element, 2), _names(element, 4)
+    names = [*map(names_of, ancestry(element, 4))]
+    own, around = " , ".join(names[:2]), " , ".join(names)
     is_former = bool(
         place.is_struck or wording.FORMER_NAMES.search(own) or wording.FORMER_PRICE.search(lead)
     )
@@ -174,7 +176,7 @@ def _judged(amount: Amount, text: str, element: LexborNode, run: Run, label: str
     is_named = wording.PRICE_NAMES.search(around)
     signs = (
         (1.5, is_named),
-        (1.0, wording.PRICE_NAMES.search(_names(element, 1))),
+        (1.0, wording.PRICE_NAMES.search("".join(names[:1]))),
         (1.0, is_named and wording.PRESENT_NAMES.search(own)),
         (1.0, wording.PRESENT_PRICE.search(lead)),
         (0.5, element.tag in ("h1", "h2", "h3", "b", "strong", "ins")),
