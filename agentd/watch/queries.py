@@ -229,7 +229,9 @@ def next_check_after(db: Db, now: datetime) -> datetime | None:
 
 
 def last_poll(db: Db) -> datetime | None:
-    return db.time("SELECT max(last_check) FROM loop WHERE state = 'active' AND every IS NOT NULL")
+    query = "SELECT max(last_check) FROM loop WHERE state = 'active' AND every IS NOT NULL"
+    last = max([db.value(query) or 0, *db.jotted(Loop, "last_check").values()])
+    return to_time(last) if last else None
 
 
 def count_checked(tx: Tx, since: datetime) -> int:

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from agentd.core.kinds import Burst, Item
 from agentd.watch.listeners import Listeners
-from agentd.watch.queries import count_overdue, loop_figures
+from agentd.watch.queries import count_overdue, last_poll, loop_figures
 from tests.support.web import rss
 
 HIGH = "event.data.value > 100.0"
@@ -56,6 +56,7 @@ async def test_the_times_that_are_shown_are_those_of_the_last_check(agent, watch
     assert {each.name: each.last_check for each in loop_figures(db)}["news"] == pytest.approx(
         last.timestamp(), abs=1
     )
+    assert abs(last_poll(db) - last) < timedelta(seconds=1)
     assert (count_overdue(db, now), count_overdue(db, now + timedelta(minutes=1))) == (0, 1)
     assert on_disk(agent, "SELECT last_check FROM loop WHERE name = 'news'") == began.timestamp()
     await agent.restart()
