@@ -1,15 +1,16 @@
-"""One round of each blow. `make kills` deals many, in a random order."""
+"""A few rounds. `make kills` deals many blows, in a random order."""
 
 import pytest
 
 from tests.proofs.kills import BLOWS, Trial, trial
 
 pytestmark = pytest.mark.timeout(600)
+COMBINED = ("freeze_and_kill", "kill_twice")  # a start is what costs time
 
 
 async def test_nothing_is_lost_or_done_twice(tmp_path):
     async with trial(tmp_path, seed=1) as made:
-        await made.run(BLOWS)
+        await made.run(blow for blow in BLOWS if blow not in COMBINED)
         await made.finish()
         await made.check()
     assert {"alert", "call", "mail", "unknown outcome"} <= set(+made.counts)

@@ -42,8 +42,8 @@ def no_keyring(monkeypatch):
 
 async def test_every_promise_holds(tmp_path):
     met = set()
-    for seed in SEEDS:
-        world = await simulate(tmp_path / str(seed), seed, DAYS)
+    for seed, often in zip(SEEDS, ("", "flicker", ""), strict=True):  # or few alerts are held
+        world = await simulate(tmp_path / str(seed), seed, DAYS, often)
         assert not world.broken, "\n".join([f"seed {seed}", *world.log[-25:]])
         met |= set(+world.counts)
     assert met >= {"crash", "effect", "decision", "model error", "child Task", "channel chat"}
