@@ -25,6 +25,9 @@ async def measure(folder):
     def changed_page(n, round):
         return pages[n].replace(b"<main>", b'<main data-visit="%d">' % round)
 
+    def stamped_page(n, round):
+        return pages[n] + b"<!-- made in %d ms -->" % round
+
     def new_entry(n, round):
         return editions.edition(feeds[n], round)
 
@@ -35,7 +38,8 @@ async def measure(folder):
         return feeds[n].replace(b"]]>", b"Update %d]]>" % round)
 
     cases = (
-        ("a changed page", "page", changed_page, 0, 4),
+        ("a page with a new comment", "page", stamped_page, 0, 4),
+        ("a page with a new attribute", "page", changed_page, 0, 4),
         ("a feed with a new entry", "feed", new_entry, 1, 3),
         ("a feed with an edited entry", "feed", edited_entry, 0, 3),
         ("a feed with every entry edited", "feed", all_edited, 0, None),  # the worst case
