@@ -76,7 +76,7 @@ async def test_an_outage_gives_one_notice_and_so_does_the_recovery(agent, site, 
     failure, recovery = await agent.told()
     assert "is failing" in failure
     assert recovery == "Loop news works again."
-    assert (await agent.get("/status"))["health"] == {"ok": True, "problems": []}
+    assert (await agent.get("/status"))["health"] == {"ok": True, "can_store": True, "problems": []}
 
 
 async def test_a_blip_is_not_reported(agent, site, watch):

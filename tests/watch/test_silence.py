@@ -82,7 +82,7 @@ async def test_a_failing_loop_whose_wait_ends_is_no_longer_a_problem(agent, watc
 
     await agent.advance("2h")
     assert (await agent.get("/loops/news"))["state"] == "ended"
-    assert (await agent.get("/status"))["health"] == {"ok": True, "problems": []}
+    assert (await agent.get("/status"))["health"] == {"ok": True, "can_store": True, "problems": []}
 
 
 async def test_a_deadline_that_waited_for_the_judge_outlasts_a_change(agent, model, hook):
