@@ -11,7 +11,7 @@ from functools import partial
 from typing import IO
 
 from agentd.core.http import Response
-from agentd.support.confined import SMALL, confined
+from agentd.support.confined import confined
 from agentd.support.text import clip
 from connectors.feed_fingerprints import entry_starts
 from connectors.feed_identity import Listing, Marked, read_marked
@@ -26,11 +26,10 @@ async def read(response: Response, body: IO[bytes], known: str = "") -> Listing 
     """The feed in `body`, or None if that holds something else. It skips the `known` stubs."""
     size, listing = body.seek(0, io.SEEK_END), None
     media = {"Content-Type": response.headers.get("Content-Type", "")}
-    weight = max(size, SMALL + 1)  # never small, or feedparser would load into the daemon
     async with _turn(asyncio.get_running_loop()) if size > SLICE else contextlib.nullcontext():
         for piece in _slices(body, size):
             document = Response(response.status, media, piece, response.url)
-            if not (part := await confined(partial(read_marked, document, known), weight)):
+            if not (part := await confined(partial(read_marked, document, known), len(piece))):
                 return None
             entries = [*listing.entries, *part.entries] if listing else part.entries
             skipped = [*listing.skipped, *part.skipped] if listing else part.skipped

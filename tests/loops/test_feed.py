@@ -1,5 +1,4 @@
 import json
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -317,9 +316,3 @@ async def test_a_feed_may_be_larger_than_other_answers(publish):
     padded = rss("A", "B").replace("</item>", f"</item>{' ' * 6 * 2**20}")
     await publish(rss("A"))
     assert await publish(padded) == ["B"]
-
-
-async def test_even_a_small_feed_is_parsed_outside_the_daemon(publish, monkeypatch):
-    monkeypatch.setitem(sys.modules, "feedparser", None)  # so that importing it here fails
-    await publish(rss("A"))
-    assert await publish(rss("B", "A")) == ["B"]

@@ -13,6 +13,7 @@ from agentd.gate.rows import Grant
 from agentd.maintenance.timers import Timers
 from agentd.messaging.rows import Alarm
 from agentd.tasks.rows import Task
+from agentd.watch.poller import Poller
 from agentd.watch.rows import Loop
 from tests.support.model import call
 from tests.support.waiting import until
@@ -69,7 +70,7 @@ async def test_a_check_makes_no_query_for_each_that_is_under_way(agent, site, wa
     async with agent.runtime.store.write() as tx:
         for n in range(100):
             tx.add(replace(tx.named(Loop, "slow"), name=f"slow-{n}", next_check=tx.now))
-    await until(lambda: len(site.requests) == 100)
+    await until(lambda: site.requests and len(agent.runtime.worker(Poller).jobs) == 100)
 
     queries = []
     agent.runtime.db._connection.set_trace_callback(queries.append)
