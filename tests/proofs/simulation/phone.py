@@ -95,4 +95,4 @@ def _folds(db, owed, text):
     if not (owed.alarm and " The fault " in text.replace("\n", " ")):
         return False
     ends = db.all(Notification, "alarm = ? AND recovery AND id >= ?", owed.alarm, owed.id)
-    return any(end.text.removesuffix(".") in text for end in ends)
+    return any(all(line.removesuffix(".") in text for line in e.text.splitlines()) for e in ends)
