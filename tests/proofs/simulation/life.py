@@ -10,7 +10,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 from agentd import plugins
-from agentd.core.errors import Permanent, Transient
+from agentd.core.errors import AgentdError, Permanent, Transient
 from agentd.messaging.receiver import Receiver
 from agentd.support import confined
 from tests.proofs.simulation.alerts import KNOCK
@@ -79,6 +79,7 @@ async def simulate(home, seed, days, often="", awaited=None):
             patch.object(plugins, "channel_kind", {"phone": world.phone.plug_in()}.get),
             patch.object(asyncio, "to_thread", in_line),
             patch.object(confined, "_THREADS", InLine()),
+            patch.object(confined, "_lanes", lambda _: (InLine(), InLine())),
             world.post.installed(),
             redirect_stdout(world),
         ):
@@ -90,6 +91,15 @@ async def simulate(home, seed, days, often="", awaited=None):
 
 
 class InLine(Executor):
+    """For the parser's threads and processes, which would not replay."""
+
+    async def run(self, attempt, *_):
+        await turns(1)
+        try:
+            return attempt.args[0]()
+        except AgentdError as error:
+            return error
+
     def submit(self, work):
         done = Future()
         try:
