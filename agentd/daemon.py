@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -175,8 +176,10 @@ async def _serve(home: Home, settings: Settings) -> None:
             for chore in following:
                 chore.cancel()
             # Everything accepted is on disk, so a thread stuck on a socket is not waited for.
-            signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
-            signal.alarm(EXIT_DEADLINE)
+            # Not an alarm signal: one that came while Python exits would end it as a failure.
+            deadline = threading.Timer(EXIT_DEADLINE, os._exit, [0])
+            deadline.daemon = True
+            deadline.start()
 
 
 def _furnish(runtime: Runtime, tx: Tx) -> None:
