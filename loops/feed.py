@@ -45,7 +45,7 @@ class Feed(Fetching):
     """
 
     inbound = True
-    shortcuts = ("validators", "digest", "entries")
+    shortcuts = ("validators", "digest", "stubs")
 
     @classmethod
     async def recognise(cls, services: Services, source: str) -> int:

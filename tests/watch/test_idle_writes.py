@@ -11,6 +11,7 @@ from aiohttp import web
 from agentd.core.kinds import Burst, Item
 from agentd.watch.listeners import Listeners
 from agentd.watch.queries import count_overdue, last_poll, loop_figures
+from agentd.watch.rows import Loop
 from tests.support.web import rss
 
 HIGH = "event.data.value > 100.0"
@@ -44,6 +45,19 @@ async def test_checks_that_find_nothing_share_a_commit_every_half_hour(agent, si
     await agent.advance("40m")
     assert 20 <= len(site.requests) <= 23
     assert len(made) == 1
+
+
+async def test_a_feed_whose_entries_are_only_respelt_waits_too(agent, site, watch):
+    await watch(every="2m")
+    site.serve("/news", rss("Old"))
+    await agent.advance("2m")
+    await agent.runtime.store.catch_up()
+    made, stubs = commits(agent), set()
+    for number in range(5):
+        site.serve("/news", rss("Old").replace("</item>", f"<!-- {number} --></item>"))
+        await agent.advance("2m")
+        stubs.add(agent.runtime.db.named(Loop, "news").checkpoint["stubs"])
+    assert len(stubs) == 5 and not made
 
 
 async def test_the_times_that_are_shown_are_those_of_the_last_check(agent, watch):
