@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from collections import defaultdict
 from datetime import timedelta
@@ -37,6 +38,8 @@ async def prune(runtime: Runtime) -> None:
         if not files_are_spent(db, id, now - history + notice):
             continue
         task, warned = db.get(Task, id), last_noted(db, id, FILES_DUE)
+        if not (folders := [each for each in folders if _is_of(task, each)]):
+            continue
         if warned and not files_are_spent(db, id, warned - history + notice):
             warned = None  # `history` has grown since
         trees = [places.on(task, each) for each in (task.git, *task.branches.values())]
@@ -109,6 +112,11 @@ def _by_task(home: Home) -> dict[int, list[Path]]:
         if id.isdecimal() and len(id) < 19 and folder.is_dir() and not folder.is_symlink():
             found[int(id)].append(folder)
     return found
+
+
+def _is_of(task: Task, folder: Path) -> bool:
+    """As `workspace` names them. Any other, such as a copy made beside it, is the owner's."""
+    return bool(re.fullmatch(rf"{task.id}-{re.escape(task.name)}(\.[0-9]+)?", folder.name))
 
 
 def _hold_work(home: Home, folders: list[Path]) -> bool:

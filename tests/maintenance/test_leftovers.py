@@ -65,6 +65,18 @@ async def test_files_go_after_a_warning_and_an_open_task_keeps_its_own(agent, mo
     assert (folders(agent)["open"] / "a").read_text() == "shared"
 
 
+async def test_a_copy_that_the_owner_made_beside_a_workspace_stays(agent, model):
+    model.script(write("report"), FINISH)
+    await start(agent)
+    workspace = folders(agent)["job"]
+    for ending in (".bak", " copy", "-2", ".17"):  # the last is an incident's, left by a crash
+        shutil.copytree(workspace, f"{workspace}{ending}")
+    await agent.advance("8d")
+    assert folders(agent).keys() == {"job.bak", "job copy", "job-2"}
+    await agent.advance("8d")
+    assert not await warnings(agent)
+
+
 async def test_files_that_are_long_overdue_still_get_their_notice(agent, model):
     model.script(write("report"), FINISH)
     await start(agent)
