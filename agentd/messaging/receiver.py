@@ -90,6 +90,7 @@ class Receiver(Worker):
                 if self._unstored.was_answered(channel, message):
                     add_received(tx, channel.id, message.key)
                 _take(runtime, tx, tx.get(ChannelState, channel.id), message, saved, is_late)
+            self._unstored.stored(channel, message)
         moved = received.cursor != (channel.cursor or {})
         if moved or channel.receive_failures:
             async with runtime.store.write(channel.id) as tx:

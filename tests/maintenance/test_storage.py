@@ -247,6 +247,22 @@ async def test_commands_are_answered_once_and_other_messages_wait(agent, phone, 
     assert await count(phone, "Your message waits") == 1
 
 
+async def test_a_refused_resume_undoes_no_kill_after_a_restart(agent, tmp_path):
+    async with App(tmp_path) as phone:
+        await connect(agent, phone)
+        await agent.settle()
+        await refuse(agent)
+        await agent.post("/kill")
+        await phone.say("/resume")
+        await sees(phone, "Nothing was resumed")
+        await agent.restart()
+        await caught_up(phone)
+        assert await mode(agent) == "killed" and not [*agent.home.data.glob("refused-*")]
+        await phone.say("/resume")
+        await sees(phone, "agentd is running")
+        await agent.stop()
+
+
 @pytest.mark.parametrize("where", ["loop", None])
 async def test_damage_that_a_read_meets_is_told_and_a_kill_still_works(agent, phone, where):
     await damage(agent, where)

@@ -2,10 +2,16 @@
 
 No message is acknowledged, so the service hands each over again until it can be. The switches and
 /status are answered at once, and are then passed over; the others wait.
+
+A restart forgets what was answered. That is harmless but for a /resume, which would then undo a
+later kill, or the pause of a restore. So its refusal is noted in the name of an empty file.
 """
 
+import hashlib
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from agentd.core.channels import Incoming, Recipient
 from agentd.core.messages import Message
@@ -29,7 +35,12 @@ class Unstored:
         self._waiting: deque[tuple[int, str]] = deque(maxlen=MOST_REMEMBERED)
 
     def was_answered(self, channel: ChannelState, message: Incoming) -> bool:
-        return (channel.id, message.key) in self._answered
+        return (channel.id, message.key) in self._answered or self._note(channel, message).exists()
+
+    def stored(self, channel: ChannelState, message: Incoming) -> None:
+        """The database now knows that it was received."""
+        with suppress(OSError):
+            self._note(channel, message).unlink()
 
     async def hear(
         self, channel: ChannelState, to: Recipient | None, messages: Sequence[Incoming]
@@ -40,7 +51,7 @@ class Unstored:
         answers = []
         for message in messages:
             if message.sender == to.owner and self._is_new(channel, message):
-                answer = self._obey(message)
+                answer = self._obey(channel, message)
                 (self._answered if answer else self._waiting).append((channel.id, message.key))
                 answers.append(answer or WAITS)
         if answers:
@@ -54,15 +65,21 @@ class Unstored:
             return not was_received(self._runtime.db, channel.id, message.key)
         return True
 
-    def _obey(self, message: Incoming) -> str:
+    def _obey(self, channel: ChannelState, message: Incoming) -> str:
         """The answer, if it is a command that does not wait."""
         runtime, text = self._runtime, "" if message.spoken else message.text.strip().lower()
         if mode := commands.stop_in(text):
             return f"agentd is {control.hold(runtime, mode)}."
         if "/resume" in (text, message.button):  # if it waited, it could undo a later /kill
+            with suppress(OSError):
+                self._note(channel, message).touch(mode=0o600)
             return "Nothing was resumed. Ask again once agentd can store it."
         if text != "/status":
             return ""
         with runtime.store.despite_damage():
             return f"agentd is {current_mode(runtime.db)}, but can do no work."
         return "agentd can do no work."
+
+    def _note(self, channel: ChannelState, message: Incoming) -> Path:
+        digest = hashlib.sha256(ascii((channel.name, message.key)).encode()).hexdigest()
+        return self._runtime.home.data / f"refused-{digest[:16]}"
