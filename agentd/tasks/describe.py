@@ -77,7 +77,9 @@ def loop(db: Db, settings: Settings, loop: Loop, exact: bool = True) -> str:
         warning = f"the condition is true now; a further alert follows when {again}"
         brief = f"true now, so silent until {'it turns true anew' if is_polled else again}"
         parts.append(warning if exact else brief)
-    if loop.error:
+    if loop.error and loop.state == "active" and not loop.failures and loop.next_check:
+        parts.append(f"waits, since {loop.error}; next try {settings.local(loop.next_check)}")
+    elif loop.error:
         parts.append(f"FAILING: {loop.error}{loop.proposal and '. '}{loop.proposal}")
     return f"Loop {loop.name}: {'; '.join(parts)}."
 

@@ -125,7 +125,15 @@ class Comparison:
         self._require_mounted(listing)
         files, hidden = self._index.within(listing.within), tuple(listing.unreadable)
         gone = [path for path in files if path not in listing.files and not path.startswith(hidden)]
-        return sorted(gone + [p for p, version in listing.files.items() if files.get(p) != version])
+        changed = [p for p, version in listing.files.items() if files.get(p) != version]
+        alike = (p for p in listing.within or () if p in files and files[p] == listing.files.get(p))
+        return sorted([*gone, *changed, *filter(self._has_other_content, alike)])
+
+    def _has_other_content(self, path: str) -> bool:
+        """A copy may keep the size and the time of the file that it replaces."""
+        before = self._index.digest(path)
+        now = before and sha256(self._root, path, self._index.version(path).size)
+        return bool(now) and now != before
 
     def _require_mounted(self, listing: Listing) -> None:
         """An unmounted folder looks like one that was emptied, but for what lies behind it."""

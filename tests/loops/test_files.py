@@ -323,6 +323,17 @@ async def test_a_hint_at_a_folder_covers_all_below_it(hinted, folder):
     assert await news(watcher) == []
 
 
+async def test_a_hint_finds_new_content_under_the_old_size_and_time(hinted, folder):
+    watcher, hint = hinted
+    before = (folder / "a").stat()
+    (folder / "a").write_text("x")
+    os.utime(folder / "a", ns=(before.st_atime_ns, before.st_mtime_ns))
+    hint(["a", "b"])
+    assert await news(watcher) == ["Changed: a"]
+    hint(["a"])
+    assert await news(watcher) == []
+
+
 async def test_hints_that_an_uncommitted_check_took_are_not_lost(hinted, folder):
     watcher, hint = hinted
     for name in "ab":

@@ -212,6 +212,10 @@ async def test_a_pause_holds_a_new_loop_but_no_probe_and_no_message(agent, site)
     await agent.post("/loops/first/poll")
     site.requests.clear()
     await add(agent, site, "new")
+    waits = (await agent.get("/loops/new"))["summary"]
+    assert "waits, since" in waits and "next try" in waits and "FAILING" not in waits
+    with pytest.raises(AssertionError, match="asked for a pause"):
+        await agent.post("/recognise", source=site.url("/other"))
     await agent.advance("5m")
     await Network().request(site.serve("/send"))
     assert [request.path for request in site.requests] == ["/up", "/send"]

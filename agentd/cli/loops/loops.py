@@ -146,7 +146,8 @@ def _checked(args: Namespace, loop: Json) -> None:
 
     output.show(args, loop, render)
     if loop["error"]:
-        output.warn(f"Loop {loop['name']} is saved, but it is failing")
+        trouble = "its first check has to wait" if loop["state"] == "active" else "it is failing"
+        output.warn(f"Loop {loop['name']} is saved, but {trouble}")
 
 
 def _retry(loop: Json) -> str:

@@ -10,6 +10,7 @@ from agentd.operation import operation
 from agentd.runtime import Runtime
 from agentd.shapes import TypedDict, copied
 from agentd.support.text_fields import Line
+from agentd.support.traffic.visits import Visit
 from agentd.watch import drafts, sources
 from agentd.watch.previewing import recognising
 from agentd.watch.spec import LoopSpec
@@ -40,7 +41,8 @@ class ChoicesView(TypedDict):
 async def recognise(runtime: Runtime, given: Source) -> RecognisedView:
     async def run(test: recognising.Test) -> int:
         try:
-            async with asyncio.timeout(DEADLINE):
+            visit = Visit(runtime.traffic, "", runtime.now, is_pressing=True)
+            async with asyncio.timeout(DEADLINE), visit.made():
                 return await test(runtime.services())
         except TimeoutError:
             raise Transient(f"no answer in {DEADLINE} seconds") from None
