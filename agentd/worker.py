@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from agentd.core.errors import Transient, Unwritable
 from agentd.runtime import Runtime
-from agentd.store.store import FAULT
+from agentd.store.health import FAULT
 from agentd.support import threads
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Worker:
 
     async def run(self) -> None:
         threads.crew.set(type(self).__name__)
-        with self.runtime.store.hints((*self.watches, FAULT)) as self._hint:
+        with self.runtime.store.hints.of((*self.watches, FAULT)) as self._hint:
             try:
                 while True:
                     self._hint.clear()
@@ -82,7 +82,7 @@ class Worker:
             except Exception as error:
                 if self._is_outage(error):  # a new try might fetch, send or pay again in vain
                     pause = asyncio.sleep(self._wait(time.monotonic()))
-                    await asyncio.gather(pause, self.runtime.store.mended())
+                    await asyncio.gather(pause, self.runtime.store.health.mended())
                 else:
                     await self._recover(error)
 
@@ -105,7 +105,7 @@ class Worker:
     def _is_outage(self, error: Exception) -> bool:
         """Nothing can be stored. The store finds out when that ends, and the owner is told."""
         store = self.runtime.store
-        return isinstance(store.blamed(error), Unwritable) and bool(store.fault)
+        return isinstance(store.health.blamed(error), Unwritable) and bool(store.health.fault)
 
     async def _recover(self, error: Exception) -> None:
         now = time.monotonic()

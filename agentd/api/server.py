@@ -81,7 +81,7 @@ def _base(
                 response.headers["Allow"] = error.headers["Allow"]
             return response
         except Exception as error:
-            if isinstance(damage := runtime.store.blamed(error), AgentdError):
+            if isinstance(damage := runtime.store.health.blamed(error), AgentdError):
                 return _failure(runtime, damage)
             log.exception("%s %s failed", request.method, request.match_info.route.resource)
             return _failure(runtime, AgentdError("agentd hit a fault of its own; see its log"))
@@ -168,8 +168,10 @@ async def _metrics(runtime: Runtime, request: web.Request) -> web.Response:
 
 
 async def _health(runtime: Runtime, request: web.Request) -> web.Response:
-    if runtime.store.fault:  # anyone may ask, so no path is named
-        why = "is damaged" if runtime.store.is_damaged else "refuses writes, as on a full disk"
+    if runtime.store.health.fault:  # anyone may ask, so no path is named
+        why = (
+            "is damaged" if runtime.store.health.is_damaged else "refuses writes, as on a full disk"
+        )
         return _failure(runtime, Transient(f"the database {why}; see `agentd status`"))
     if wrong := troubles(runtime):
         return _failure(runtime, Transient(f"{'; '.join(wrong)}; see agentd's log"))

@@ -35,7 +35,7 @@ async def before(runtime: Runtime, operation: Operation[..., Any], fields: Json)
     if not (to := [each.name for each in copies.reach(runtime.db, runtime.settings).owners]):
         return
     said = Message(plain=f"A browser that is signed in {deed}. {_ADVICE}", priority="urgent")
-    with runtime.store.hints(columns(Notification, "state")) as hint, suppress(TimeoutError):
+    with runtime.store.hints.of(columns(Notification, "state")) as hint, suppress(TimeoutError):
         async with runtime.store.write() as tx:
             told = tx.add(Notification.of(said, kind="health", to=to))
         async with asyncio.timeout(PATIENCE):

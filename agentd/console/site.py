@@ -57,7 +57,7 @@ async def serve(runtime: Runtime, request: web.Request) -> web.StreamResponse:
 
 
 async def _unless_damaged(runtime: Runtime, request: web.Request) -> web.StreamResponse:
-    with runtime.store.despite_damage():
+    with runtime.store.health.despite_damage():
         return await _dispatch(runtime, request)
     raise Unwritable("the database cannot be read; it is damaged, or its disk is failing")
 
@@ -175,7 +175,7 @@ async def _changes(runtime: Runtime, request: web.Request) -> web.StreamResponse
     headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no", **guard.HEADERS}
     response = web.StreamResponse(headers=headers)
     with (
-        runtime.store.hints(_SHOWN.split()) as hint,
+        runtime.store.hints.of(_SHOWN.split()) as hint,
         contextlib.suppress(ConnectionError, Unauthorized),
     ):
         await response.prepare(request)

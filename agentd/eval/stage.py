@@ -108,7 +108,7 @@ def require_model(runtime: Runtime) -> None:
 
 
 async def until(runtime: Runtime, condition: Callable[[], object]) -> None:
-    with runtime.store.hints(
+    with runtime.store.hints.of(
         (*columns(Alarm), *columns(Run, "state"), *columns(Loop, "judge_at", "release_at"))
     ) as hint:
         while True:

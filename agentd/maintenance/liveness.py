@@ -52,7 +52,9 @@ async def _ping(runtime: Runtime) -> None:
     while True:
         # Waiting comes first, so that a daemon that is restarted again and again stays silent.
         await asyncio.sleep(PING_EVERY)
-        if (url := runtime.settings.deadman) and not (troubles(runtime) or runtime.store.fault):
+        if (url := runtime.settings.deadman) and not (
+            troubles(runtime) or runtime.store.health.fault
+        ):
             try:
                 response = await runtime.network(None).request(url, limit=2**16)
                 response.raise_for_status(runtime.now())
@@ -61,4 +63,6 @@ async def _ping(runtime: Runtime) -> None:
 
 
 def _status(runtime: Runtime, wrong: list[str]) -> str:
-    return f"STATUS={'; '.join(wrong) or runtime.store.fault or f'Listening at {runtime.url}'}"
+    return (
+        f"STATUS={'; '.join(wrong) or runtime.store.health.fault or f'Listening at {runtime.url}'}"
+    )

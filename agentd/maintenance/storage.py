@@ -19,7 +19,7 @@ from agentd.messaging.sending import copies, directly
 from agentd.runs import control
 from agentd.runtime import Runtime
 from agentd.store import room
-from agentd.store.store import FAULT
+from agentd.store.health import FAULT
 
 log = logging.getLogger(__name__)
 ALARM, OUTAGE = "disk", "storage"
@@ -37,7 +37,7 @@ RELIEF = 1.25  # times the mark, so that a disk which stays near it is told of o
 
 def problem(runtime: Runtime) -> str:
     """Why nothing can be stored, and what follows. Empty while all is well."""
-    if not (fault := runtime.store.fault):
+    if not (fault := runtime.store.health.fault):
         return ""
     stands = "Until then no Loop, reminder or Task runs, and webhooks are refused."
     return f"agentd cannot store anything: {fault}. {stands} {control.caveat(runtime)}".strip()
@@ -57,23 +57,23 @@ class Lookout:
 
     async def run(self) -> None:
         store = self._runtime.store
-        with store.hints([FAULT]) as hint:
+        with store.hints.of([FAULT]) as hint:
             while True:
                 hint.clear()
                 try:
                     await self._look()
                 except Exception as error:
-                    if not isinstance(store.blamed(error), Unwritable):
+                    if not isinstance(store.health.blamed(error), Unwritable):
                         log.exception("cannot look at the disk")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(hint.wait(), LOOK)
 
     async def _look(self) -> None:
         runtime, store = self._runtime, self._runtime.store
-        store.look_for_file()
-        with store.despite_damage():
+        store.health.look_for_file()
+        with store.health.despite_damage():
             self._reach = copies.reach(runtime.db, runtime.settings)
-        if store.fault:
+        if store.health.fault:
             await self._in_trouble()
             return
         if self._since and time.monotonic() - self._last_fault >= self._calm:
@@ -82,7 +82,7 @@ class Lookout:
 
     async def _in_trouble(self) -> None:
         runtime, store = self._runtime, self._runtime.store
-        if time.monotonic() - self._last_fault > RELAPSE and not store.is_damaged:
+        if time.monotonic() - self._last_fault > RELAPSE and not store.health.is_damaged:
             await asyncio.sleep(GRACE)
         self._last_fault = now = time.monotonic()
         if not (text := problem(runtime)):
@@ -90,8 +90,8 @@ class Lookout:
         if not self._since:
             self._begin(now)
             log.error("%s", text)
-        if self._told != store.is_damaged and now >= self._next_try:
-            is_damaged = store.is_damaged
+        if self._told != store.health.is_damaged and now >= self._next_try:
+            is_damaged = store.health.is_damaged
             said = phone.fitted(
                 Message(plain=f"{text} {_meanwhile(is_damaged)}", priority="urgent")
             )

@@ -2,7 +2,6 @@
 
 import sqlite3
 
-from agentd.config.home import Home
 from agentd.core.errors import NotFound, Transient
 from agentd.gate.action_queries import calls_that_hold_memory
 from agentd.gate.queries import approvals_for
@@ -33,7 +32,7 @@ from agentd.support.text import one_line
 GONE = "[forgotten]"
 
 
-async def forget(store: Store, home: Home, id: int) -> list[int]:
+async def forget(store: Store, id: int) -> list[int]:
     """Returns the versions that went. After an interruption, a second call finishes the job."""
     async with store.write() as tx:
         entry = tx.maybe(Journal, id)
@@ -45,7 +44,7 @@ async def forget(store: Store, home: Home, id: int) -> list[int]:
         drop_all_openings(tx)  # any may hold it, and each is made anew
         purge_index(tx)
     try:
-        await store.rewrite(home.database)
+        await store.rewrite()
     except sqlite3.Error as error:
         raise Transient(
             f"the memory is gone, but traces remain in the database's file ({error}); "

@@ -86,8 +86,8 @@ def edit_memory(tx: Tx, id: int, given: Wording) -> Memory:
 
 
 @operation("DELETE", "/memories/{id}", "Forget a memory")
-async def forget_memory(store: Store, home: Home, id: int) -> ForgottenView:
-    return {"forgotten": await forgetting.forget(store, home, id)}
+async def forget_memory(store: Store, id: int) -> ForgottenView:
+    return {"forgotten": await forgetting.forget(store, id)}
 
 
 @operation("GET", "/skills", "List skills")

@@ -88,7 +88,7 @@ async def converse(
     With `shows_alerts`, the owner sees notifications among the messages, as in the console.
     """
     kept = [await keep(runtime, file) for file in files]
-    with runtime.store.hints(columns(ChatMessage)) as hint, ExitStack() as leaving:
+    with runtime.store.hints.of(columns(ChatMessage)) as hint, ExitStack() as leaving:
         try:
             async with runtime.store.write() as tx:
                 run = receive(runtime, tx, text, on_text, files=kept, shows_alerts=shows_alerts)

@@ -44,7 +44,7 @@ class Receiver(Worker):
     async def step(self) -> datetime | None:
         runtime, now = self.runtime, self.runtime.now()
         later = []
-        with runtime.store.despite_damage():
+        with runtime.store.health.despite_damage():
             self._channels = channels.configured(runtime.db, runtime.settings)
         for channel in self._channels:
             if channel.receive_at and channel.receive_at > now:
@@ -73,7 +73,7 @@ class Receiver(Worker):
             self._caught_up[channel.id] = runtime.now() + CATCHING_UP if channel.cursor else None
         caught_up = self._caught_up[channel.id]
         received = await guarded(connector.receive(runtime.services(), to, channel.cursor))
-        if runtime.store.fault:
+        if runtime.store.health.fault:
             await self._hear_unstored(channel, to, received)
             return
         if isinstance(received, AgentdError):

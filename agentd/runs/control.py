@@ -55,8 +55,8 @@ def hold(runtime: Runtime, mode: Mode) -> Mode:
     if mode not in db.held:
         db.held |= {mode}
         store.owe(lambda tx: set_mode(runtime, tx, mode), paid)
-        store.hint({*columns(Agent, "mode")})
-    with store.despite_damage():
+        store.hints.give({*columns(Agent, "mode")})
+    with store.health.despite_damage():
         return current_mode(db)
     return mode
 

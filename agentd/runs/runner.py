@@ -80,7 +80,7 @@ class Runner(Worker):
         except Unwritable:
             raise  # the Run goes on when it can
         except Exception as error:
-            if runtime.store.blamed(error) is not error:
+            if runtime.store.health.blamed(error) is not error:
                 raise
             log.exception("Run %s crashed", run.id)
             async with runtime.store.write(run.id) as tx:

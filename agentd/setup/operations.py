@@ -155,7 +155,7 @@ async def prove_channel(runtime: Runtime, name: str) -> ChannelState:
         raise Conflict(f"{name} has no owner to write to; pair it first")
     # Failing once more leaves no sign, so only a success ends the wait for one that was failing.
     was_failing = bool(channel.send_error)
-    with runtime.store.hints(
+    with runtime.store.hints.of(
         columns(Notification, "state") + columns(ChannelState, "send_error")
     ) as hint:
         async with runtime.store.write() as tx:

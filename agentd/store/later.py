@@ -15,7 +15,7 @@ from agentd.store.tables import table
 
 LONGEST_WAIT = timedelta(minutes=30)
 MOST_JOTTED, MOST_POSTPONED = 250, 100  # rows and writes; the next commit must stay quick
-BEGUN = "later"  # for `Store.hints`: something waits, where nothing did
+BEGUN = "later"  # for `Hints`: something waits, where nothing did
 
 Change = Callable[[Tx], None]
 MayWait = Callable[[Any, dict[str, Any]], bool]  # given a row as it is, and its new values

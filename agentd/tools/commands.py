@@ -173,7 +173,7 @@ async def _while(
     store: Store, allowed: Callable[[], bool], command: Coroutine[Any, Any, Exit]
 ) -> Exit:
     """End the command as soon as a commit takes away what it relies on."""
-    with store.hints((*columns(Device, "folders"), *columns(Grant, "revoked"))) as hint:
+    with store.hints.of((*columns(Device, "folders"), *columns(Grant, "revoked"))) as hint:
         running = asyncio.create_task(command)
         running.add_done_callback(lambda _: hint.set())
         try:

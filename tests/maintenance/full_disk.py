@@ -69,8 +69,8 @@ async def fill_with_its_own_log(disk):
             for number in itertools.count():
                 async with store.write() as tx:
                     tx.sql("INSERT INTO heard VALUES (1, ?)", f"{number:0100}")
-        assert store.fault and room.log_of(database).stat().st_size > 2**23
-        await until(lambda: not store.fault)
+        assert store.health.fault and room.log_of(database).stat().st_size > 2**23
+        await until(lambda: not store.health.fault)
         assert store.db.value("SELECT count(*) FROM heard") == number
         assert room.reserve(folder).stat().st_size == room.RESERVE
     shutil.rmtree(folder)

@@ -48,7 +48,7 @@ def adding(text):
 
 
 async def test_what_is_jotted_is_read_at_once_and_stored_with_the_next_commit(store, tmp_path):
-    with store.hints(columns(Notification, "text")) as hint:
+    with store.hints.of(columns(Notification, "text")) as hint:
         await reword(store, "jotted", lambda tx, row: tx.set(row, urgent=row.urgent))
     assert hint.is_set()
     assert (shown(store), stored(tmp_path)) == (["jotted"], ["first"])

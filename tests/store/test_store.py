@@ -80,8 +80,8 @@ async def test_a_database_that_has_become_read_only_names_the_fix(store):
 
 async def test_readers_and_hints_see_only_commits(store):
     with (
-        store.hints(columns(Notification, "state")) as wanted,
-        store.hints(columns(Task, "paused")) as other,
+        store.hints.of(columns(Notification, "state")) as wanted,
+        store.hints.of(columns(Task, "paused")) as other,
     ):
         async with store.write() as tx:
             tx.add(Notification(text="a"))

@@ -4,12 +4,12 @@ from contextlib import asynccontextmanager
 
 from agentd.maintenance import liveness, storage
 from agentd.messaging import receiver
-from agentd.store import room, store
+from agentd.store import health, room
 from tests.support.waiting import until
 
 
 def hurry(monkeypatch):
-    monkeypatch.setattr(store, "TRY_EVERY", 0.02)
+    monkeypatch.setattr(health, "TRY_EVERY", 0.02)
     monkeypatch.setattr(storage, "LOOK", 0.02)
     monkeypatch.setattr(storage, "GRACE", 0.05)
     monkeypatch.setattr(receiver, "UNSTORED_POLL", 0.05)
@@ -29,7 +29,7 @@ async def read_only(agent):
     await refuse(agent)
     yield
     await refuse(agent, False)
-    await until(lambda: not agent.runtime.store.fault)
+    await until(lambda: not agent.runtime.store.health.fault)
 
 
 async def refuse(agent, on=True):

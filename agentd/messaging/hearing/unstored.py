@@ -61,7 +61,7 @@ class Unstored:
     def _is_new(self, channel: ChannelState, message: Incoming) -> bool:
         if self.was_answered(channel, message) or (channel.id, message.key) in self._waiting:
             return False
-        with self._runtime.store.despite_damage():
+        with self._runtime.store.health.despite_damage():
             return not was_received(self._runtime.db, channel.id, message.key)
         return True
 
@@ -76,7 +76,7 @@ class Unstored:
             return "Nothing was resumed. Ask again once agentd can store it."
         if text != "/status":
             return ""
-        with runtime.store.despite_damage():
+        with runtime.store.health.despite_damage():
             return f"agentd is {current_mode(runtime.db)}, but can do no work."
         return "agentd can do no work."
 
