@@ -20,12 +20,21 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 async def measure(folder):
-    pages, feeds = ([*map(make, range(SOURCES))] for make in (editions.page, editions.feed))
+    pages, feeds = [*map(editions.page, range(2 * SOURCES))], [*map(editions.feed, range(SOURCES))]
+    texts, products = pages[::2], pages[1::2]
 
-    def changed_page(n, round):
+    def new_text(n, round):
+        return texts[n].replace(b"<main>", b"<main><p>Notice %d</p>" % round)
+
+    def new_price(n, round):
+        shown = '<main><h1>Pan</h1><p class="price">€12.50</p><button>Add to cart</button>'
+        page = products[n].replace(b"<main>", shown.encode())
+        return page.replace(b"12.50", b"%d.50" % (12 + round))
+
+    def new_attribute(n, round):
         return pages[n].replace(b"<main>", b'<main data-visit="%d">' % round)
 
-    def stamped_page(n, round):
+    def new_comment(n, round):
         return pages[n] + b"<!-- made in %d ms -->" % round
 
     def new_entry(n, round):
@@ -38,8 +47,10 @@ async def measure(folder):
         return feeds[n].replace(b"]]>", b"Update %d]]>" % round)
 
     cases = (
-        ("a page with a new comment", "page", stamped_page, 0, 4),
-        ("a page with a new attribute", "page", changed_page, 0, 4),
+        ("a page with new text", "page", new_text, 1, 4),
+        ("a product with a new price", "page", new_price, 1, 4),
+        ("a page with a new attribute", "page", new_attribute, 0, 4),
+        ("a page with a new comment", "page", new_comment, 0, 4),
         ("a feed with a new entry", "feed", new_entry, 1, 3),
         ("a feed with an edited entry", "feed", edited_entry, 0, 3),
         ("a feed with every entry edited", "feed", all_edited, 0, None),  # the worst case
