@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,11 @@ from typing import Any, Literal
 from agentd.core.errors import TooLarge, Transient
 from agentd.core.items import Choice
 from agentd.support.text import clip
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_KEPT = 250_000  # characters
 MAX_PACKED = 48_000  # bytes, which leaves room in a checkpoint
@@ -61,7 +67,7 @@ class Reading:
     name: str = ""  # of the product whose price it is
     gist: str = ""  # a digest of all in a shop's page that it was read from
     choices: Sequence[Choice] = ()  # not stored
-    # A text and its stored form, which is dear to make. It counts only while `text` is that one.
+    # A text and its stored form, to pack it only once. It counts only while `text` is that one.
     packing: tuple[str, str] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -81,7 +87,7 @@ class Reading:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Reading":
-        text = zlib.decompress(base64.b64decode(stored["text"])).decode()
+        text = _unpack(stored["text"])
         return replace(cls(**stored), text=text, packing=(text, stored["text"]))
 
     def dump(self) -> dict[str, Any]:
@@ -120,19 +126,19 @@ def digest_of(text: str) -> str:
 
 
 def _as_much_as_fits(text: str) -> tuple[str, str]:
-    """The text's start, and that packed. It is cut by quarters, and compressed only once."""
-    ends = [min(len(text), MAX_KEPT)]
-    while ends[-1] > MAX_PACKED // 8:  # which fits, whatever the characters are
-        ends.append(ends[-1] * 3 // 4)
-    packer, so_far, kept, fitting = zlib.compressobj(), b"", 0, b""
-    for end in reversed(ends):
-        so_far += packer.compress(text[kept:end].encode())
-        packed = base64.b64encode(so_far + packer.copy().flush())
-        if len(packed) > MAX_PACKED:
-            break
-        kept, fitting = end, packed
-    return text[:kept], fitting.decode()
+    """The text's start, and that packed."""
+    text = text[:MAX_KEPT]
+    while len(packed := _pack(text)) > MAX_PACKED:
+        text = text[: len(text) * 3 // 4]
+    return text, packed
 
 
 def _pack(text: str) -> str:
-    return base64.b64encode(zlib.compress(text.encode())).decode()
+    """zlib packs about as tightly, and takes ten times as long."""
+    return base64.b64encode(zstd.compress(text.encode())).decode()
+
+
+def _unpack(stored: str) -> str:
+    packed = base64.b64decode(stored)
+    is_zlib = packed.startswith(b"x")  # as earlier releases wrote it
+    return (zlib.decompress(packed) if is_zlib else zstd.decompress(packed)).decode()

@@ -1,5 +1,6 @@
 """What is as it was at the last check is not worked out again, and no change is passed over."""
 
+import base64
 import random
 import zlib
 
@@ -88,12 +89,19 @@ def test_a_selected_script_is_read_again():
 
 def test_the_same_text_is_not_compressed_again(monkeypatch):
     stored = read("<p>Words<!-- 1 -->", "text/html", Asked()).dump()
-    monkeypatch.setattr(zlib, "compress", pytest.fail)
-    monkeypatch.setattr(zlib, "compressobj", pytest.fail)
+    monkeypatch.setattr(reading.zstd, "compress", pytest.fail)
 
     new = read("<p>Words<!-- 2 -->", "text/html", Asked(), Reading.load(stored))
 
     assert new.dump()["text"] == stored["text"]
+
+
+def test_a_text_that_an_earlier_release_packed_is_read():
+    stored = read("<p>Café", "text/html", Asked()).dump()
+    earlier = stored | {"text": base64.b64encode(zlib.compress("Café".encode())).decode()}
+
+    assert Reading.load(earlier) == Reading.load(stored)
+    assert Reading.load(earlier).text == "Café"
 
 
 @pytest.mark.parametrize("length", [0, 5, 6000, 40_000, 300_000])
