@@ -24,6 +24,8 @@ IDLE = 20  # seconds, after which a parser ends by itself
 MOST_IDLE = 2
 _COMMAND = (sys.executable, "-P", "-m", "agentd.support.parsers.process")
 _INHERITED = re.compile(r"PATH|HOME|TMPDIR|TZ|LANG|LC_\w+|PYTHON[A-Z]+|(DY)?LD_LIBRARY_PATH")
+# Or glibc hands each document's memory back, and the next pays for every page of it again.
+_KEEPS_HEAP = {"MALLOC_TOP_PAD_": str(8 * 2**20), "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20)}
 Work = Callable[[], object]
 _idle: list["_Parser"] = []
 
@@ -36,7 +38,7 @@ async def run(work: Work, seconds: int, memory: int) -> object:
         if parser.has_answered or isinstance(outcome, TimeoutError):
             return outcome
     plain = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
-    return await _use(_Parser(plain), work, seconds, memory)
+    return await _use(_Parser(plain | _KEEPS_HEAP), work, seconds, memory)
 
 
 async def run_apart(work: Work, seconds: int, memory: int) -> object:
