@@ -88,7 +88,7 @@ def readable(text: str) -> str:
         if "\n" in text:
             *lines, rest = text.split("\n", MOST_FIELDS)
             return "\n".join([*map(readable, lines), rest if "\n" in rest else readable(rest)])
-        return re.sub(r"(?<=: )null$", "none", text)
+        return text.removesuffix("null") + "none" if text.endswith(": null") else text
     fields = (each if name == "Value" else f"{name.lower()} {each}" for name, each in facts(row))
     return label + (", ".join(fields) or "empty")
 

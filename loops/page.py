@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -51,6 +51,25 @@ def _pattern(text: str) -> None:
 
 _Pattern = Annotated[str, Field(max_length=1000), checked_by(_pattern)]
 _Key = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+@dataclass
+class _Loaded:
+    response: Response
+    rendered: str | None = None
+
+    @cached_property
+    def document(self) -> str | bytes:
+        """Decoded when it is asked for, which that of an unchanged page is not."""
+        return _document(self.response) if self.rendered is None else self.rendered
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changed options start a new baseline, so the same document holds the same value."""
+        response, rendered = self.response, self.rendered
+        digest = hashlib.sha256(repr(response.headers.get("Content-Type")).encode())
+        digest.update(response.body if rendered is None else rendered.encode(errors="replace"))
+        return digest.hexdigest()[:32]
 
 
 class Page(Sending, Pages):
@@ -151,14 +170,11 @@ class Page(Sending, Pages):
         return Reach(urls=[context.source])
 
     async def check(self, context: Context, checkpoint: Checkpoint | None) -> Found:
-        response, document = await self._load(context)
-        media = response.media
-        # Changed options start a new baseline, so the same document holds the same value.
-        fetched = self._fingerprint(response, document)
+        page = await self._load(context)
         try:
             if self.each:
-                return await self._items(context, checkpoint, document, response, fetched)
-            return await self._value(context, checkpoint, document, media, fetched)
+                return await self._items(context, checkpoint, page)
+            return await self._value(context, checkpoint, page)
         except (Astray, TooMany) as error:
             if checkpoint:
                 raise
@@ -167,55 +183,36 @@ class Page(Sending, Pages):
     async def choices(self, context: Context, words: str) -> list[Choice]:
         from connectors.pages import parts
 
-        response, document = await self._load(context)
-        return await confined(partial(parts.of, document, response.media, words, context.limit))
+        page = await self._load(context)
+        work = partial(parts.of, page.document, page.response.media, words, context.limit)
+        return await confined(work)
 
-    async def _load(self, context: Context) -> tuple[Response, str | bytes]:
-        response = await _get(self, context)
-        document = _document(response)
-        if self.render and "html" in response.media and isinstance(document, str):
+    async def _load(self, context: Context) -> _Loaded:
+        page = _Loaded(response := await _get(self, context))
+        if self.render and "html" in response.media and isinstance(page.document, str):
             from connectors.pages.browser import render
 
-            document = await render(context.services, response.url)
-        return response, document
+            return _Loaded(response, await render(context.services, response.url))
+        return page
 
-    def _fingerprint(self, response: Response, document: str | bytes) -> str:
-        digest = hashlib.sha256(repr(response.headers.get("Content-Type")).encode())
-        is_rendered = self.render and isinstance(document, str)
-        digest.update(str(document).encode(errors="replace") if is_rendered else response.body)
-        return digest.hexdigest()[:32]
-
-    async def _items(
-        self,
-        context: Context,
-        checkpoint: Checkpoint | None,
-        document: str | bytes,
-        response: Response,
-        fetched: str,
-    ) -> Found:
-        if checkpoint and checkpoint["fetched"] == fetched:
+    async def _items(self, context: Context, checkpoint: Checkpoint | None, page: _Loaded) -> Found:
+        if checkpoint and checkpoint["fetched"] == page.fingerprint:
             return Found(checkpoint=checkpoint, current=checkpoint["current"])
         from connectors.pages import identity, lists
 
-        page = document, response.media, response.url, checkpoint["form"] if checkpoint else None
-        work = partial(lists.read, *page, self.each, self.key, self.ignore)
+        response, form = page.response, checkpoint["form"] if checkpoint else None
+        source = page.document, response.media, response.url, form
+        work = partial(lists.read, *source, self.each, self.key, self.ignore)
         form, marked = await confined(work, advice="simplify `each`, `key` and `ignore`")
         items, known = identity.identify(marked, context.seen)
         # What another `each` once matched is news when it first comes to match this one.
         items = [replace(item, keys=[f"{self.each} {key}" for key in item.keys]) for item in items]
         titles = "; ".join(one_line(context.services.scrub(item.title), 80) for item in items[:5])
         current = f"{plural(len(items), 'item')}: {titles}" if items else self._nothing(form)
-        checkpoint = {"form": form, "fetched": fetched, "current": current}
+        checkpoint = {"form": form, "fetched": page.fingerprint, "current": current}
         return Found(items, checkpoint, known, current=current)
 
-    async def _value(
-        self,
-        context: Context,
-        checkpoint: Checkpoint | None,
-        document: str | bytes,
-        media: str,
-        fetched: str,
-    ) -> Found:
+    async def _value(self, context: Context, checkpoint: Checkpoint | None, page: _Loaded) -> Found:
         stored = checkpoint or {}
         asked, old = (
             self._asked(context, stored),
@@ -224,10 +221,10 @@ class Page(Sending, Pages):
         how = {"select": self.select, "price": asked.price, "stock": asked.stock}
         is_read_alike = stored.get("how") == how
         is_usable = old and is_read_alike and (old.text or old.is_product or asked.count)
-        if old and is_usable and stored["fetched"] == fetched:
+        if old and is_usable and stored["fetched"] == page.fingerprint:
             new = old
         else:
-            new = await _read(document, media, asked, old)
+            new = await _read(page.document, page.response.media, asked, old)
             if self.references():  # the page may repeat a token, and a checkpoint keeps its text
                 scrub = context.services.scrub
                 new = replace(new, text=scrub(new.text), title=scrub(new.title))
@@ -268,7 +265,7 @@ class Page(Sending, Pages):
             current += f" (read as {new.number:.0f}; if it has decimals, set `decimal`)"
         if asked.count:
             current = f"{titles.matches(new)}\n{current}" if new.count else self._nothing(new.form)
-        checkpoint = {"count": number, "reading": new.dump(), "fetched": fetched}
+        checkpoint = {"count": number, "reading": new.dump(), "fetched": page.fingerprint}
         checkpoint |= {"first": first, "how": how}
         if old and not changed:
             return Found(checkpoint=checkpoint, current=current, reading=item)

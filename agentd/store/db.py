@@ -73,11 +73,12 @@ class Db:
 
         One that was renamed answers to its former names too, until another takes them.
         """
-        last = self.find(kind, "name = ? ORDER BY id DESC", name)
-        if "former_names" not in kind.__dataclass_fields__:
-            return last
-        if live := self.find(kind, "name = ? AND state != 'ended'", name):
+        can_be_renamed = "former_names" in kind.__dataclass_fields__
+        if can_be_renamed and (live := self.find(kind, "name = ? AND state != 'ended'", name)):
             return live  # by a rename, it may be older than one that has ended
+        last = self.find(kind, "name = ? ORDER BY id DESC", name)
+        if not can_be_renamed:
+            return last
         where = "former_names != '[]' AND state IN ('active', 'failing', 'paused')"
         found = [*self.all(kind, f"{where} AND instr(former_names, ?)", f'"{name}"'), last]
         return max(filter(None, found), key=lambda row: row.id, default=None)

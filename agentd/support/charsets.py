@@ -24,8 +24,10 @@ def decode(raw: bytes, *labels: str, strict: bool = False) -> str:
 def decode_sent(raw: bytes, *labels: str) -> str:
     """For a sender who cannot be asked. What has no UTF-8 in it, and names no other charset, is in
     the web's default."""
-    usual = "windows-1252" if raw.decode(errors="ignore").isascii() else "utf-8"
-    named = (label for label in labels if label.lower() != "us-ascii")  # mail's word for no label
+    named = [label for label in labels if label.lower() != "us-ascii"]  # mail's word for no label
+    text, usual = decode(raw, *named), "windows-1252"
+    if "\ufffd" not in text or not raw.decode(errors="ignore").isascii():
+        return text
     return decode(raw, *(usual if codec(label) == "utf-8" else label for label in named), usual)
 
 

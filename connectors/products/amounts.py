@@ -63,6 +63,7 @@ def stated(value: Any, currency: str = "") -> float | None:
     return priced[0].price if priced else None
 
 
+@lru_cache(512)  # the elements around an amount often have the same text
 def joined(text: str) -> str:
     """Mends a price that was set in pieces: "19 , 99", "19 99 €" and "19€99"."""
     text = _BROKEN_AT_POINT.sub(r"\1", _SIGN_AS_POINT.sub(r"\1€ ", text))

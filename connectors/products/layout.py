@@ -224,9 +224,9 @@ def _is_named_elsewhere(names: str) -> bool:
 def ancestry(node: LexborNode | None, most: int = 600) -> list[LexborNode]:
     """The element, then those that hold it, up to but without the body."""
     found: list[LexborNode] = []
-    while node and node.tag not in ("body", "html", "-document") and len(found) < most:
+    while most and node and node.tag not in ("body", "html", "-document"):
         found.append(node)
-        node = node.parent
+        node, most = node.parent, most - 1
     return found
 
 

@@ -22,6 +22,7 @@ CLEAR = 7.0  # the score of one that may overrule structured data
 # It starts with fixed letters, which are searched for many times quicker than a choice of two.
 PRICE_IN_SCRIPT = re.compile(r"""rice(?<=[pP]rice)["']?\s?[:=]\s?["']?(\d+(?:\.\d+)?)""")
 _DIGIT = re.compile(r"\d")
+_WORDY = re.compile(r"[\w%(]{2}|%")
 _PER_UNIT = re.compile(
     r"\s*(/|per |pro |par |al )\s*(\d+ ?)?(k?g|m?l|lit\w+|oz|lb|count|mo|mth|100)\b", re.IGNORECASE
 )
@@ -120,7 +121,7 @@ def _amounts(layout: Layout) -> Iterator[Shown]:
         if element.mem_id in seen and text != run.text:
             continue
         amounts = amounts_in(text)
-        is_bare = len(amounts) == 1 and not re.search(r"[\w%(]{2}|%", re.sub(r"\d", "", text))
+        is_bare = len(amounts) == 1 and not _WORDY.search(_DIGIT.sub("", text))
         for amount in amounts:
             if amount.currency or (is_bare and wording.PRICE_NAMES.search(_names(element, 2))):
                 seen.add(element.mem_id)
@@ -134,9 +135,9 @@ def _whole(layout: Layout, run: Run) -> tuple[LexborNode, str]:
     if has_sign and re.search(r"\d[.,]\d\d(?!\d)", run.text):
         return best
     for element in ancestry(run.element, 3):
-        whole = layout.text(element)
-        text = joined(whole) if len(whole) <= 40 else ""
-        amounts = amounts_in(text)
+        if len(whole := layout.text(element)) > 40:
+            break
+        amounts = amounts_in(text := joined(whole))
         if len(amounts) != 1:
             break
         if text != whole or (amounts[0].currency and not has_sign):

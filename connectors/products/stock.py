@@ -57,12 +57,11 @@ def buy_buttons(layout: Layout) -> list[Run]:
 
 def _is_named_to_buy(run: Run) -> bool:
     """For languages whose words are not known. The same button may say "Sold out"."""
-    return any(
-        node.tag in ("button", "input")
-        and wording.BUY_NAMES.search(names_of(node))
-        and not is_disabled(node)
-        for node in ancestry(run.element, 3)
-    ) and not wording.SOLD_OUT.search(run.text)
+    for node in ancestry(run.element, 3):
+        is_named = node.tag in ("button", "input") and wording.BUY_NAMES.search(names_of(node))
+        if is_named and not is_disabled(node):
+            return not wording.SOLD_OUT.search(run.text)
+    return False
 
 
 def _has_notice(layout: Layout, words: re.Pattern[str]) -> bool:

@@ -63,11 +63,12 @@ async def test_a_return_to_an_earlier_value_is_news_and_a_repeated_check_is_not(
     assert await publish("B") == []
 
 
-async def test_an_unchanged_page_is_not_parsed(watch, monkeypatch):
+async def test_an_unchanged_page_is_neither_decoded_nor_parsed(watch, monkeypatch):
     publish = watch()
     await publish("<p>Open")
     await publish("<p class=new>Open")
     monkeypatch.delattr(kind, "confined")
+    monkeypatch.delattr(kind, "_document")
     assert await publish("<p class=new>Open") == []
     assert publish.watcher.found.current == "Open"
 
