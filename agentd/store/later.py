@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from agentd.store.db import Db, Jottings, Tx
 from agentd.store.rows import Row
 from agentd.store.tables import table
+from agentd.support.clock import is_within
 
 LONGEST_WAIT = timedelta(minutes=30)
 MOST_JOTTED, MOST_POSTPONED = 250, 100  # rows and writes; the next commit must stay quick
@@ -35,7 +36,7 @@ class Later:
 
     def is_due(self, now: datetime) -> bool:
         """Also after the clock was set back."""
-        return self.since is not None and not self.since <= now < self.since + LONGEST_WAIT
+        return self.since is not None and not is_within(LONGEST_WAIT, self.since, now)
 
     def has_room(self, now: datetime) -> bool:
         is_full = sum(map(len, self.jottings.values())) >= MOST_JOTTED
