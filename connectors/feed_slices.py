@@ -13,6 +13,7 @@ from typing import IO
 from agentd.core.http import Response
 from agentd.support.confined import confined
 from agentd.support.text import clip
+from agentd.support.traffic import deadlines
 from connectors.feed_fingerprints import entry_starts
 from connectors.feed_identity import Listing, Marked, read_marked
 from connectors.feeds import MAX_ENTRIES, limit
@@ -26,7 +27,10 @@ async def read(response: Response, body: IO[bytes], known: str = "") -> Listing 
     """The feed in `body`, or None if that holds something else. It skips the `known` stubs."""
     size, listing = body.seek(0, io.SEEK_END), None
     media = {"Content-Type": response.headers.get("Content-Type", "")}
-    async with _turn(asyncio.get_running_loop()) if size > SLICE else contextlib.nullcontext():
+    async with contextlib.AsyncExitStack() as held:
+        if size > SLICE:
+            with deadlines.stopped():
+                await held.enter_async_context(_turn(asyncio.get_running_loop()))
         for piece in _slices(body, size):
             document = Response(response.status, media, piece, response.url)
             if not (part := await confined(partial(read_marked, document, known), len(piece))):
