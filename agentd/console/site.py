@@ -187,7 +187,8 @@ async def _changes(runtime: Runtime, request: web.Request) -> web.StreamResponse
             guard.check_session(runtime.db, runtime.now(), request)
             await asyncio.sleep(CALM)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(hint.wait(), HEARTBEAT)
+                async with asyncio.timeout(HEARTBEAT):
+                    await hint.wait()
     return response
 
 

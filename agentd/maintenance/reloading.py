@@ -37,7 +37,8 @@ async def follow(runtime: Runtime, hangup: asyncio.Event) -> None:
     secrets = _stamp(runtime.home.secrets_file)
     while True:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(hangup.wait(), GLANCE)
+            async with asyncio.timeout(GLANCE):
+                await hangup.wait()
         stamp, asked = _stamp(runtime.home.config), hangup.is_set()
         hangup.clear()
         if asked or loaded != stamp == last:

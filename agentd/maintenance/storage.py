@@ -66,7 +66,8 @@ class Lookout:
                     if not isinstance(store.health.blamed(error), Unwritable):
                         log.exception("cannot look at the disk")
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(hint.wait(), LOOK)
+                    async with asyncio.timeout(LOOK):
+                        await hint.wait()
 
     async def _look(self) -> None:
         runtime, store = self._runtime, self._runtime.store

@@ -134,7 +134,8 @@ class Server:
             else:
                 await asyncio.sleep(_GLANCE)
         try:
-            await asyncio.wait_for(child.wait(), _GRACE)
+            async with asyncio.timeout(_GRACE):
+                await child.wait()
         except TimeoutError:
             with contextlib.suppress(ProcessLookupError):
                 child.kill()

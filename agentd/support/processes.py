@@ -58,7 +58,8 @@ async def run(
             await guard.communicate(b"\n")
         await asyncio.gather(*readers, return_exceptions=True)
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), 5)
+            async with asyncio.timeout(5):
+                await process.wait()
 
 
 async def lifeline(group: int, stop: Signals = SIGKILL) -> Process:

@@ -61,7 +61,8 @@ class Apprise(Channel):
             )
         work = partial(_deliver, urls, name, shown, message.file)
         try:
-            failures = await asyncio.wait_for(confined(work, urgent=True), SECONDS)
+            async with asyncio.timeout(SECONDS):
+                failures = await confined(work, urgent=True)
         except (TimeoutError, TooLarge):
             raise Transient("Apprise did not finish in time") from None
         if len(failures) == len(urls):

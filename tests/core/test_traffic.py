@@ -1,16 +1,21 @@
 import asyncio
+import io
 import random
+from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from tempfile import SpooledTemporaryFile
 
 import pytest
 
 from agentd.core.http import Response
+from agentd.support import threads
 from agentd.support.parsers.lanes import Lane
-from agentd.support.traffic import bodies, deadlines, lines, visits
+from agentd.support.traffic import bodies, deadlines, lines, lookups, visits
 from agentd.support.traffic.lines import Lanes, Line
 from agentd.support.traffic.visits import Held, Traffic, Visit
+from connectors import feed_slices
 from tests.support.waiting import until
+from tests.support.web import rss
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
@@ -138,3 +143,33 @@ async def test_any_mix_of_visits_ends_and_keeps_nothing(seed, monkeypatch):
     assert traffic.medium.is_empty
     assert traffic.large.is_empty
     assert not traffic.checks._lines
+
+
+@pytest.mark.parametrize("turns", range(5))
+async def test_a_check_that_is_cancelled_as_its_name_is_found_goes_no_further(monkeypatch, turns):
+    answer = Future()
+    monkeypatch.setitem(lookups._under_way, (threads.crew.get(), "site.test"), answer)
+    asking = asyncio.create_task(lookups.look_up("site.test"))
+    await asyncio.sleep(0)
+    answer.set_result(["127.0.0.1"])
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    was_in_time = asking.cancel()
+    await asyncio.wait([asking])
+    assert asking.cancelled() == was_in_time
+
+
+async def test_waiting_behind_another_large_feed_counts_against_no_deadline(monkeypatch):
+    body = io.BytesIO(rss("One", "Two", "Three").encode())
+    response = Response(200, {}, b"", "http://site.test/feed")
+    await feed_slices.read(response, body)  # the first has to import the parser
+    monkeypatch.setattr(feed_slices, "SLICE", len(body.getvalue()) - 1)
+
+    async def check():
+        async with deadlines.deadline(0.5):
+            return await feed_slices.read(response, body)
+
+    async with feed_slices._turn(asyncio.get_running_loop()):
+        waiting = asyncio.create_task(check())
+        await asyncio.sleep(0.6)  # the deadline itself
+    assert len((await waiting).entries) == 3

@@ -14,6 +14,7 @@ from agentd.maintenance import liveness, storage
 from agentd.runs import control
 from agentd.runs.runner import Runner
 from agentd.store import room
+from agentd.store.health import FAULT
 from tests.channels.adapters.telegram import App
 from tests.channels.helpers import caught_up, connect, count, said, sees, table
 from tests.support import faults
@@ -167,6 +168,17 @@ async def test_another_channel_steps_in_but_never_a_guests(agent, tmp_path, capl
             assert not await guest.shown() and await mode(agent) == "running"
         await agent.stop()
     caplog.clear()
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_stop_just_as_a_fault_ends_is_not_lost(agent, turns):
+    looking = asyncio.create_task(storage.Lookout(agent.runtime).run())
+    await until(room.reserve(agent.home.data).exists)
+    agent.runtime.store.hints.give({FAULT})
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    looking.cancel()
+    await until(looking.done, 5)
 
 
 async def test_a_message_is_not_sent_again_and_again(agent, phone, looks, monkeypatch):

@@ -26,7 +26,8 @@ async def look_up(name: str) -> list[str]:
         _under_way[key] = asked
         asked.add_done_callback(lambda _: _under_way.pop(key))
     try:
-        found = await asyncio.wait_for(asyncio.wrap_future(asked), DEADLINE)
+        async with asyncio.timeout(DEADLINE):
+            found = await asyncio.wrap_future(asked)
     except TimeoutError:
         raise Unreachable(f"cannot look up {name}: no answer") from None
     if isinstance(found, Exception):

@@ -117,6 +117,7 @@ class Linked(Channel):
 
 async def _answer_once(stored: asyncio.Event, answer: Callable[[], Awaitable[object]]) -> None:
     with suppress(TimeoutError):
-        await asyncio.wait_for(stored.wait(), HOLD)
+        async with asyncio.timeout(HOLD):
+            await stored.wait()
     with suppress(AgentdError):  # too late, as after a restart; the frame still counts
         await answer()
