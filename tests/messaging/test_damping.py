@@ -172,3 +172,17 @@ async def test_a_job_that_comes_and_goes_past_the_budget_ends_on_the_truth(agent
     await agent.advance("1h")
     lines = [line for line in (await agent.told())[-1].splitlines() if line[0].isdigit()]
     assert "Nothing has come" in lines[-1]
+
+
+async def test_an_incident_takes_over_from_a_flapping_loop(agent, hosts):
+    await watch(agent, every="1m", urgent=True)
+    for name in (others := ["a", "b", "c"]):
+        source = f"https://a.example/{name}"
+        await agent.post("/loops", name=name, kind="feed", source=source, every="1m", urgent=True)
+    await flap(agent, hosts, 3)
+    hosts.set(503, "nas")
+    await agent.advance("4m")
+    hosts.set(503, *others)
+    await agent.advance("2h")
+    last = (await agent.told())[-1]
+    assert last.startswith("4 Loops are failing together") and "nas" in last

@@ -142,6 +142,8 @@ def _begin(tx: Tx, fault: Fault) -> Incident | None:
 def _join(tx: Tx, incident: Incident, faults: list[Fault]) -> None:
     for fault in faults:
         tx.set(fault, incident=incident.id)
+        if fault.sure and not fault.is_alert:  # the incident tells how it stands from now on
+            damping.forget(tx, fault.key)
     has_alerts = incident.has_alerts or any(fault.is_alert for fault in faults)
     tx.set(incident, grown=tx.now, has_alerts=has_alerts)
 
