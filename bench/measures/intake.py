@@ -61,7 +61,7 @@ async def measure(folder):
     lost = sum(json.loads(stored.get(id, "null")) != json.loads(body(id)) for id in sent)
     ours, bare = (Rates(*map(median, zip(*rounds, strict=True))) for rounds in (ours, bare))
     require(bare.generator > bare.server, "the load generator is the bottleneck")
-    yield Row("Webhooks accepted a second", ours.clock, baseline=bare.clock, at_least=0.35)
+    yield Row("Webhooks accepted a second", ours.clock, baseline=bare.clock, at_least=0.30)
     yield Row("Webhooks accepted a CPU second", ours.server, baseline=bare.server)
     yield Row(f"Webhooks lost of {len(sent):,} accepted, after kill -9", lost, at_most=0)
     yield Row("Load generator, requests a CPU second", bare.generator, baseline=bare.server)

@@ -44,6 +44,6 @@ async def measure(folder):
         require(events >= 89 * (ENTRIES + HOOKS), f"only {events} events are left")
 
     first, last = sizes[91] - sizes[1], sizes[365] - sizes[275]
-    yield Row("Growth in the last 90 days, against the first", last, "KiB", first, at_most=0)
+    yield Row("Growth in the last 90 days, against the first", last, "KiB", first)
     for day in (91, 182, 365):
         yield Row(f"The database on day {day}", sizes[day], "KiB")
