@@ -65,7 +65,8 @@ class Tunnel:
             raise
         for address in addresses:  # the very ones that were checked, with no second look-up
             with contextlib.suppress(OSError):
-                return await asyncio.wait_for(asyncio.open_connection(address, port), 10)
+                async with asyncio.timeout(10):
+                    return await asyncio.open_connection(address, port)
         raise ConnectionError(host)
 
     async def _pump(self, reader: StreamReader, writer: StreamWriter) -> None:
