@@ -26,7 +26,7 @@ from agentd.devices.rows import Device
 from agentd.gate.network import Network
 from agentd.gate.queries import agent_row, current_mode
 from agentd.gate.rows import Agent, Mode
-from agentd.maintenance import descriptors, heap, liveness, logs, reloading
+from agentd.maintenance import descriptors, failed_start, heap, liveness, logs, loss, reloading
 from agentd.maintenance.backups import Backups
 from agentd.maintenance.retention import Retention
 from agentd.maintenance.scribe import Scribe
@@ -110,14 +110,14 @@ async def opened(
     home: Home, settings: Settings, clock: Clock, network: NetworkFactory = Network
 ) -> AsyncIterator[Runtime]:
     """The home's lock and its database, with nothing running."""
-    room.draw_for_start(home.data)
-    with home.lock():
+    with room.lent_for_start(home.data), home.lock():
         secrets = Secrets(home)
         async with open_store(home.database, clock.now, secrets.scrub, DERIVED) as store:
             runtime = Runtime(home, settings, store, clock, network, secrets, Links(store))
             if not agent_row(store.db):
                 async with store.write() as tx:
                     _furnish(runtime, tx)
+            room.take_back(home.data)
             control.follow_notes(runtime)
             try:
                 yield runtime
@@ -161,9 +161,14 @@ async def _serve(home: Home, settings: Settings) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with opened(home, settings, clock := SystemClock()) as runtime:
+    clock = SystemClock()
+    async with failed_start.told(home, settings), opened(home, settings, clock) as runtime:
         logs.to_stderr(runtime.secrets.scrub)
-        async with running(runtime), liveness.shown(runtime):
+        async with running(runtime), AsyncExitStack() as stack:
+            with runtime.store.health.despite_damage():
+                await loss.tell_former_owner(runtime)
+            await stack.enter_async_context(liveness.shown(runtime))
+            failed_start.forget(home)
             _greet(runtime)
             chores = (
                 reloading.follow(runtime, hangup),
@@ -186,6 +191,7 @@ def _furnish(runtime: Runtime, tx: Tx) -> None:
     tx.add(Agent())
     tx.add(Device(name=sharing.LOCAL))
     loops.create(tx, drafts.draft(runtime, LoopSpec.model_validate(BUILT_IN)), Found())
+    loss.tell(runtime.home, tx)
 
 
 def _start_afresh(runtime: Runtime, tx: Tx) -> None:

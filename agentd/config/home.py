@@ -40,6 +40,8 @@ class Home:
         self.secrets_file = data / "secrets.json"
         self.workspaces = data / "workspaces"
         self.lock_file = data / "agentd.lock"
+        self.heartbeat = data / "alive"  # its time is when the daemon last ran
+        self.outage_mark = data / "unwritable"  # the end of an outage is still to be told
 
     @classmethod
     def find(cls) -> "Home":

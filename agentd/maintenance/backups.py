@@ -13,6 +13,7 @@ from agentd.gate.rows import Agent
 from agentd.messaging import alarms
 from agentd.messaging.queries import alarms_matching
 from agentd.runtime import Runtime
+from agentd.store import saved
 from agentd.store.tables import columns
 from agentd.support.units import parse_duration
 from agentd.worker import Worker
@@ -66,11 +67,11 @@ class Backups(Worker):
 
 
 def folder(home: Home) -> Path:
-    return home.data / "backups"
+    return saved.folder(home.database)
 
 
 def made(home: Home, series: str) -> dict[Path, datetime]:
-    """Oldest first. A file with any other name is the owner's."""
+    """By their names. A file with any other name is the owner's."""
     found = {}
     for file in sorted(folder(home).glob(f"{series}-*.zip")):
         with suppress(ValueError):
@@ -94,7 +95,7 @@ async def take(runtime: Runtime, series: str) -> tuple[Path, list[str]]:
         if shutil.disk_usage(file.parent).free < 2 * home.database.stat().st_size:
             raise Transient(f"there is no room in {file.parent}; free some disk space")
         left_out = archive.write(home.database, file, home.config)
-        older = [other for other in made(runtime.home, series) if other != file]
+        older = saved.oldest_first(made(runtime.home, series).keys() - {file})
         for other in older[::-1][max(runtime.settings.backup.keep - 1, 0) :]:
             other.unlink(missing_ok=True)
         return left_out

@@ -1,4 +1,7 @@
-"""After downtime or sleep, one message says how long it lasted and what was caught up on."""
+"""After downtime or sleep, one message says how long it lasted and what was caught up on.
+
+One also says that the clock was set far back.
+"""
 
 import asyncio
 import logging
@@ -21,6 +24,8 @@ from agentd.watch.queries import count_checked, count_overdue
 
 log = logging.getLogger(__name__)
 BEAT = 60.0
+LOOKS_A_BEAT = 6  # at the clock, so that steps which follow each other are told apart
+SAME_STEP = timedelta(minutes=1)
 SHORTEST = timedelta(minutes=10)  # a restart or a reboot is not worth a message
 LONGEST_CATCH_UP = 120.0
 
@@ -28,24 +33,48 @@ LONGEST_CATCH_UP = 120.0
 async def watch(runtime: Runtime) -> None:
     """The time of the file `alive` is when the daemon last ran, which spares the database a commit
     a minute. It moves on only once an absence is reported, so a crash cannot lose the message."""
-    heartbeat = runtime.home.data / "alive"
+    heartbeat = runtime.home.heartbeat
     seen = (
         datetime.fromtimestamp(heartbeat.stat().st_mtime, UTC)
         if heartbeat.exists()
         else runtime.now()
     )
     newest, how = runtime.db.last_entry, "was not running"
+    looked = next_beat = time.monotonic()
+    behind = timedelta()  # by how much the last step set the clock back
     while True:
-        now = runtime.now()
+        now, moment = runtime.now(), time.monotonic()
+        step = timedelta(minutes=round(((now - seen).total_seconds() - (moment - looked)) / 60))
         try:
-            if now - seen >= SHORTEST:
-                await _report(runtime, how, seen, now, newest)
-            seen, newest, how = runtime.now(), runtime.db.last_entry, "was asleep"
-            heartbeat.touch(mode=0o600)
-            os.utime(heartbeat, (seen.timestamp(),) * 2)
+            if abs(step) >= SHORTEST:
+                if step < timedelta() or abs(step - behind) <= SAME_STEP:
+                    await _tell_step(runtime, step, now)
+                else:
+                    await _report(runtime, how, seen, now, newest)
+                behind, next_beat = max(-step, timedelta()), moment
+            # Not the time after the report, which would hide a step that came during it.
+            seen, looked, newest, how = now, moment, runtime.db.last_entry, "was asleep"
+            if moment >= next_beat:
+                next_beat = moment + BEAT
+                heartbeat.touch(mode=0o600)
+                os.utime(heartbeat, (seen.timestamp(),) * 2)
         except (OSError, Transient) as error:
             log.warning("cannot record that agentd runs: %s", error)
-        await asyncio.sleep(BEAT)
+            await asyncio.sleep(BEAT)
+        await asyncio.sleep(BEAT / LOOKS_A_BEAT)
+
+
+async def _tell_step(runtime: Runtime, step: timedelta, now: datetime) -> None:
+    how_far = f"by about {show_duration(abs(step))}, to {runtime.settings.local(now)}"
+    if step < timedelta():
+        text = (
+            f"The clock of agentd's computer was set back {how_far}. "
+            "If that is wrong, put it right: schedules and reminders wait for their time by it."
+        )
+    else:
+        text = f"The clock of agentd's computer was set forward again {how_far}."
+    async with runtime.store.write() as tx:
+        tx.add(Notification.of(Message(plain=text), kind="health"))
 
 
 async def _report(runtime: Runtime, how: str, left: datetime, back: datetime, newest: int) -> None:
@@ -53,7 +82,8 @@ async def _report(runtime: Runtime, how: str, left: datetime, back: datetime, ne
     while True:
         await asyncio.sleep(0.2)  # overdue timers and Tasks get their turn too
         behind = current_mode(db) == "running" and count_overdue(db, back)
-        if not behind or time.monotonic() > deadline:
+        has_stepped = abs(runtime.now() - back) >= SHORTEST  # which is told next
+        if not behind or has_stepped or time.monotonic() > deadline:
             break
     away = f"agentd {how} for {show_duration(back - left)}, from {runtime.settings.local(left)}."
     async with runtime.store.write() as tx:

@@ -14,6 +14,7 @@ from agentd.gate.queries import agent_row
 from agentd.memory import skills
 from agentd.messaging import phone
 from agentd.messaging.rows import Notification
+from agentd.runs import control
 from agentd.secrets import sealing
 from agentd.store import archive
 from agentd.store.integrity import last_id
@@ -54,7 +55,8 @@ async def restore(home: Home, file: Path, passphrase: str | None = None) -> Rest
             skip_to_id(tx, used + SKIPPED_IDS, agent.id)
             if agent.mode == "running":
                 tx.set(agent, "paused", mode="paused")
-            warning = WARNING.format(when=_local(last), mode=agent.mode)
+            mode = "killed" if control.is_noted(home, "killed") else agent.mode
+            warning = WARNING.format(when=_local(last), mode=mode)
             told = Message(plain=warning + _ON_A_PHONE, buttons=[phone.RESUME], priority="urgent")
             tx.add(Notification.of(told, kind="health"))
         kept = []

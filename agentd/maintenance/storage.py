@@ -13,13 +13,16 @@ from datetime import UTC, datetime
 
 from agentd.core.errors import Unwritable
 from agentd.core.messages import Message
+from agentd.gate.queries import current_mode
 from agentd.messaging import alarms, phone
 from agentd.messaging.queries import alarm_keyed
-from agentd.messaging.sending import copies, directly
+from agentd.messaging.sending import copies, directly, last_resort
 from agentd.runs import control
 from agentd.runtime import Runtime
 from agentd.store import room
 from agentd.store.health import FAULT
+from agentd.support.text import plural
+from agentd.support.units import show_size
 
 log = logging.getLogger(__name__)
 ALARM, OUTAGE = "disk", "storage"
@@ -32,6 +35,7 @@ EMPTYING = 60.0  # between tries to empty a write-ahead log that crowds the disk
 LEAST_CALM, MOST_CALM = 300.0, 6 * 3600.0  # before the end of a fault that keeps returning is told
 # An amount, and a share of the disk. The lesser counts.
 LOW, NEARLY_FULL, FEW_FILES = (2**30, 0.1), (50 * 2**20, 0.01), (1000, 0.05)
+FULL = (2**16, 1.0)  # less than a commit may take
 RELIEF = 1.25  # times the mark, so that a disk which stays near it is told of once
 
 
@@ -47,7 +51,7 @@ class Lookout:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._reach = copies.Reach(runtime.settings, {})  # from when it could last be read
-        self._mark = runtime.home.data / "unwritable"  # so that a restart does not lose the end
+        self._mark = runtime.home.outage_mark  # so that a restart does not lose the end
         self._since: datetime | None = None  # of an outage whose end is still to be told
         with suppress(OSError):
             self._since = datetime.fromtimestamp(self._mark.stat().st_mtime, UTC)
@@ -74,10 +78,14 @@ class Lookout:
         store.health.look_for_file()
         with store.health.despite_damage():
             self._reach = copies.reach(runtime.db, runtime.settings)
+            last_resort.remember(runtime.home, self._reach)
+        may_be_over = self._since and time.monotonic() - self._last_fault >= self._calm
+        if not store.health.fault and (may_be_over or self._is_under(FULL)):
+            store.health.look_for_room()
         if store.health.fault:
             await self._in_trouble()
             return
-        if self._since and time.monotonic() - self._last_fault >= self._calm:
+        if self._since and may_be_over:
             await self._tell_end(self._since)
         await self._mind_the_room()
 
@@ -111,12 +119,15 @@ class Lookout:
 
     async def _tell_end(self, since: datetime) -> None:
         runtime = self._runtime
-        text = (
-            f"agentd can store things again, and catches up. It could not from "
-            f"{runtime.settings.local(since)}. A webhook that was refused must be sent again."
-        )
         async with runtime.store.write() as tx:
-            told = alarms.notice(OUTAGE, text, recovery=True)
+            is_stopped = (mode := current_mode(tx)) != "running"
+            then = f"but is {mode} until you resume it" if is_stopped else "and catches up"
+            text = (
+                f"agentd can store things again, {then}. It could not from "
+                f"{runtime.settings.local(since)}. A webhook that was refused must be sent again."
+            )
+            said = Message(plain=text, buttons=[phone.RESUME] * is_stopped)
+            told = alarms.notice(OUTAGE, said, recovery=True)
             told.urgent = self._told is not None  # whoever was woken need not get up
             tx.add(told)
             if not self._shortage(RELIEF):
@@ -136,25 +147,26 @@ class Lookout:
             async with store.write() as tx:
                 alarms.clear(tx, ALARM, f"The disk that holds {folder} has room again.")
             return
-        is_worse = alarm and not alarm.lasting and self._is_nearly_full()
+        is_worse = alarm and not alarm.lasting and self._is_under(NEARLY_FULL)
         if (is_worse or not alarm) and (shortage := self._shortage()):
             text = (
-                f"The disk that holds {folder} has only {shortage}. Free some space: "
+                f"The disk that holds {folder} has {shortage}. Free some space: "
                 "once it is full, no Loop, reminder or Task runs."
             )
             async with store.write() as tx:
-                alarms.sound(tx, ALARM, text, lasting=self._is_nearly_full())
+                alarms.sound(tx, ALARM, text, lasting=self._is_under(NEARLY_FULL))
 
     def _shortage(self, margin: float = 1) -> str:
         space, files = room.left(self._runtime.home.data)
         if space.is_under(*(margin * each for each in LOW)):
-            return f"{space.free // 2**20:,} MiB free"
+            return f"only {show_size(space.free)} free" if space.free else "no space left"
         if files.is_under(*(margin * each for each in FEW_FILES)):
-            return f"room for {files.free:,} more files"
+            few = f"room for only {plural(files.free, 'more file')}"
+            return few if files.free else "no room for another file"
         return ""
 
-    def _is_nearly_full(self) -> bool:
-        return room.left(self._runtime.home.data)[0].is_under(*NEARLY_FULL)
+    def _is_under(self, mark: tuple[int, float]) -> bool:
+        return room.left(self._runtime.home.data)[0].is_under(*mark)
 
 
 def _meanwhile(is_damaged: bool) -> str:

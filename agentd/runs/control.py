@@ -70,15 +70,19 @@ def leave_note(home: Home, mode: Mode) -> None:
         _note(home, mode).touch(mode=0o600)
 
 
+def is_noted(home: Home, mode: Mode) -> bool:
+    return _note(home, mode).exists()
+
+
 def follow_notes(runtime: Runtime) -> None:
     for mode in STOPS:
-        if _note(runtime.home, mode).exists():
+        if is_noted(runtime.home, mode):
             hold(runtime, mode)
 
 
 def caveat(runtime: Runtime) -> str:
     """If what is held could not even be noted."""
-    lost = [m for m in STOPS if m in runtime.db.held and not _note(runtime.home, m).exists()]
+    lost = [m for m in STOPS if m in runtime.db.held and not is_noted(runtime.home, m)]
     return f"A restart would forget that agentd is {lost[-1]}." if lost else ""
 
 

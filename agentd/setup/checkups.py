@@ -14,14 +14,15 @@ from agentd.core.services import Services
 from agentd.devices.contract import Command
 from agentd.devices.sandbox import shell
 from agentd.devices.sandbox.layout import Layout
+from agentd.maintenance import loss
 from agentd.setup.finding import Finding
-from agentd.store import integrity
+from agentd.store import integrity, saved
 from agentd.store.migrate import MIGRATIONS
 from agentd.support.text import one_line
+from agentd.support.units import show_size
 
 FULL, LOW = 50 * 2**20, 2**30
 CLOCK_SLACK = 300
-RESTORE = "stop the daemon, keep a copy of the file, and run `agentd restore BACKUP`"
 SYSTEMD = Path("/run/systemd/system")  # what sd_booted(3) looks for
 
 
@@ -46,7 +47,7 @@ def disk(home: Home) -> Finding:
         fix = "run as the user who owns it, or set AGENTD_HOME to another folder"
         return Finding("fault", f"{folder} is not a folder that you can write to", fix)
     free = shutil.disk_usage(folder).free
-    detail = f"{free // 2**20:,} MiB free in {folder}"
+    detail = f"{show_size(free)} free in {folder}"
     if free >= LOW:
         return Finding("ok", detail)
     return Finding("fault" if free < FULL else "warning", detail, "free some space on that disk")
@@ -54,6 +55,9 @@ def disk(home: Home) -> Finding:
 
 def database(home: Home, seconds: float) -> Finding:
     if not home.database.exists():
+        if loss.has_run(home):
+            detail = f"{home.database} is gone, so the next start begins empty"
+            return Finding("fault", detail, saved.advice(home.database))
         return Finding("ok", "none yet; the daemon makes it when it first starts")
     try:
         version, verdict = integrity.examine(home.database, seconds)
@@ -66,7 +70,9 @@ def database(home: Home, seconds: float) -> Finding:
             return Finding("fault", f"cannot read {home.database}: {error}", fix)
         verdict = str(error)
     if verdict != "ok":
-        return Finding("fault", f"{home.database} is damaged: {verdict}", RESTORE)
+        return Finding(
+            "fault", f"{home.database} is damaged: {verdict}", saved.advice(home.database)
+        )
     if int(version) > len(MIGRATIONS):
         detail = f"it has format {version}, and this agentd reads up to {len(MIGRATIONS)}"
         return Finding("fault", detail, "upgrade agentd")

@@ -14,7 +14,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from agentd.core.errors import Invalid, Transient
-from agentd.store import integrity
+from agentd.store import integrity, saved
 
 DATABASE, CONFIG, SKILLS, SECRETS = "agentd.db", "config.toml", "skills", "secrets.sealed"
 FOLDERS = ("workspaces", "git", "undo", "outbox")
@@ -30,6 +30,8 @@ def write(database: Path, file: Path, config: Path | None = None, sealed: bytes 
             _snapshot(database, snapshot)
             draft.touch(mode=0o600)
             with ZipFile(draft, "w", ZIP_DEFLATED, strict_timestamps=False) as packed:
+                if file.parent.resolve() == saved.folder(database).resolve():
+                    packed.comment = saved.next_label(database)
                 packed.write(snapshot, DATABASE, compresslevel=1)
                 snapshot.unlink()
                 if config and config.is_file():

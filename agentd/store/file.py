@@ -58,5 +58,8 @@ async def vacuum(path: Path) -> None:
 
 async def empty_log(path: Path, thread: aiosqlite.Connection, pages_take: int) -> None:
     room.draw_for_log(path, pages_take)
-    await thread.execute_fetchall(_EMPTY_LOG)
+    try:
+        await thread.execute_fetchall(_EMPTY_LOG)
+    finally:
+        room.take_back(path.parent)
     room.fill(path.parent)

@@ -31,12 +31,12 @@ class Health:
         """Take note of a write that failed, and return what to raise."""
         if self.is_damaged or integrity.is_damage(error):
             return self._damaged(error)
-        text = f"cannot write to the database ({error}); {advice(self._path, error)}"
-        if not self.fault:
-            self.fault = Unwritable(text)
-            self._hints.give({FAULT})
-            self._mending = asyncio.create_task(self._mend())
-        return Unwritable(text)
+        return self._stopped(f"cannot write to the database ({error}); {advice(self._path, error)}")
+
+    def look_for_room(self) -> None:
+        """An agent that is idle or paused writes nothing that could be refused."""
+        if not room.can_grow(room.log_of(self._path)):
+            self._stopped(f"the disk is full; free some disk space for {self._path.parent}")
 
     def blamed(self, error: Exception) -> Exception:
         """A read that met damage or a failing disk is a fault too. Other errors are kept."""
@@ -71,6 +71,13 @@ class Health:
         if self._mending:
             self._mending.cancel()
             await asyncio.wait([self._mending])
+
+    def _stopped(self, text: str) -> Unwritable:
+        if not self.fault:
+            self.fault = Unwritable(text)
+            self._hints.give({FAULT})
+            self._mending = asyncio.create_task(self._mend())
+        return Unwritable(text)
 
     def _damaged(self, problem: object) -> Unwritable:
         if not self.is_damaged:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentd.core.errors import Unwritable
+from agentd.store import saved
 from agentd.support.text import one_line
 
 
@@ -32,10 +33,8 @@ def problem(path: Path, check: str = "quick_check") -> str:
 
 
 def damaged(path: Path, problem: object) -> Unwritable:
-    return Unwritable(
-        f"{path} is damaged ({problem}), and was left as it is; with agentd stopped, run "
-        f"`agentd restore FILE` on the newest file in {path.with_name('backups')}"
-    )
+    advice = saved.advice(path)
+    return Unwritable(f"{path} is damaged ({problem}), and was left as it is; {advice}")
 
 
 def last_id(database: Path) -> int:

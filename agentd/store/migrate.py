@@ -34,9 +34,9 @@ async def migrate(connection: aiosqlite.Connection, steps: Sequence[Path] = MIGR
 
 async def _back_up(connection: aiosqlite.Connection, version: int) -> None:
     """If this fails, so does the migration."""
-    from agentd.store import archive
+    from agentd.store import archive, saved
 
     [(_, _, name), *_] = await connection.execute_fetchall("PRAGMA database_list")
-    file = Path(name).with_name("backups") / f"format-{version}.zip"
+    file = saved.folder(Path(name)) / f"format-{version}.zip"
     file.parent.mkdir(mode=0o700, exist_ok=True)
     await asyncio.to_thread(archive.write, Path(name), file)

@@ -2,13 +2,15 @@
 
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 RESERVE = 2**20
 PORTION = 2**17  # for one start: the lock file, and the index of SQLite's log
 ENOUGH = 2**20  # for work to go on. With less it would stop again at once.
+_BLOCK = 4096
 
 
 class Left(NamedTuple):
@@ -61,11 +63,23 @@ def fill(folder: Path) -> None:
                     out.write(os.urandom(missing))
 
 
-def draw_for_start(folder: Path) -> None:
-    """If the disk is full. Only a portion, since whatever filled it will take what is left over."""
+@contextmanager
+def lent_for_start(folder: Path) -> Iterator[None]:
+    """If the disk is full. Only a portion, since whatever filled it may take what is left over."""
     if (size := _size(file := reserve(folder))) and not can_grow(file):
         with suppress(OSError):
             os.truncate(file, max(size - PORTION, 0))
+    try:
+        yield
+    finally:
+        take_back(folder)
+
+
+def take_back(folder: Path) -> None:
+    """What was lent, as far as it is free. Else it would pass for room, and be gone for good."""
+    with suppress(OSError), reserve(folder).open("r+b", buffering=0) as out:
+        while (missing := RESERVE - out.seek(0, os.SEEK_END)) > 0:
+            out.write(os.urandom(min(missing, _BLOCK)))
 
 
 def draw_for_log(database: Path, pages_take: int) -> None:

@@ -42,6 +42,14 @@ def show_duration(span: timedelta) -> str:
     return " ".join(parts[:2]).strip() or "0s"
 
 
+def show_size(size: int) -> str:
+    """Rounded down, in a unit that leaves something of it."""
+    for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
+        if size >= unit:
+            return f"{size // unit:,} {name}"
+    return f"{size} bytes"
+
+
 def spell_duration(text: str) -> str:
     """`2h 5m` is "2 hours 5 minutes". Other words stay."""
     spelt = re.sub(

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import shutil
 import sys
 from contextlib import suppress
@@ -40,17 +41,32 @@ async def play(disk, phone, agent):
     assert "disk is full" in (await sees(phone, "agentd is paused")).text
     assert (await agent.send(f"{agent.url}/healthz", "GET")).status == 503
 
-    for stop in (agent.kill, agent.stop):
+    reserve, sizes = room.reserve(agent.home.data), []
+    for stop in (agent.kill, agent.stop) * 2:
         await stop()
         fill(hog)
         await agent.start()
         fill(hog)
         assert (await agent.get("/status"))["mode"] == "paused"
+        sizes.append(reserve.stat().st_size)
+    # What a clean stop frees is taken by the other program once, and from then on by the reserve.
+    assert min(sizes[2:]) >= sizes[1] > room.RESERVE - room.PORTION, sizes
+    assert not await count(phone, "can store things again")
+
+    await agent.stop()
+    reserve.write_bytes(b"")
+    fill(hog)
+    for _ in range(2):
+        ran = await agent.cli("run")
+        assert ran.code == 1 and "free some disk space" in ran.err
+    assert await count(phone, "agentd cannot start") == 1
+    os.truncate(hog, hog.stat().st_size - room.PORTION)
+    await agent.start()
     assert (await agent.cli("kill")).code == 0
     await sees(phone, "/kill still work")
 
     hog.unlink()
-    await sees(phone, "can store things again")
+    await sees(phone, "can store things again, but is killed")
     assert (await agent.get("/status"))["mode"] == "killed"
     await agent.post("/resume")
     assert await send("After") == 202

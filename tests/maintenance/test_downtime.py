@@ -62,12 +62,48 @@ async def test_sleep_is_reported_without_what_came_before(agent, hook):
     ]
 
 
-@pytest.mark.parametrize("minutes", [0, 9, -600])
-async def test_a_restart_or_a_clock_set_back_is_no_absence(agent, minutes):
+@pytest.mark.parametrize("minutes", [0, 9, -9])
+async def test_a_restart_or_a_small_step_back_is_no_absence(agent, minutes):
     await attend(agent)
     await down(agent, minutes=minutes)
     await attend(agent)
     assert await agent.told() == []
+
+
+async def test_a_clock_set_back_meanwhile_is_told_once(agent):
+    await attend(agent)
+    await down(agent, hours=-10)
+    await attend(agent)
+    await agent.restart()
+    await attend(agent)
+    [told] = await agent.told()
+    assert "set back by about 10h, to Sun 31 Jan 2027 23:00 UTC" in told
+
+
+async def test_each_step_is_told_as_what_it_was(agent):
+    async with liveness.shown(agent.runtime):
+        for hours in (0, -1, 1, 48, -48):
+            agent.clock.set(agent.clock.time + timedelta(hours=hours))
+            await recorded(agent)
+    steps = ("back by about 1h", "forward again by about 1h", "asleep for 2d", "back by about 2d")
+    assert all(step in told for step, told in zip(steps, await agent.told(), strict=True))
+
+
+async def test_a_step_while_catching_up_is_not_overlooked(agent, site, watch):
+    await watch()
+    site.handle("/news", lambda _: asyncio.Event().wait())
+    await attend(agent)
+    site.requests.clear()
+    await down(agent, days=400)
+    async with liveness.shown(agent.runtime):
+        await until(lambda: site.requests)
+        agent.clock.set(agent.clock.time - timedelta(days=400))
+        await recorded(agent)
+
+        async def is_told():
+            return any("set back by about 400d" in told for told in await agent.told())
+
+        await until(is_told)
 
 
 async def test_a_source_that_fails_is_not_called_checked(agent, site, watch):

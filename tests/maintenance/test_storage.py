@@ -95,7 +95,37 @@ async def test_a_small_disk_is_not_always_low_and_files_run_out_too(agent, phone
     await looks()
     assert (await agent.get("/status"))["health"]["ok"]
     disk["files"] = room.Left(12, 10**6)
-    await sees(phone, "room for 12 more files")
+    await sees(phone, "room for only 12 more files")
+
+
+@pytest.mark.parametrize(
+    ("what", "free", "words"),
+    [("bytes", 600 * 1024, "has only 600 KiB free"), ("files", 0, "has no room for another file")],
+)
+async def test_little_is_not_called_zero(agent, phone, disk, what, free, words):
+    disk[what] = room.Left(free, GIB)
+    await sees(phone, words)
+
+
+async def test_a_full_disk_is_a_fault_though_nothing_is_written(agent, phone, disk, monkeypatch):
+    await agent.post("/pause")
+    await agent.settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(room, "can_grow", lambda _: False)
+        disk["bytes"] = room.Left(0, GIB)
+        await sees(phone, "the disk is full")
+        assert (await health(agent)).status == 503
+        disk["bytes"] = room.Left(GIB, GIB)
+    assert "but is paused until you resume it" in (await sees(phone, AGAIN)).text
+
+
+async def test_a_restart_does_not_end_an_outage_with_too_little_room(agent, monkeypatch, caplog):
+    agent.home.outage_mark.touch()
+    monkeypatch.setattr(room, "can_grow", lambda _: False)
+    async with watched(agent):
+        await until(lambda: agent.runtime.store.health.fault)
+        assert not await agent.told()
+    caplog.clear()
 
 
 async def test_an_outage_is_told_once_and_so_is_its_end(agent, phone, looks):
@@ -291,13 +321,20 @@ async def test_damage_that_a_read_meets_is_told_and_a_kill_still_works(agent, ph
     assert agent.home.database.read_bytes() == before
 
 
+async def test_doctor_does_not_advise_a_restart_that_would_fail(agent, phone):
+    await damage(agent)
+    found = (await agent.cli("doctor", "--no-models")).out
+    assert "mend that first" in found and "restart it" not in found
+    assert "Fix: there is no backup in" in found
+
+
 async def test_a_kill_with_a_damaged_database_and_no_daemon_outlasts_the_restore(agent, tmp_path):
     await agent.cli("backup", file := tmp_path / "b.zip")
     await damage(agent, "loop")
     await agent.stop()
     assert "it will be killed" in (await agent.cli("kill")).out
     assert (await agent.cli("resume")).code == 1
-    assert (await agent.cli("restore", file)).code == 0
+    assert "and is killed." in (await agent.cli("restore", file)).out
     await agent.start()
     assert await mode(agent) == "killed"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from agentd.cli import client, output
 from agentd.cli.arguments import handle, number
 from agentd.cli.client import Json
-from agentd.cli.errors import Failure
+from agentd.cli.errors import Failure, Rejected
 from agentd.config.home import Home
 from agentd.setup import probes
 from agentd.setup.doctor import START, Doctor
@@ -54,4 +54,7 @@ def _status(home: Home, seconds: float) -> Json | Finding:
             return Finding("warning", "it is not running", START)
         return client.call("GET", "/status", None, min(seconds, 30))
     except (Failure, OSError) as error:
-        return Finding("fault", str(error), "read `agentd service logs`; restart it")
+        fix = "read `agentd service logs`; restart it"
+        if isinstance(error, Rejected) and error.code == "unavailable":  # it may not start again
+            fix = "mend that first; while it runs, you can still pause or kill it from your phone"
+        return Finding("fault", str(error), fix)
