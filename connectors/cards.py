@@ -12,19 +12,26 @@ _PARTS = ("title", "pretext", "text", "description", "fields", "elements", "bloc
 
 def with_cards(message: str, body: Row) -> str:
     """`message`, and then what the body's cards add to it."""
+    if not (cards := _cards(body)):
+        return message
     lines = [message]
-    for card in _cards(body):
+    for card in cards:
         said = [*_lines(card)] or [text(card, "fallback")]
         lines += [line for line in said if line != message]
     return "\n".join(filter(None, lines))
 
 
 def card_link(body: Row) -> str:
-    return next(filter(None, (link(card, "title_link", "url") for card in _cards(body))), "")
+    for card in _cards(body):
+        if found := link(card, "title_link", "url"):
+            return found
+    return ""
 
 
 def _cards(body: Row) -> list[Row]:
     """Other senders list files as `attachments`, and those have none of a card's parts."""
+    if body.keys().isdisjoint(_CARDS):
+        return []
     listed = (card for name in _CARDS for card in rows(body.get(name)))
     return [card for card in listed if card.keys() & {*_PARTS, "fallback"}]
 

@@ -43,7 +43,7 @@ def read_payload(headers: Mapping[str, str], body: Any) -> list[Item]:
         return [_alert(alert, body) for alert in alerts]
     if isinstance(body.get("heartbeat"), dict) and isinstance(body.get("monitor"), dict):
         return [_uptime_kuma(body)]
-    if text(body, "eventType") and text(body, "instanceName", *_ARR_WORKS) and "title" not in body:
+    if "title" not in body and text(body, "eventType") and text(body, "instanceName", *_ARR_WORKS):
         return [_arr(body)]
     return []
 

@@ -23,7 +23,8 @@ def _bytes(text: str) -> bytes:
 
 
 def _mac(key: bytes, prefix: str, delivery: Delivery) -> bytes:
-    return hmac.digest(key, _bytes(prefix) + delivery.body, "sha256")
+    # Unlike `hmac.digest`, this does not hand the GIL to a commit's thread for a small body.
+    return hmac.new(key, _bytes(prefix) + delivery.body, "sha256").digest()
 
 
 def _hex(secret: str, prefix: str, delivery: Delivery) -> str:

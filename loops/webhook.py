@@ -36,6 +36,7 @@ _EVENT = tuple(
     for word in ("type", "name")
     for gap in ("", "_")
 )
+_HAPPENED = ("event", *_EVENT, "type")
 _NAME = ("title", "subject", "name", "displayname", "display_name")
 _SERIES = ("grandparenttitle", "seriesname")
 _SETTING = ("account", "owner", "server", "player", "device", "client")  # who and where, not what
@@ -163,7 +164,8 @@ def _items(
     text = content.strip() if is_text else _first(fields, _TEXT)
     text = cards.with_cards(text, fields)
     if title := _first(fields, _TITLE) or text.partition("\n")[0]:
-        text = "\n".join(filter(None, (_unsaid_event(title, fields), text)))
+        if event := _unsaid_event(title, fields):
+            text = f"{event}\n{text}" if text else event
     elif delivery.body or fields.keys() - healthchecks.PARAMETERS:
         title = _outline(content, delivery)
     url = _first(fields, _URL)
@@ -226,7 +228,8 @@ def _author(fields: dict[str, Any]) -> str:
 
 def _unsaid_event(title: str, fields: dict[str, Any]) -> str:
     """Some senders title a request and its failure alike, and name what happened elsewhere."""
-    event = one_line(_first(fields, ("event", *_EVENT, "type")), 60)
+    if not (event := one_line(_first(fields, _HAPPENED), 60)):
+        return ""
     words = in_words(event)
     is_said = all(word in title.casefold() for word in words.casefold().split())
     if is_said or event.lower() in _SORTS:

@@ -181,7 +181,8 @@ class Tx(Db):
         for id, (row, _, _) in enumerate(new, self.last_entry + 1):
             row.id, row.created = id, self.now
             for name in rows.prose:
-                setattr(row, name, self.scrubbed(getattr(row, name)))
+                if prose := getattr(row, name):
+                    setattr(row, name, self.scrubbed(prose))
             self.changed.add(rows.name)
             self.added.append(row)
             self._touch(row)
@@ -190,7 +191,7 @@ class Tx(Db):
             f"INSERT INTO journal ({columns}) VALUES (?, ?, ?, ?, ?, ?)",
             [(row.id, now, rows.name, what, detail, cause) for row, what, detail in new],
         )
-        self._connection.executemany(rows.insert, [rows.encode(vars(row)) for row, _, _ in new])
+        self._connection.executemany(rows.insert, [rows.record(row) for row, _, _ in new])
 
     def set(self, row: Row, what: str = "", detail: str = "", /, **changes: Any) -> None:
         """Update `row`. Changes of state say `what` happened; bookkeeping does not.

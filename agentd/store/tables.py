@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from operator import attrgetter
 from types import UnionType
 from typing import Any, Generic, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
@@ -23,6 +24,11 @@ def to_json(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
 
 
+def from_json(text: str) -> Any:
+    """Most columns of most rows hold an empty list or map."""
+    return [] if text == "[]" else {} if text == "{}" else json.loads(text)
+
+
 def to_time(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
@@ -36,7 +42,7 @@ def _converters(hint: Any) -> tuple[Convert, Convert] | None:
     if hint is bool:
         return int, bool
     if hint is Any or get_origin(hint) in (list, dict) or is_typeddict(hint):
-        return to_json, json.loads
+        return to_json, from_json
     return None
 
 
@@ -53,8 +59,17 @@ class Table(Generic[R]):
         self.prose = [
             name for name, hint in annotated if "prose" in getattr(hint, "__metadata__", ())
         ]
-        self._row_type = row_type
+        self._row_type, self._values = row_type, attrgetter(*hints)
         self._convert = {name: pair for name in hints if (pair := _converters(hints[name]))}
+        self._writers = [(self.fields.index(name), pair[0]) for name, pair in self._convert.items()]
+
+    def record(self, row: R) -> list[Any]:
+        """The values for `insert`."""
+        values = [*self._values(row)]
+        for place, write in self._writers:
+            if (value := values[place]) is not None:
+                values[place] = write(value)
+        return values
 
     def encode(self, values: dict[str, Any]) -> list[Any]:
         convert = self._convert

@@ -9,6 +9,7 @@ from agentd.core.errors import Invalid
 MAX_DEPTH = 32
 MAX_DIGITS = 80  # room for a 256-bit number
 _HUGE = 10**MAX_DIGITS
+_DECODER = json.JSONDecoder(strict=False)  # scripts paste raw line breaks into strings
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep; flatten it"
 _BAD_NUMBER = "the JSON holds NaN, infinity or a huge number; send that as a string"
 
@@ -22,7 +23,7 @@ def parse_json(raw: bytes | str) -> Any:
     if isinstance(raw, str):
         raw = raw.encode(errors="replace")
     try:
-        value = json.loads(raw, strict=False)  # scripts paste raw line breaks into strings
+        value = _DECODER.decode(raw.decode(json.detect_encoding(raw), "surrogatepass"))
     except UnicodeDecodeError:
         raise NotJson("the JSON is not valid UTF-8; send it as UTF-8") from None
     except json.JSONDecodeError as error:

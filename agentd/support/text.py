@@ -11,6 +11,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[#%(-+][0-~]|[78=>DEMc])"
 )
+_PLAIN = bytes(range(0x20, 0x7F)) + b"\t\n"
 _SURROGATES = re.compile("[\ud800-\udfff]")
 TICK, FAILED = "✓", "✗"  # one of these begins a receipt
 _LIKE_A_TICK = re.compile("[✓✔✅☑√🗸🗹]\ufe0f?")
@@ -20,7 +21,7 @@ _LINE_START = re.compile(rf"^(?:{_ENTITY.pattern}|[^\w\n]|_)+", re.MULTILINE)
 
 def printable(text: str) -> str:
     """Text that can be stored as UTF-8 and shown in a terminal."""
-    if text.replace("\n", "").isprintable():  # the usual case, and far quicker to tell
+    if _is_plain(text):
         return text
     return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", text))
 
@@ -30,7 +31,14 @@ def unstyled(text: str) -> str:
 
     `printable` takes out only their first character, so it hides nothing that is to be approved.
     """
-    return printable(_ESCAPES.sub("", text))
+    return text if _is_plain(text) else printable(_ESCAPES.sub("", text))
+
+
+def _is_plain(text: str) -> bool:
+    """The usual case, which is far quicker to tell than to search for what must go."""
+    if text.isascii():
+        return not text.encode().translate(None, _PLAIN)
+    return text.replace("\n", "").isprintable()
 
 
 def unticked(text: str) -> str:

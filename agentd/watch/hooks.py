@@ -37,19 +37,23 @@ class Hooks:
         return await answer
 
     async def _drain(self, hook: str) -> None:
-        waiting = self._waiting[hook]
+        waiting, loop = self._waiting[hook], None
         while requests := dict(waiting[:MOST_AT_ONCE]):
             del waiting[:MOST_AT_ONCE]
             try:
-                await _take(self._runtime, hook, requests)
+                loop = await _take(self._runtime, hook, requests, loop)
             except Exception as error:
+                loop = None
                 for answer in requests:
                     _give(answer, error)
         del self._waiting[hook], self._tasks[hook]
 
 
-async def _take(runtime: Runtime, hook: str, requests: dict[Answer, Delivery]) -> None:
-    loop = _addressed(runtime.db, hook)
+async def _take(
+    runtime: Runtime, hook: str, requests: dict[Answer, Delivery], known: Loop | None
+) -> Loop | None:
+    """Returns the Loop if it has just been committed, which saves the next batch a look-up."""
+    loop = known or _addressed(runtime.db, hook)
     kind, context = sources.kind_of(loop), _remembering(sources.context_of(runtime, loop))
     items: dict[Answer, Sequence[Item]] = {}
     replies: dict[Answer, Reply] = {}
@@ -63,7 +67,7 @@ async def _take(runtime: Runtime, hook: str, requests: dict[Answer, Delivery]) -
         except Exception as error:  # one bad request must not fail the others
             _give(answer, error)
     if not items:
-        return
+        return None
     async with runtime.store.write() as tx:
         loop = _addressed(tx, hook)
         intake.require_room(loop, runtime.settings)
@@ -73,7 +77,8 @@ async def _take(runtime: Runtime, hook: str, requests: dict[Answer, Delivery]) -
         if loop.state == ("active" if intake.full(loop, runtime.settings) else "failing"):
             tx.set(loop, next_check=tx.now)
     for answer, own in items.items():
-        _give(answer, ([event for event in islice(events, len(own)) if event], replies.get(answer)))
+        _give(answer, ([*filter(None, islice(events, len(own)))], replies.get(answer)))
+    return loop if loop.state != "ended" else None
 
 
 def _give(answer: Answer, outcome: Taken | Exception) -> None:

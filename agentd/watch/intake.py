@@ -76,19 +76,19 @@ def accept(tx: Tx, loop: Loop, items: Sequence[Item]) -> list[Event | None]:
     """Store each item that is new, and send on those that pass the filter. None marks a repeat."""
     are_new = remember(tx, loop, (item.keys for item in items))
     new = [item for item, is_new in zip(items, are_new, strict=True) if is_new]
-    turns = _turns(loop, new)
-    admitted = dict(zip(turns, admit(tx, loop, [new[place] for place in turns]), strict=True))
-    events = (admitted[place] for place in range(len(new)))
+    events = iter(_admit_in_turn(tx, loop, new))
     take_reading(tx, loop, new)
     return [next(events) if is_new else None for is_new in are_new]
 
 
-def _turns(loop: Loop, items: Sequence[Item]) -> Sequence[int]:
-    """The order to take them in. "The first three" are the oldest, which most lists put last."""
+def _admit_in_turn(tx: Tx, loop: Loop, items: Sequence[Item]) -> list[Event]:
+    """Like `admit`, but "the first three" are the oldest, which most lists put last."""
     dated = [(item.time, place) for place, item in enumerate(items) if item.time]
-    if (loop.times or loop.count) and len(dated) == len(items):
-        return [place for _, place in sorted(dated)]
-    return range(len(items))
+    if not (loop.times or loop.count) or len(dated) < len(items):
+        return admit(tx, loop, items)
+    turns = [place for _, place in sorted(dated)]
+    admitted = dict(zip(turns, admit(tx, loop, [items[place] for place in turns]), strict=True))
+    return [admitted[place] for place in range(len(items))]
 
 
 def admit(tx: Tx, loop: Loop, items: Sequence[Item]) -> list[Event]:
@@ -195,7 +195,8 @@ def event_of(loop: Loop, item: Item, now: datetime) -> Event:
 def with_history(db: Db, loop: Loop, item: Item, now: datetime) -> Event:
     """Its event, with the figures of the Loop's history that a filter or a template names."""
     event = event_of(loop, item, now)
-    event.data = history.joined(item.data, history.figures(db, loop, item.data, now))
+    if figures := history.figures(db, loop, item.data, now):
+        event.data = history.joined(item.data, figures)
     return event
 
 
@@ -206,7 +207,7 @@ def appraise(db: Db, loop: Loop, item: Item, now: datetime) -> Appraisal:
         event.state, event.reason = "recorded", item.skip
     elif item.trace and (action := action_that_left(db, printable(item.trace))):
         event.state, event.reason = "filtered", f"the agent's own doing (action {action.id})"
-    elif own := own_writes.behind(db, loop, item, partial(seen, db, loop)):
+    elif item.trace and (own := own_writes.behind(db, loop, item, partial(seen, db, loop))):
         event.state, event.reason = "filtered", f"the agent's own doing (action {own[0].action})"
         return Appraisal(event, None, own)
     elif own_commits.explain(db, loop, item):
@@ -230,14 +231,15 @@ class Standing(TypedDict):
 
 def standing(loop: Loop, event: Event, match: Match, now: datetime) -> Standing:
     """What the filter's result makes of an event's fields."""
-    waiting = Standing(
-        state="pending", reason="", unjudged=True, fired=None, passed=[*match.passed]
-    )
-    if match.result != "match":
-        return {**waiting, "state": "filtered", "reason": match.reason, "unjudged": False}
-    if loop.ask:
-        return waiting
-    return {**waiting, "state": firing.first_state(loop, event), "unjudged": False, "fired": now}
+    matches = match.result == "match"
+    fires = matches and not loop.ask
+    return {
+        "state": firing.first_state(loop, event) if fires else "pending" if matches else "filtered",
+        "reason": "" if matches else match.reason,
+        "unjudged": matches and not fires,
+        "fired": now if fires else None,
+        "passed": [*match.passed],
+    }
 
 
 def _hash(key: str) -> bytes:

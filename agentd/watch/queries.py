@@ -360,12 +360,13 @@ def add_seen(tx: Tx, loop: int, hashes: Iterable[bytes]) -> set[bytes]:
         SELECT 1 UNION ALL
         SELECT at + {HASH_BYTES} FROM place WHERE at + {HASH_BYTES} < length(?2))"""
     key = f"substr(?2, at, {HASH_BYTES})"
-    # Asked first, so that a check that finds only what it knows need not be a write.
-    any_new = f"""{places} SELECT 1 FROM place
-        WHERE NOT EXISTS (SELECT 1 FROM seen WHERE loop = ?1 AND key = {key}) LIMIT 1"""
-    insert = f"{places} INSERT OR IGNORE INTO seen SELECT ?1, {key} FROM place RETURNING key"
-    blob = b"".join(hashes)
-    return set(tx.column(insert, loop, blob)) if blob and tx.value(any_new, loop, blob) else set()
+    known = f"{places} SELECT key FROM place CROSS JOIN seen WHERE loop = ?1 AND key = {key}"
+    insert = f"{places} INSERT OR IGNORE INTO seen SELECT ?1, {key} FROM place"
+    if new := set(hashes):
+        new.difference_update(tx.column(known, loop, b"".join(new)))
+    if new:  # so a check that finds only what it knows need not be a write
+        tx.sql(insert, loop, b"".join(new))
+    return new
 
 
 def nth_last_wake(db: Db, loop: int, since: datetime, n: int) -> datetime | None:

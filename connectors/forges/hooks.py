@@ -13,7 +13,7 @@ _TOPICS |= {"review": "comments"}
 
 
 def event_name(headers: Mapping[str, str]) -> str:
-    return next((headers[name] for name in EVENT_HEADERS if headers.get(name)), "")
+    return next(filter(None, map(headers.get, EVENT_HEADERS)), "")
 
 
 def repository(body: Any) -> str:

@@ -34,8 +34,8 @@ def named(loop: Loop) -> list[str]:
 
 def figures(db: Db, loop: Loop, data: Any, now: datetime) -> dict[str, Any]:
     """Those that the Loop names, for a reading with this `data` that is not recorded yet."""
-    names = named(loop)
-    if not (names and isinstance(data, dict) and data.keys() & {"new", "value"}):
+    has_value = isinstance(data, dict) and ("new" in data or "value" in data)
+    if not (has_value and (names := named(loop))):
         return {}
     only = next(filter(_is_number, (loop.value, value_in(data))), None)
     needs_recent = any(name.endswith("_30d") for name in names)

@@ -54,7 +54,7 @@ async def test_every_row_is_read_whole(database, tmp_path):
             rows, columns = store.db.every(kind), table(kind)
             assert len(rows) == counts.get(columns.name, len(rows))
             stored = store.db.sql(columns.select).fetchall()
-            assert [tuple(columns.encode(vars(row))) for row in rows] == stored
+            assert [tuple(columns.record(row)) for row in rows] == stored
 
 
 @pytest.mark.parametrize("database", [1], indirect=True)
