@@ -4,6 +4,7 @@ import contextlib
 import random
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentd.core.errors import Invalid
@@ -65,6 +66,7 @@ class Rate(NamedTuple):
     per: timedelta
 
 
+@lru_cache(maxsize=64)  # every batch of events asks for its Loop's
 def parse_rate(text: str) -> Rate:
     """Read `6/h`, `20/day` or `1/15m`."""
     if match := re.fullmatch(rf"(\d{{1,9}}) ?/ ?(\d{{0,3}}) ?{_UNIT}", text.strip().lower()):

@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, cast
 
 from pydantic import ValidationError
@@ -36,6 +37,13 @@ def kind_of(loop: Loop) -> Kind:
         raise Invalid(f"options: {explain(error)} (options of {loop.kind}: {known})") from None
 
 
+@lru_cache(maxsize=64)
+def _fields_in(when: str) -> tuple[frozenset[str], frozenset[str]]:
+    """Those of `event.data` that a filter names, and those that it takes for numbers."""
+    wants = frozenset(str(path[0]) for path in filters.paths(when))
+    return wants, frozenset(str(path[0]) for path in filters.numbers(when))
+
+
 def context_of(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Context:
     hosts = loop.private_hosts
     account = runtime.settings.calendars.get(loop.source) if loop.kind == "calendar" else None
@@ -43,8 +51,7 @@ def context_of(runtime: Runtime, loop: Loop, limit: int = Context.limit) -> Cont
         hosts = [*hosts, host_of(account.url)]
     services = runtime.services(hosts)
 
-    wants = frozenset(str(path[0]) for path in filters.paths(loop.when))
-    numbers = frozenset(str(path[0]) for path in filters.numbers(loop.when))
+    wants, numbers = _fields_in(loop.when)
 
     def seen(key: str) -> bool:
         return intake.seen(runtime.db, loop, key)

@@ -24,3 +24,9 @@ def test_an_escape_that_never_ends_takes_no_text_with_it():
 
 def test_what_is_shown_for_approval_hides_nothing():
     assert printable("ls \x1b]; rm x\x07") == "ls ]; rm x"
+
+
+def test_of_ascii_only_tabs_and_line_breaks_stay_beside_what_prints():
+    for char in map(chr, range(128)):
+        kept = char if char.isprintable() or char in "\t\n" else ""
+        assert printable(f"a{char}z") == unstyled(f"a{char}z") == f"a{kept}z"

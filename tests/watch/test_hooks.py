@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.support.owner import WAIT, standing
+from tests.support.waiting import until
 
 
 async def test_a_delivery_counts_once_for_each_loop(agent, hook):
@@ -111,3 +112,21 @@ async def test_a_refused_loop_leaves_no_secret_behind(agent):
     changed = await agent.request("PATCH", "/loops/hello", wrong)
     assert (created.status, changed.status) == (400, 400)
     assert not agent.runtime.secrets.names()
+
+
+async def test_a_new_secret_holds_at_once_while_requests_keep_coming(agent):
+    loop = await agent.post("/loops", name="in", kind="webhook", options={"secret": "the-first"})
+    is_changed = False
+
+    async def keep_sending():
+        while True:
+            was_changed, headers = is_changed, {"Authorization": "Bearer the-first"}
+            answer = await agent.send(loop["url"], data="Ping", headers=headers)
+            if was_changed:
+                return answer.status
+
+    senders = asyncio.gather(*(keep_sending() for _ in range(40)))
+    await until(lambda: agent.items("/events"))
+    await agent.call("PATCH", "/loops/in", {"options": {"secret": "the-second"}})
+    is_changed = True
+    assert set(await senders) == {401}
