@@ -26,7 +26,8 @@ async def test_a_plug_in_that_cannot_be_loaded_is_a_fault_and_chat_goes_on(
 
     [told] = await agent.told()
     assert "plug-in weather cannot be loaded" in told and "no_such_module" in told
-    assert (await agent.get("/status"))["health"] == {"ok": False, "problems": [told]}
+    health = (await agent.get("/status"))["health"]
+    assert health == {"ok": False, "can_store": True, "problems": [told]}
     caplog.clear()
 
     del installed["weather"]
