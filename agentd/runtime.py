@@ -1,5 +1,6 @@
 """What every part of a running daemon shares."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -54,6 +55,7 @@ class Runtime:
     traces: Traces = field(default_factory=Traces)
     routes: Routes = field(default_factory=Routes)
     audience: dict[int, Callable[[str], None]] = field(default_factory=dict)  # of each chat Run
+    refused: Counter[str] = field(default_factory=Counter)  # webhooks not stored, by hook
 
     @property
     def db(self) -> Db:

@@ -92,7 +92,7 @@ def _restore(args: Namespace) -> None:
         yield from _list("Kept as they are here, though the backup's differ:", kept)
         if (aside / UNUSED).exists():
             yield f"The backup's files of those are in {aside / UNUSED}."
-        yield from _list("Not restored:", lacks)
+        yield from _list("Not taken from the backup, so left as they are on this computer:", lacks)
         yield from _list("Dead until you mend them:", dead)
 
     done = {"warning": warning, "replaced": str(aside), "kept": kept, "lacks": lacks, "dead": dead}

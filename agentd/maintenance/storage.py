@@ -9,12 +9,14 @@ import logging
 import math
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from agentd.core.errors import Unwritable
 from agentd.core.messages import Message
 from agentd.gate.queries import current_mode
 from agentd.messaging import alarms, phone
+from agentd.messaging.faults import refusals
 from agentd.messaging.queries import alarm_keyed
 from agentd.messaging.sending import copies, directly, last_resort
 from agentd.runs import control
@@ -43,7 +45,12 @@ def problem(runtime: Runtime) -> str:
     """Why nothing can be stored, and what follows. Empty while all is well."""
     if not (fault := runtime.store.health.fault):
         return ""
-    stands = "Until then no Loop, reminder or Task runs, and webhooks are refused."
+    stands = (
+        "Until then no Loop, reminder or Task runs, and webhooks are refused."
+        if runtime.store.health.is_damaged
+        else "Until then Loops, reminders and Tasks may stall, and webhooks may be refused. "
+        "An alert that still gets through does not mean that it is over."
+    )
     return f"agentd cannot store anything: {fault}. {stands} {control.caveat(runtime)}".strip()
 
 
@@ -104,11 +111,18 @@ class Lookout:
             said = phone.fitted(
                 Message(plain=f"{text} {_meanwhile(is_damaged)}", priority="urgent")
             )
-            if await directly.to_owner(runtime, self._reach, said):
+            if await self._tell(said):
                 self._told, self._retry = is_damaged, 0
             else:
                 self._retry = min(max(2 * self._retry, LOOK), LONGEST_RETRY)
                 self._next_try = now + self._retry
+
+    async def _tell(self, said: Message) -> bool:
+        """Without buttons if need be: a channel's first may take a key, which must be stored."""
+        for each in (replace(said, buttons=[phone.PAUSE, phone.KILL]), said):
+            if await directly.to_owner(self._runtime, self._reach, each):
+                return True
+        return False
 
     def _begin(self, now: float) -> None:
         self._since = self._runtime.now()
@@ -124,7 +138,7 @@ class Lookout:
             then = f"but is {mode} until you resume it" if is_stopped else "and catches up"
             text = (
                 f"agentd can store things again, {then}. It could not from "
-                f"{runtime.settings.local(since)}. A webhook that was refused must be sent again."
+                f"{runtime.settings.local(since)}. {refusals.told(tx, runtime.refused)}"
             )
             said = Message(plain=text, buttons=[phone.RESUME] * is_stopped)
             told = alarms.notice(OUTAGE, said, recovery=True)
@@ -132,6 +146,7 @@ class Lookout:
             tx.add(told)
             if not self._shortage(RELIEF):
                 alarms.clear(tx, ALARM)
+        runtime.refused.clear()
         self._since, self._told, self._last_end = None, None, time.monotonic()
         self._retry, self._next_try = 0, -math.inf
         self._mark.unlink(missing_ok=True)
@@ -151,7 +166,7 @@ class Lookout:
         if (is_worse or not alarm) and (shortage := self._shortage()):
             text = (
                 f"The disk that holds {folder} has {shortage}. Free some space: "
-                "once it is full, no Loop, reminder or Task runs."
+                "once it is full, Loops, reminders and Tasks stall."
             )
             async with store.write() as tx:
                 alarms.sound(tx, ALARM, text, lasting=self._is_under(NEARLY_FULL))
@@ -170,5 +185,5 @@ class Lookout:
 
 
 def _meanwhile(is_damaged: bool) -> str:
-    then = "" if is_damaged else " It goes on by itself once it can."
-    return f"/pause and /kill still work.{then}"
+    then = "" if is_damaged else " It goes on by itself once it can, and tells you."
+    return f"You can still pause or kill it.{then}"

@@ -6,6 +6,7 @@ from agentd.config.attention import parse_hour, parse_hours
 from agentd.core.settings import Settings
 from agentd.gate.rows import Approval
 from agentd.messaging import alarms
+from agentd.messaging.faults import misses
 from agentd.messaging.queries import count_interruptions, snooze_of, waiting_about
 from agentd.messaging.rows import Notification
 from agentd.store.db import Db, Tx
@@ -19,7 +20,7 @@ def sort(tx: Tx, settings: Settings, notification: Notification) -> bool:
     if notification.approval and tx.get(Approval, notification.approval).state != "pending":
         tx.set(notification, "collapsed", "it was decided meanwhile", state="collapsed")
         return False
-    if notification.state == "held":
+    if notification.state == "held" and notification.alarm != misses.KEY:  # which only gathered
         return True
     why, due = _hold(tx, settings, notification)
     if why:

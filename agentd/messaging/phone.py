@@ -12,6 +12,7 @@ from agentd.messaging.rows import Notification
 from agentd.watch.rows import Loop
 
 RESUME = Button("Resume", "/resume")
+PAUSE, KILL = Button("Pause", "/pause"), Button("Kill", "/kill")
 EXTEND = Button("Raise the cap", "/extend")
 LONGEST_WORD = 32
 _TERMINAL = "a terminal on agentd's computer"

@@ -334,3 +334,7 @@ def first_unheard(db: Db) -> Unheard | None:
 
 def count_unheard(db: Db, channel: int) -> int:
     return int(db.sql("SELECT count(*) FROM unheard WHERE channel = ?", channel).fetchone()[0])
+
+
+def held_notice(db: Db, alarm: str) -> Notification | None:
+    return next(iter(db.all(Notification, "state = 'held' AND alarm = ? LIMIT 1", alarm)), None)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NotRequired
 
+from agentd.core.errors import Unwritable
 from agentd.gate.queries import current_mode
 from agentd.gate.rows import Mode
 from agentd.maintenance import storage
@@ -31,7 +32,7 @@ class RunView(RowView):
 
 class ModeView(TypedDict):
     mode: Mode
-    warning: NotRequired[str]  # if it could not be stored
+    warning: NotRequired[str]  # while writes are refused
 
 
 def view(db: Db, row: Run) -> RunView:
@@ -66,6 +67,8 @@ def pause(runtime: Runtime, tx: Tx) -> ModeView:
 
 @operation("POST", "/resume", "Go on after a pause or a kill")
 def resume(runtime: Runtime, tx: Tx) -> ModeView:
+    if problem := storage.problem(runtime):  # this small write might fit, and the work not
+        raise Unwritable(f"nothing was resumed, since {problem}")
     return _switch(runtime, tx, "running")
 
 
@@ -81,4 +84,6 @@ def kill(runtime: Runtime, tx: Tx) -> ModeView:
 
 def _switch(runtime: Runtime, tx: Tx, mode: Mode) -> ModeView:
     control.set_mode(runtime, tx, mode)
+    if problem := storage.problem(runtime):
+        return {"mode": current_mode(tx), "warning": problem}
     return {"mode": current_mode(tx)}

@@ -174,7 +174,10 @@ class Doctor:
         live = {channel["name"]: channel for channel in self.status.get("channels", ())}
         for name in self.settings.channels:
             channel = live.get(name)
-            if not self.status:
+            if self.absent and self.absent.state == "fault":
+                why = "only the daemon can tell, and it gives no status"
+                finding = Finding("skipped", why, "mend the daemon's fault first")
+            elif not self.status:
                 finding = Finding("skipped", "only the running daemon can tell", START)
             elif not channel:
                 finding = Finding("warning", "the daemon has not loaded it", "run `agentd reload`")

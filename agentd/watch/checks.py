@@ -12,7 +12,7 @@ from agentd.core.kinds import Found, Item
 from agentd.core.messages import Message
 from agentd.devices.contract import Offline
 from agentd.messaging import alarms, phone
-from agentd.messaging.faults import incidents
+from agentd.messaging.faults import incidents, misses
 from agentd.messaging.retries import Backoff
 from agentd.store.db import Tx
 from agentd.store.rows import Row
@@ -95,6 +95,8 @@ def _succeeded(tx: Tx, loop: Loop, found: Found) -> None:
             event = intake.event_of(loop, found.reading, tx.now)
             matching.track(tx, loop, event, matching.test(tx, loop, event))
     if found.ended:
+        if items and items[-1].skip and plugins.kind(loop.kind).punctual:
+            misses.tell(tx, loop, items[-1])
         retire(tx, loop, found.ended)
 
 

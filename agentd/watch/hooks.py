@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from agentd.core.errors import AgentdError, NotFound
+from agentd.core.errors import AgentdError, NotFound, Unwritable
 from agentd.core.kinds import Context, Delivery, Item, Reply
+from agentd.messaging.faults.refusals import Refusals
 from agentd.runtime import Runtime
 from agentd.store.db import Db
 from agentd.watch import intake, sources
@@ -24,6 +25,7 @@ class Hooks:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._refusals = Refusals(runtime)
         self._waiting: dict[str, list[tuple[Answer, Delivery]]] = {}  # by hook
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
@@ -44,6 +46,8 @@ class Hooks:
                 loop = await _take(self._runtime, hook, requests, loop)
             except Exception as error:
                 loop = None
+                if isinstance(error, Unwritable):
+                    self._refusals.note(hook, sum(not answer.done() for answer in requests))
                 for answer in requests:
                     _give(answer, error)
         del self._waiting[hook], self._tasks[hook]

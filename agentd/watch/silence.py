@@ -101,6 +101,15 @@ def heard(tx: Tx, loop: Loop, event: Event) -> None:
         review(tx, loop)
 
 
+def excuse(tx: Tx, loop: Loop, came: datetime) -> None:
+    """Something came that agentd could not store, so its sender was not silent then."""
+    if loop.repeats_silence and loop.silent_at and loop.silence_due:
+        due = _next_due(loop, came, may_be_early=came < loop.silence_due)
+        if due and due > loop.silence_due:
+            tx.set(loop, silence_due=due, begun_at=None)
+            tx.set(loop, silent_at=_deadline(loop))
+
+
 def begun(tx: Tx, loop: Loop) -> None:
     """A job has started, so its end is due."""
     if loop.silent_at and not loop.begun_at:

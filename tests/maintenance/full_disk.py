@@ -63,7 +63,7 @@ async def play(disk, phone, agent):
     os.truncate(hog, hog.stat().st_size - room.PORTION)
     await agent.start()
     assert (await agent.cli("kill")).code == 0
-    await sees(phone, "/kill still work")
+    await sees(phone, "still pause or kill it")
 
     hog.unlink()
     await sees(phone, "can store things again, but is killed")

@@ -111,7 +111,8 @@ async def test_a_secret_that_cannot_be_read_is_named_and_the_rest_restores(agent
         assert said in (await agent.cli("backup", file, "--secrets", stdin=given)).err
     made = await agent.cli("backup", file, "--secrets", stdin=WORDS)
     assert "Could not read 'secret:locked'" in made.out and "has a mistake" in made.out
-    assert "stored secrets" in (await new.cli("restore", file, "--no-secrets")).out
+    said = (await new.cli("restore", file, "--no-secrets")).out
+    assert "stored secrets" in said.partition("left as they are on this computer")[2]
     assert new.home.database.exists() and not new.home.secrets_file.exists()
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from agentd.core.errors import Transient
 from agentd.maintenance import liveness, storage
+from agentd.messaging.phone import KILL, PAUSE
 from agentd.runs import control
 from agentd.runs.runner import Runner
 from agentd.store import room
@@ -326,6 +328,7 @@ async def test_doctor_does_not_advise_a_restart_that_would_fail(agent, phone):
     found = (await agent.cli("doctor", "--no-models")).out
     assert "mend that first" in found and "restart it" not in found
     assert "Fix: there is no backup in" in found
+    assert "it gives no status" in found and "start it with" not in found
 
 
 async def test_a_kill_with_a_damaged_database_and_no_daemon_outlasts_the_restore(agent, tmp_path):
@@ -356,3 +359,69 @@ async def test_a_disk_that_is_really_full(tmp_path):
         *map(os.fspath, command), cwd=Path(__file__).parents[2]
     )
     assert await scene.wait() == 0
+
+
+async def test_refused_webhooks_are_counted_and_are_no_silence(agent, phone, hook):
+    send = await hook(silence="100s")
+    await agent.post("/loops", name="dead", kind="webhook", silence="100s")
+    await agent.settle()
+    async with read_only(agent):
+        for _ in range(12):
+            assert await send("Ping") == 503
+            agent.clock.set(agent.clock.time + timedelta(seconds=20))
+        await sees(phone, CANNOT)
+    assert "must be sent again: 12 for in." in (await sees(phone, AGAIN)).text
+    await agent.advance("70s")
+    assert (await agent.get("/loops/in"))["silent_at"]
+    assert not (await agent.get("/loops/dead"))["silent_at"]
+    await agent.advance("20s")
+    assert not (await agent.get("/loops/in"))["silent_at"]
+
+
+async def test_missed_reminders_are_told_in_one_message(agent, phone):
+    for text, source in (("Pill", "in 1m"), ("Bread", "in 2m"), ("Stretch", "every 1h")):
+        options = {"text": text, "late": "1m"}
+        await agent.post(
+            "/loops", name=text.lower(), kind="schedule", source=source, options=options
+        )
+    await agent.settle()
+    agent.clock.set(agent.clock.time + timedelta(minutes=90))
+    await agent.settle()
+    await agent.advance("10s")
+    told = (await sees(phone, "reminders were missed")).text
+    assert "Pill" in told and "Bread" in told and "Stretch" not in told
+    assert await count(phone, "were missed") == 1 and told.startswith("These reminders")
+
+
+async def test_a_resume_is_refused_though_its_write_would_fit(agent, phone, monkeypatch):
+    await agent.post("/pause")
+    monkeypatch.setattr(room, "can_grow", lambda _: False)
+    agent.runtime.store.health.look_for_room()
+    ran = await agent.cli("resume")
+    assert ran.code and "nothing was resumed" in ran.err and await mode(agent) == "paused"
+    assert "does not mean that it is over" in (await agent.post("/kill"))["warning"]
+
+
+async def test_the_alarms_buttons_work_without_a_write_and_afterwards(agent, phone):
+    async with read_only(agent):
+        await provoke(agent)
+        await phone.choose(alarm := await sees(phone, CANNOT), PAUSE)
+        await sees(phone, "agentd is paused")
+    await sees(phone, "but is paused")
+    await phone.choose(alarm, KILL)
+    await sees(phone, "agentd is killed")
+
+
+async def test_the_alarm_comes_bare_if_buttons_cannot_be_made(agent, phone, monkeypatch):
+    sender = type(faults.receiver.channels.plugins.channel(table(phone)))
+    send = sender.send
+
+    async def keyless(self, services, to, message):
+        if message.message.buttons:
+            raise Transient("cannot store the key")
+        return await send(self, services, to, message)
+
+    monkeypatch.setattr(sender, "send", keyless)
+    async with read_only(agent):
+        await provoke(agent)
+        await sees(phone, CANNOT)

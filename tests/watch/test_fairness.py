@@ -180,6 +180,7 @@ async def test_a_hosts_retry_after_holds_its_other_loops_also_after_a_restart(ag
             assert due == agent.clock.time + timedelta(hours=2)
             assert second["state"] == "active"
             assert f"asked for a pause (it answered {status})" in second["error"]
+        assert "second was not checked: " in (await agent.cli("loop", "poll", "second")).err
         await agent.restart()
         await agent.advance("119m")
         assert not site.requests

@@ -101,6 +101,8 @@ def _resume(args: Namespace) -> None:
 def _poll(args: Namespace) -> None:
     loop = client.call("POST", _path(args, "poll"), {}, client.CHECK)
     output.show(args, loop, brief)
+    if loop["error"] and loop["state"] == "active":  # its host wants a pause, or its Device is away
+        raise Failure(f"Loop {args.name} was not checked: {loop['error']}")
     if loop["error"]:
         raise Failure(f"the check of Loop {args.name} failed")
 

@@ -8,14 +8,14 @@ from agentd.core.messages import Message
 from agentd.gate import approvals
 from agentd.gate.queries import count_pending_approvals, current_mode, pending_approvals
 from agentd.gate.rows import Action, Approval
-from agentd.messaging import buttons, channels, chat, phone, routing
+from agentd.messaging import buttons, channels, chat, commands, phone, routing
 from agentd.messaging.hearing import answers, last_said, words
 from agentd.messaging.hearing.files import Arrived
 from agentd.messaging.hearing.words import Short
 from agentd.messaging.life import stages, timing
 from agentd.messaging.queries import post_at
 from agentd.messaging.rows import ChannelState, ChatMessage, Notification
-from agentd.runs import decisions
+from agentd.runs import control, decisions
 from agentd.runs.rows import Run
 from agentd.runtime import Runtime
 from agentd.store.db import Tx
@@ -69,7 +69,7 @@ class Hearing:
     def act(self) -> None:
         try:
             if self.is_press and not self.about:  # such as one that went out just before a crash
-                self._answer(UNKNOWN_MESSAGE)
+                self._press_unknown()
             elif routing.is_guest(self.runtime.settings, self.channel.name):
                 self._as_guest()
             elif not (
@@ -78,6 +78,15 @@ class Hearing:
                 self._chat()
         except AgentdError as error:
             self._answer(phone.worded(f"That did not work: {error}."), self.told)
+
+    def _press_unknown(self) -> None:
+        """The alarm that nothing can be stored has no row, and its switches must work even so."""
+        mode = commands.stop_in(self.incoming.button)
+        if not mode or routing.is_guest(self.runtime.settings, self.channel.name):
+            self._answer(UNKNOWN_MESSAGE)
+            return
+        control.set_mode(self.runtime, self.tx, mode)
+        self._answer(Message(plain=f"agentd is {current_mode(self.tx)}.", buttons=[phone.RESUME]))
 
     def _answer(self, said: str | Message, about: Sequence[Notification] = ()) -> None:
         """A further short reply then means what this one is `about`."""

@@ -68,7 +68,7 @@ class Unstored:
     def _obey(self, channel: ChannelState, message: Incoming) -> str:
         """The answer, if it is a command that does not wait."""
         runtime, text = self._runtime, "" if message.spoken else message.text.strip().lower()
-        if mode := commands.stop_in(text):
+        if mode := commands.stop_in(message.button or text):
             return f"agentd is {control.hold(runtime, mode)}."
         if "/resume" in (text, message.button):  # if it waited, it could undo a later /kill
             with suppress(OSError):
