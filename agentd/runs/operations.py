@@ -67,7 +67,8 @@ def pause(runtime: Runtime, tx: Tx) -> ModeView:
 
 @operation("POST", "/resume", "Go on after a pause or a kill")
 def resume(runtime: Runtime, tx: Tx) -> ModeView:
-    if problem := storage.problem(runtime):  # this small write might fit, and the work not
+    problem = storage.problem(runtime)
+    if problem and not runtime.store.health.has_room():  # this write might fit, and the work not
         raise Unwritable(f"nothing was resumed, since {problem}")
     return _switch(runtime, tx, "running")
 
@@ -84,6 +85,6 @@ def kill(runtime: Runtime, tx: Tx) -> ModeView:
 
 def _switch(runtime: Runtime, tx: Tx, mode: Mode) -> ModeView:
     control.set_mode(runtime, tx, mode)
-    if problem := storage.problem(runtime):
+    if mode in control.STOPS and (problem := storage.problem(runtime)):
         return {"mode": current_mode(tx), "warning": problem}
     return {"mode": current_mode(tx)}

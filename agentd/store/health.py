@@ -33,9 +33,12 @@ class Health:
             return self._damaged(error)
         return self._stopped(f"cannot write to the database ({error}); {advice(self._path, error)}")
 
+    def has_room(self) -> bool:
+        return room.can_grow(room.log_of(self._path))
+
     def look_for_room(self) -> None:
         """An agent that is idle or paused writes nothing that could be refused."""
-        if not room.can_grow(room.log_of(self._path)):
+        if not self.has_room():
             self._stopped(f"the disk is full; free some disk space for {self._path.parent}")
 
     def blamed(self, error: Exception) -> Exception:
@@ -94,7 +97,7 @@ class Health:
             if self.is_damaged:
                 return
             with suppress(Unwritable):
-                if room.can_grow(room.log_of(self._path)):
+                if self.has_room():
                     await self._try_writing()
                     self.fault = self.fault if self.is_damaged else None
                     self._hints.give({FAULT})

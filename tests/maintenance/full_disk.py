@@ -47,6 +47,7 @@ async def play(disk, phone, agent):
         fill(hog)
         await agent.start()
         fill(hog)
+        assert (await agent.cli("resume")).code
         assert (await agent.get("/status"))["mode"] == "paused"
         sizes.append(reserve.stat().st_size)
     # What a clean stop frees is taken by the other program once, and from then on by the reserve.
