@@ -114,7 +114,7 @@ class Comparison:
                 await asyncio.sleep(0)
 
     def _uncounted(self) -> list[Item]:
-        if (count := self._checkpoint["count"] - len(self._index)) <= 0:
+        if (count := self._checkpoint["count"] - self._index.count) <= 0:
             return []
         title = f"Deleted: {plural(count, 'file')} in {self._root}"
         text = "The names are not known, because the cache was emptied."
@@ -122,8 +122,8 @@ class Comparison:
         return [Item([self._key("deleted", "")], title, text, data=data)]
 
     def _differing(self, listing: Listing) -> list[str]:
-        self._require_mounted(listing)
         files, hidden = self._index.within(listing.within), tuple(listing.unreadable)
+        self._require_mounted(listing)
         gone = [path for path in files if path not in listing.files and not path.startswith(hidden)]
         changed = [p for p, version in listing.files.items() if files.get(p) != version]
         alike = (p for p in listing.within or () if p in files and files[p] == listing.files.get(p))
@@ -198,7 +198,7 @@ class Comparison:
 
     def _next(self, listing: Listing, moved: bool = True) -> Checkpoint:
         # A volume without files has nothing to lose.
-        held = (v for v in listing.volumes.items() if any(p.startswith(v[0]) for p in self._index))
+        held = (v for v in listing.volumes.items() if self._index.may_hold(v[0]))
         return {
             "number": self._number if moved else self._number - 1,
             "single": self._single,
@@ -212,7 +212,7 @@ class Comparison:
         return [key for p, version in versions for key in (_path_key(p), _version_key(p, version))]
 
     def _summary(self) -> str:
-        return f"{plural(len(self._index), 'file')}, {plural(self._index.size(), 'byte')}"
+        return f"{plural(self._index.count, 'file')}, {plural(self._index.size, 'byte')}"
 
 
 def _path_key(path: str) -> str:

@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import json
 import os
+import random
 import shutil
 from contextlib import aclosing
 from datetime import timedelta
@@ -10,7 +11,7 @@ import pytest
 
 from agentd.core.effects import file_trace
 from agentd.core.errors import Invalid, TooLarge, Transient
-from connectors.folders import changes, scan, trails
+from connectors.folders import changes, index, scan, trails
 from loops.files import Files
 from tests.support.owner import WAIT, act, shared, start, write
 from tests.support.plugins import Watcher, make_services
@@ -280,8 +281,9 @@ async def test_a_loop_from_before_contents_were_compared_reports_every_save(
 
 
 @pytest.fixture
-async def hinted(watch, folder):
+async def hinted(watch, folder, monkeypatch):
     """A watcher with a listener, and what gives it hints."""
+    monkeypatch.setattr(index, "ROWS_IN_A_LINE", 7)
     for name in ("one", "two/deep"):
         (folder / name).mkdir(parents=True)
         for number in range(100):
@@ -372,3 +374,26 @@ async def test_the_listener_names_the_paths_to_scan(watch, folder, tmp_path):
         await anext(hints)
         assert await news(watcher) == ["Deleted: a", "Created: c"]
         assert await news(watcher) == ["Changed: b"]
+
+
+async def test_hinted_checks_keep_the_index_as_a_whole_scan_would(hinted, folder):
+    watcher, hint = hinted
+    names = ['q"uote', "é\n\u2028", "one/1", "one/10", "two/deep/5", "new", os.fsdecode(b"\xff")]
+    chance = random.Random(1)
+    for size in range(5, 65):
+        file = folder / (name := chance.choice(names))
+        type = chance.choice(["changed", "deleted"]) if file.exists() else "created"
+        file.unlink() if type == "deleted" else file.write_bytes(b"x" * size)
+        hint([name])
+        assert [item.data["type"] for item in await watcher.check()] == [type]
+    sizes = [each.stat().st_size for each in folder.rglob("*") if each.is_file()]
+    assert watcher.found.current == f"{len(sizes)} files, {sum(sizes):,} bytes"
+    assert await news(watcher) == []
+
+
+async def test_an_index_of_the_first_release_is_built_on(watch, folder):
+    watcher = await watch()
+    del watcher.checkpoint["size"], watcher.checkpoint["changes"]
+    (folder / "b").unlink()
+    assert await news(watcher) == ["Deleted: b"]
+    assert watcher.found.current == "1 file, 1 byte"
