@@ -1,6 +1,8 @@
 """Checks each Loop when it is due. Checks run side by side, so a slow source delays no other."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
@@ -11,10 +13,19 @@ from agentd.gate.rows import Agent
 from agentd.store.db import Tx
 from agentd.store.tables import columns
 from agentd.watch import checks, sources
-from agentd.watch.queries import loops_to_check, next_check_after, no_longer_watching, polled_before
+from agentd.watch.queries import (
+    loops_to_check,
+    next_check_after,
+    no_longer_watching,
+    polled_before,
+    routine_sources,
+)
 from agentd.watch.rows import Loop
 from agentd.watch.values import repairs
 from agentd.worker import Worker
+
+MOST_FOR_A_HOST, MOST_IN_ALL = 100, 1000  # checks that run or wait
+REST_FOR_A_CHECK = 25e-6  # seconds
 
 
 class Poller(Worker):
@@ -28,10 +39,27 @@ class Poller(Worker):
             return None
         for id in no_longer_watching(db, self.jobs):
             self.jobs[id].cancel()
-        for id in loops_to_check(db, now):  # each waits for its turn in `sources.visit`
+        due = loops_to_check(db, now)
+        is_crowd = len(due) > MOST_FOR_A_HOST
+        for id in self._with_room(due) if is_crowd else due:
             if id not in self.jobs:
-                self.spawn(id, self._check(id))
+                self.spawn(id, self._check(id))  # it waits for its turn in `sources.visit`
+        if is_crowd:  # a step looks at them all, so one for each that ends would cost the square
+            await asyncio.sleep(len(due) * REST_FOR_A_CHECK)
         return next_check_after(db, now)
+
+    def _with_room(self, due: list[int]) -> Iterator[int]:
+        """A check that waits holds memory, so the rest stay rows. Nothing urgent is kept back."""
+        routine = routine_sources(self.runtime.db, {*due, *self.jobs})
+        origins = {id: tuple(source.split("/", 3)[:3]) for id, source in routine.items()}
+        begun = Counter(origins[id] for id in self.jobs if id in origins)
+        for id in due:
+            if id not in origins:
+                yield id
+            elif id not in self.jobs and len(self.jobs) < MOST_IN_ALL:
+                begun[origins[id]] += 1
+                if begun[origins[id]] <= MOST_FOR_A_HOST:
+                    yield id
 
     async def poll(self, loop: Loop) -> None:
         """Make a check that starts after this call, whatever the backoff, and wait for it."""

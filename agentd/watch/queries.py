@@ -210,6 +210,15 @@ def loops_to_check(db: Db, now: datetime) -> list[int]:
     return [id for *_, id in sorted(due)]
 
 
+def routine_sources(db: Db, ids: Iterable[int]) -> dict[int, str]:
+    """Of those that are polled and not urgent."""
+    where = f"id IN {AMONG} AND every IS NOT NULL AND NOT urgent"
+    return {
+        row[0]: row[1]
+        for row in db.sql(f"SELECT id, source FROM loop WHERE {where}", to_json([*ids]))
+    }
+
+
 def polled_before(db: Db, time: datetime, words: str) -> list[Loop]:
     """Those with `words` in their source."""
     where = "next_check < ? AND every IS NOT NULL AND instr(lower(source), ?)"

@@ -9,6 +9,8 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
+from aiohttp import web
+
 from agentd.gate.rows import Grant
 from agentd.maintenance.timers import Timers
 from agentd.messaging.rows import Alarm
@@ -105,3 +107,26 @@ async def test_timers_read_nothing_that_is_over_or_has_no_time(agent):
     with instructions(agent) as counted:
         await agent.runtime.worker(Timers).step()
     assert 0 < len(counted) < CROWD
+
+
+async def test_a_crowd_on_one_host_is_begun_in_part_and_keeps_no_other_back(agent, site, watch):
+    await watch("slow")
+    await agent.post("/loops", name="elsewhere", kind="probe", source="disk:/")
+    gate, jobs = asyncio.Event(), agent.runtime.worker(Poller).jobs
+
+    async def held(_):
+        await gate.wait()
+        return web.Response(status=304)
+
+    site.handle("/slow", held)
+    site.requests.clear()
+    async with agent.runtime.store.write() as tx:
+        for n in range(150):
+            tx.add(replace(tx.named(Loop, "slow"), name=f"slow-{n}", next_check=tx.now))
+        urgent = tx.add(replace(tx.named(Loop, "slow-0"), name="urgent", urgent=True))
+        other = tx.add(replace(tx.named(Loop, "elsewhere"), name="other", next_check=tx.now))
+    await until(lambda: agent.runtime.db.get(Loop, other.id).next_check > agent.clock.time)
+    await until(lambda: len(jobs) == 101)
+    assert urgent.id in jobs
+    gate.set()
+    await until(lambda: len(site.requests) == 151)
