@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[1]
 OURS = {"agentd", "connectors", "loops"}
 # These are part of a declared library's own interface.
 THROUGH = {
+    "compression": "backports.zstd",  # its name in the standard library, from Python 3.14
     "markupsafe": "jinja2",
     "multidict": "aiohttp",
     "pydantic_core": "pydantic",

@@ -17,7 +17,7 @@ from agentd.gate.rows import Action, Approval
 from agentd.messaging.hearing.meaning import UNKNOWN_MESSAGE
 from agentd.messaging.rows import ChatMessage, Notification
 from agentd.runs.rows import Run
-from agentd.store import archive, store
+from agentd.store import archive
 from agentd.store.db import Tx
 from agentd.store.migrate import MIGRATIONS, migrate
 from agentd.tasks.rows import PlanItem, Task
@@ -263,7 +263,7 @@ class Upgrade(Scenario):
         steps, sync = [self.root / f"{n}.sql" for n in range(len(self.STEPS))], archive.sync
         for path, sql in zip(steps, self.STEPS, strict=True):
             path.write_text(sql)
-        monkeypatch.setattr(store, "migrate", watched)
+        monkeypatch.setattr("agentd.store.file.migrate", watched)
         monkeypatch.setattr(archive, "sync", synced)
 
     def respond(self, request):
