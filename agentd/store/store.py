@@ -173,11 +173,17 @@ class Store:
 
     def _pay(self, group: _Group) -> None:
         for debt in self._debts[len(group.debts) :]:
-            with self._savepoint(group, tx := Tx(self._writer, self._now(), None, self._scrub)):
-                for change in (debt.change, *self._derive):
-                    change(tx)
-            group.changed |= tx.changed
+            self._apply(group, debt.change, self._now(), None)
             group.debts.append(debt)
+
+    def _apply(
+        self, group: _Group, change: Callable[[Tx], object], time: datetime, cause: int | None
+    ) -> None:
+        """A write that nobody waits for, as part of the group."""
+        with self._savepoint(group, tx := Tx(self._writer, time, cause, self._scrub)):
+            for step in (change, *self._derive):
+                step(tx)
+        group.changed |= tx.changed
 
     async def _alone(self, work: Callable[[], Awaitable[object]]) -> None:
         """Reading goes on meanwhile, and writes wait as they do for a commit."""
@@ -213,11 +219,7 @@ class Store:
         jottings = Postponed(self.later.write_jottings, self._now(), None)
         for change, time, cause in (jottings, *self.later.postponed):
             try:
-                with self._savepoint(group, tx := Tx(self._writer, time, cause, self._scrub)):
-                    change(tx)
-                    for derive in self._derive:
-                        derive(tx)
-                group.changed |= tx.changed
+                self._apply(group, change, time, cause)
             except Exception as error:
                 if isinstance(error, sqlite3.Error) and (group.error or is_of_the_disk(error)):
                     group.closed, group.error = True, error

@@ -15,10 +15,14 @@ from agentd.runtime import Runtime
 log = logging.getLogger(__name__)
 
 
+def outgoing(said: Message) -> Outgoing:
+    """It has no row to take its key from."""
+    return Outgoing(f"direct-{os.urandom(8).hex()}", said.text, parts=said)
+
+
 async def send(runtime: Runtime, channel: ChannelState, to: Recipient, said: Message) -> bool:
     """Whether it arrived."""
-    outgoing = Outgoing(f"direct-{os.urandom(8).hex()}", said.text, parts=said)
-    outcome = await carrying.carry(runtime, channel, to, outgoing)
+    outcome = await carrying.carry(runtime, channel, to, outgoing(said))
     if isinstance(outcome, AgentdError):
         log.warning("channel %s cannot send: %s", channel.name, outcome)
     return not isinstance(outcome, AgentdError)

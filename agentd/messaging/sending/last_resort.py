@@ -3,11 +3,9 @@
 import asyncio
 import json
 import logging
-import os
 from contextlib import suppress
 
 from agentd.config.home import Home, write_private
-from agentd.core.channels import Outgoing
 from agentd.core.errors import AgentdError, Ambiguous
 from agentd.core.messages import Message
 from agentd.core.services import Connections, Services
@@ -15,7 +13,7 @@ from agentd.core.settings import Settings
 from agentd.gate.network import Network
 from agentd.messaging import channels, routing
 from agentd.messaging.rows import ChannelState
-from agentd.messaging.sending import carrying
+from agentd.messaging.sending import carrying, directly
 from agentd.messaging.sending.copies import Reach
 from agentd.secrets.store import Secrets
 from agentd.support.clock import SystemClock
@@ -46,8 +44,7 @@ async def send(home: Home, settings: Settings, text: str) -> bool:
         secrets.scrub,
         home.data / "connectors",
     )
-    said, paired = Message(plain=text, priority="urgent"), _remembered(home)
-    outgoing = Outgoing(f"direct-{os.urandom(8).hex()}", said.text, parts=said)
+    outgoing, paired = directly.outgoing(Message(plain=text, priority="urgent")), _remembered(home)
     try:
         for name, table in settings.channels.items():
             kind = table["kind"]
